@@ -1,0 +1,133 @@
+package kube
+
+// A Fact is something that planning found out, for a rule to judge. Its Kind
+// says what Subject, Other, Items, Detail and Hint hold; any may be empty.
+type Fact struct {
+	Kind FactKind
+	// Owner and Object are what the fact is about. Either may be zero.
+	Owner  string
+	Object Object
+	// File and Line locate the cause in the repository, where it has a place.
+	File string
+	Line int
+	// Old is set if the fact holds on the base too.
+	Old bool
+	// OptOut lists the rules in the object's or the owner's preflux.dev/ignore annotation.
+	OptOut []string
+
+	Subject, Other string
+	Items          []string
+	// Detail and Hint are another program's or a lower layer's words for the cause and the fix.
+	Detail, Hint string
+}
+
+// FactKind tells facts apart.
+type FactKind string
+
+// Facts that make an owner fail or wait.
+const (
+	// BuildFailed: the owner cannot be rendered, because of Detail.
+	BuildFailed FactKind = "build-failed"
+	// Refused: the server or a CRD's schema refuses Object, with Detail.
+	Refused FactKind = "refused"
+	// RefusedOnceStripped: Object is refused, with Detail, after Flux has
+	// removed the fields Items, which kubectl had set.
+	RefusedOnceStripped FactKind = "refused-once-stripped"
+	// KindMissing: Object's kind will not be served. Other, if set, would
+	// install it but waits for Owner. Subject is "no-retries" for a release
+	// that then stays failed.
+	KindMissing FactKind = "kind-missing"
+	// NamespaceMissing: the namespace Subject will not exist, or Object names
+	// none. Other, if set, would create it but waits for Owner. Items are
+	// namespaces with a similar name.
+	NamespaceMissing FactKind = "namespace-missing"
+	// APIRemoved: Object's API version is not served. Subject is its successor.
+	APIRemoved FactKind = "api-removed"
+	// Undecrypted: Object holds SOPS ciphertext. Subject is "applied", or
+	// "refused" where Flux notices. Hint says why it is not decrypted.
+	Undecrypted FactKind = "undecrypted"
+	// DependencyMissing: dependsOn names Subject, which will not exist. Other has a similar name.
+	DependencyMissing FactKind = "dependency-missing"
+	// DependencyCycle: the owners Items wait for each other, in this order.
+	DependencyCycle FactKind = "dependency-cycle"
+	// DependencyStuck: Owner waits for Other, which is Subject: "failing" or "suspended".
+	DependencyStuck FactKind = "dependency-stuck"
+)
+
+// Facts about who owns an object, and what is lost.
+const (
+	// Adopted: Owner takes over the running Object from the managers in
+	// Subject. Items are the fields that it overrides. Other is "unchanged",
+	// "tuned" (it changes, with ssa: merge and prune: disabled) or "changed".
+	Adopted FactKind = "adopted"
+	// AdoptionStrips: taking Object over removes the fields Items, for want of ssa: merge.
+	AdoptionStrips FactKind = "adoption-strips"
+	// AdoptionUnprotected: Object is adopted in a system namespace, and
+	// removing its file would delete it.
+	AdoptionUnprotected FactKind = "adoption-unprotected"
+	// ForceDeletes: force deletes the live Object, because of Detail. Subject
+	// is "refused" if its replacement is then refused too.
+	ForceDeletes FactKind = "force-deletes"
+	// DataDeleted: Object is a volume claim, a volume, a Namespace or a CRD,
+	// and is deleted along with the objects Items.
+	DataDeleted FactKind = "data-deleted"
+	// BuildEmptied: Owner builds nothing any more, and prunes the objects Items.
+	BuildEmptied FactKind = "build-emptied"
+	// DeclaredTwice: Owner and Other both declare the objects Items.
+	DeclaredTwice FactKind = "declared-twice"
+	// MoveDeletes: the objects Items move from Other to Owner. Subject is
+	// "certain" if Other deletes them first, and "race" if it may.
+	MoveDeletes FactKind = "move-deletes"
+	// HandEditReverted: Object's fields Items were set with kubectl, and go back to what Git says.
+	HandEditReverted FactKind = "hand-edit-reverted"
+	// HandEditRemoved: Object's fields Items were added with kubectl, and are removed.
+	HandEditRemoved FactKind = "hand-edit-removed"
+	// HandEditStays: Object's fields Items were set with kubectl, and Helm leaves them.
+	HandEditStays FactKind = "hand-edit-stays"
+)
+
+// Facts about a cluster that is rebuilt from nothing. Object is the first to
+// need the thing, and Other is the owner that provides it.
+const (
+	// FreshDeadlock: Other provides Subject (Kind.group, or Namespace/name) but waits for Owner.
+	FreshDeadlock FactKind = "fresh-deadlock"
+	// FreshUnprovided: nothing in Git provides the kind Subject (Kind.group).
+	FreshUnprovided FactKind = "fresh-unprovided"
+	// FreshUnordered: Owner does not wait for Other, which provides Subject; Flux's retries get there.
+	FreshUnordered FactKind = "fresh-unordered"
+	// FreshStaysFailed: as FreshUnordered, for a release that does not retry its install.
+	FreshStaysFailed FactKind = "fresh-stays-failed"
+	// FreshNamespaceByHand: nothing in Git creates the namespaces Items.
+	FreshNamespaceByHand FactKind = "fresh-namespace-by-hand"
+	// FreshServiceMissing: Object, an APIService or a webhook, calls the
+	// Service Subject (namespace/name), which nothing in Git provides.
+	FreshServiceMissing FactKind = "fresh-service-missing"
+)
+
+// Facts about manifests that do not do what they seem to.
+const (
+	// APIDeprecated: the server warns, with Detail, that Object's API version is deprecated.
+	APIDeprecated FactKind = "api-deprecated"
+	// VariableBlank: Object uses the variables Items, which have no value and are blanked.
+	VariableBlank FactKind = "variable-blank"
+	// ClassMissing: Object names the class Subject (Kind/name), which will
+	// not exist. Items are the classes of that kind that will.
+	ClassMissing FactKind = "class-missing"
+	// PatchDropsFields: the patch in File replaces Object's list Subject, and loses the fields Items.
+	PatchDropsFields FactKind = "patch-drops-fields"
+	// SourcePinned: Owner reads File through the source Other, which is pinned to Subject.
+	SourcePinned FactKind = "source-pinned"
+	// OwnerSuspended: Owner is reached, but suspended.
+	OwnerSuspended FactKind = "owner-suspended"
+	// ChartNotBumped: the chart's files change, but its version stays Subject.
+	ChartNotBumped FactKind = "chart-not-bumped"
+	// EditSkipped: Object's manifest changes, but the marker or setting Subject keeps Flux from applying it.
+	EditSkipped FactKind = "edit-skipped"
+	// FieldDropped: Flux drops Subject, an unknown field of Object or, if
+	// Object is zero, an unknown key of the kustomization file. Other is what may be meant.
+	FieldDropped FactKind = "field-dropped"
+	// FileMisnamed: File is not read, because it is not named Other.
+	FileMisnamed FactKind = "file-misnamed"
+	// NotVerified: the lasting limit in Detail kept preflux from judging Owner, or its objects Items.
+	NotVerified FactKind = "not-verified"
+)

@@ -1,0 +1,82 @@
+package kube
+
+import "time"
+
+// Settings are the operator's choices that hold for every plan. The zero value is ready for use.
+type Settings struct {
+	Limits Limits
+	// Workers is the number of render processes. Zero means one per CPU, up to four.
+	Workers int
+	// Watch keeps an index of each cluster's Flux objects between plans. It suits a service.
+	Watch bool
+	// AllowedHosts may be fetched from although their address is loopback or private.
+	AllowedHosts []string
+	// Offline turns fetching off. What needs a remote chart, base or source is then unverified.
+	Offline bool
+	// KeyFile holds age identities or a PGP private key, for Kustomizations
+	// whose own key preflux cannot get.
+	KeyFile string
+	// KeyAddresses are the Vault addresses and cloud KMS keys that a SOPS file may name.
+	KeyAddresses []string
+}
+
+// Limits bound the work of one plan. A zero field means its default.
+type Limits struct {
+	// TreeFiles and TreeBytes bound a source's tree: 200,000 files and 1 GiB.
+	TreeFiles int
+	TreeBytes int64
+	// BuildObjects, BuildTime and BuildMemory bound one render: 20,000 objects, 2 minutes and 2 GiB.
+	BuildObjects int
+	BuildTime    time.Duration
+	BuildMemory  int64
+	// Nesting bounds owners within owners, and bases within bases: 32.
+	Nesting int
+	// PlanTime bounds a whole plan: 10 minutes.
+	PlanTime time.Duration
+}
+
+// A Cluster says how to reach a cluster, and what preflux cannot learn from it.
+type Cluster struct {
+	// Name labels the cluster in the plan. If empty, the kubeconfig's context does.
+	Name string
+	// Kubeconfig and Context are found as kubectl finds them when empty. In a
+	// pod, that ends at the pod's own cluster.
+	Kubeconfig, Context string
+	// Optional makes a fault in reaching this cluster a warning.
+	Optional bool
+	// Concurrency bounds the requests in flight, over all plans. Zero means 16.
+	Concurrency int
+	// Sources maps Kind/namespace/name to a folder of the repository. Those
+	// sources are planned as if they served that folder from the base branch.
+	Sources map[string]string
+	// Provides lists what comes with the cluster: API groups, or Kind.group.
+	Provides []string
+}
+
+// A Request asks for one plan.
+type Request struct {
+	// Dir is a Git repository, bare or not. Sources that are pinned to another
+	// of its branches or tags are read from it too.
+	Dir string
+	// Base is the revision that is merged into. Empty means the remote's default branch.
+	Base string
+	// Head is the revision that is merged. Empty means the working tree.
+	Head string
+	// Branch is the branch that sources must follow. Empty means the one that Base names.
+	Branch string
+	// URL is the repository's address. Empty means that of the remote origin.
+	URL string
+	// Root plans as if Flux were bootstrapped on this path at the head.
+	Root     string
+	Clusters []Cluster
+
+	// Audit judges every owner at Head, and ignores Base but for its branch.
+	Audit bool
+	// Fresh, with Audit and Root, plays a bootstrap through and lists its stages.
+	Fresh bool
+	// ShowLiveValues shows strings that only the cluster holds.
+	ShowLiveValues bool
+	// Progress, if set, is told the stage under way: "merge", "discover" or
+	// "check". It is called from one goroutine at a time.
+	Progress func(stage string, done, total int)
+}
