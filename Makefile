@@ -1,0 +1,50 @@
+# The programs that tests need are installed into .tools, and nowhere else.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
+# Everything but the race detector builds as the shipped binary does, and so shares its build cache.
+export CGO_ENABLED := 0
+
+# Each package's tests may run an API server, so few packages run at once.
+TESTFLAGS ?= -p 2 -timeout 60m
+PACKAGES ?= ./...
+
+.PHONY: help build test lint demo bench tools clean servers crds
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/preflux
+	go build -o bin/preflux ./cmd/preflux
+
+test: servers .tools/bin/postgres ## Run every test with the race detector; PACKAGES and TESTFLAGS narrow it
+	CGO_ENABLED=1 go test -race $(TESTFLAGS) $(PACKAGES)
+
+lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
+	go vet $(PACKAGES)
+	golangci-lint run $(PACKAGES)
+
+demo: build servers ## Check a pull request, against a local API server and a stand-in for GitHub
+	go run ./bot/demo
+
+bench: build servers .tools/bin/flux ## Time preflux beside `flux diff`; BENCHFLAGS=-h lists the choices
+	go run ./cmd/preflux/internal/bench $(BENCHFLAGS)
+
+tools: servers .tools/bin/postgres .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
+
+clean: ## Remove bin and .tools
+	rm -rf bin .tools
+
+servers: .tools/bin/kube-apiserver crds
+
+.tools/bin/%:
+	@sh .ci/install $*
+
+crds: .tools/flux-crds.yaml
+
+# The file is renamed into place, since the tests of several packages may ask for it at once.
+.tools/flux-crds.yaml: go.mod
+	@mkdir -p .tools
+	go tool controller-gen crd:maxDescLen=0 output:stdout \
+		paths=github.com/fluxcd/kustomize-controller/api/v1 \
+		paths=github.com/fluxcd/source-controller/api/v1 \
+		paths=github.com/fluxcd/helm-controller/api/v2 >$@.$$$$ && mv $@.$$$$ $@
