@@ -1,0 +1,118 @@
+package kubetest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// pool holds the clusters that no test is using.
+var pool struct {
+	sync.Mutex
+	open bool
+	idle []*Cluster
+}
+
+// Main runs a package's tests, and then stops the clusters that Shared started. Call it from TestMain.
+func Main(m *testing.M) {
+	pool.open = true
+	m.Run()
+	for _, c := range pool.idle {
+		if err := c.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, "stopping a test cluster:", err)
+		}
+	}
+}
+
+// Shared lends the test a cluster in its first state, for the test's sole use. It starts one only
+// when all are lent out, so tests that run in turn share a server. TestMain must call [Main].
+func Shared(t testing.TB) *Cluster {
+	t.Helper()
+	if !pool.open {
+		t.Fatal("kubetest.Shared needs: func TestMain(m *testing.M) { kubetest.Main(m) }")
+	}
+	c, err := borrow(t.Context())
+	must(t, err)
+	t.Cleanup(func() {
+		pool.Lock()
+		defer pool.Unlock()
+		pool.idle = append(pool.idle, c)
+	})
+	return c
+}
+
+func borrow(ctx context.Context) (*Cluster, error) {
+	pool.Lock()
+	if len(pool.idle) == 0 {
+		pool.Unlock()
+		return Start(ctx)
+	}
+	c := pool.idle[0]
+	pool.idle = pool.idle[1:]
+	pool.Unlock()
+	return c, c.Reset(ctx)
+}
+
+// New starts a cluster that ends with the test.
+func New(t testing.TB) *Cluster {
+	t.Helper()
+	c, err := Start(t.Context())
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Stop()) })
+	return c
+}
+
+// MustApply is Apply for tests.
+func (c *Cluster) MustApply(t testing.TB, manager, manifests string) {
+	t.Helper()
+	must(t, c.Apply(t.Context(), manager, manifests))
+}
+
+// MustReconcile is Reconcile for tests.
+func (c *Cluster) MustReconcile(t testing.TB, namespace, name, manifests string) {
+	t.Helper()
+	must(t, c.Reconcile(t.Context(), namespace, name, manifests))
+}
+
+// Object parses a manifest of one object.
+func Object(t testing.TB, manifest string) *unstructured.Unstructured {
+	t.Helper()
+	objects, err := Objects(manifest)
+	must(t, err)
+	if len(objects) != 1 {
+		t.Fatalf("the manifest has %d objects, want 1", len(objects))
+	}
+	return objects[0]
+}
+
+// Load restores a recorded case's objects, and returns the folder of its new Git repository.
+func (c *Cluster) Load(t testing.TB, recorded *Case) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, recorded.Commit(t.Context(), dir))
+	must(t, c.Restore(t.Context(), recorded.Live...))
+	return dir
+}
+
+// Cases reads the recorded cases whose names match any of the patterns, such as "helm-*".
+func Cases(t testing.TB, patterns ...string) []*Case {
+	t.Helper()
+	var cases []*Case
+	for _, pattern := range patterns {
+		matched, err := ReadCases(pattern)
+		must(t, err)
+		cases = append(cases, matched...)
+	}
+	return cases
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,177 @@
+package kubetest
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Output is what preflux printed for a case, in each of its forms.
+type Output struct{ JSON, Markdown, Text string }
+
+// Faults lists where the output departs from the recording and from the header's expectations.
+func (c *Case) Faults(output Output) []string {
+	j := &judge{Case: c}
+	if err := json.Unmarshal([]byte(output.JSON), &j.report); err != nil {
+		return []string{fmt.Sprintf("the plan is not JSON: %v", err)}
+	}
+	j.owners()
+	if len(c.Truth.Failed) == 0 && c.Header["racy"] == nil {
+		j.changes()
+	}
+	j.findings()
+	j.secretsAndCauses()
+	j.text(output)
+	return j.faults
+}
+
+// report is the part of the JSON contract that a case judges.
+type report struct {
+	Conclusion string
+	Owners     []struct{ ID, Outcome string }
+	Findings   []struct{ Rule, Level, Message string }
+	Changes    []reportedChange
+	Secrets    []struct {
+		Namespace, Name string
+		ExitCode        int
+	}
+}
+
+type reportedChange struct {
+	Kind, Namespace, Name, Action, Cause string
+	Fields                               []struct{ Path string }
+}
+
+func (c reportedChange) id() string {
+	return strings.ReplaceAll(c.Kind+"/"+c.Namespace+"/"+c.Name, "//", "/")
+}
+
+type judge struct {
+	*Case
+	report report
+	faults []string
+}
+
+func (j *judge) expect(holds bool, format string, args ...any) {
+	if !holds {
+		j.faults = append(j.faults, fmt.Sprintf(format, args...))
+	}
+}
+
+func (j *judge) owners() {
+	var failed []string
+	for _, owner := range j.report.Owners {
+		if owner.Outcome == "failed" {
+			failed = append(failed, owner.ID)
+		}
+	}
+	slices.Sort(failed)
+	j.expect(slices.Equal(slices.Compact(failed), j.Truth.Failed), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
+
+	want := "success"
+	if len(j.Truth.Failed) > 0 && j.Header["passes"] == nil ||
+		slices.ContainsFunc(j.Header["rule"], func(rule string) bool { return strings.HasSuffix(rule, " error") }) {
+		want = "failure"
+	}
+	j.expect(j.report.Conclusion == want, "conclusion %s, want %s", j.report.Conclusion, want)
+}
+
+func (j *judge) changes() {
+	left := slices.Clone(j.report.Changes)
+	for _, want := range j.Truth.Changes {
+		i := slices.IndexFunc(left, func(c reportedChange) bool { return c.Action == want.Action && names(c.id(), want.Object) })
+		j.expect(i >= 0, "missing: %s %s", want.Action, want.Object)
+		if i >= 0 {
+			j.fields(left[i], want)
+			left = slices.Delete(left, i, i+1)
+		}
+	}
+	for _, c := range left {
+		j.expect(false, "did not happen: %s %s", c.Action, c.id())
+	}
+}
+
+func (j *judge) fields(got reportedChange, want Change) {
+	if want.Fields == nil {
+		return
+	}
+	seen := map[string]bool{}
+	for _, field := range got.Fields {
+		i := slices.IndexFunc(want.Fields, func(path string) bool { return strings.HasPrefix(field.Path+"/", path+"/") })
+		j.expect(i >= 0, "%s: %s did not change", want.Object, field.Path)
+		if i >= 0 {
+			seen[want.Fields[i]] = true
+		}
+	}
+	for _, path := range want.Fields {
+		j.expect(seen[path], "%s: missing field %s", want.Object, path)
+	}
+}
+
+func (j *judge) findings() {
+	raised := map[string]bool{}
+	for _, f := range j.report.Findings {
+		raised[f.Rule+" "+f.Level] = true
+		j.expect(j.Header["quiet"] == nil || f.Level == "notice", "false alarm: %s %s: %s", f.Rule, f.Level, f.Message)
+	}
+	for _, rule := range j.Header["rule"] {
+		j.expect(raised[rule], "no finding: %s", rule)
+	}
+}
+
+func (j *judge) secretsAndCauses() {
+	for _, line := range j.Header["secret"] {
+		name, want, _ := strings.Cut(line, " ")
+		var codes []string
+		for _, s := range j.report.Secrets {
+			if names(s.Namespace+"/"+s.Name, name) {
+				codes = append(codes, strconv.Itoa(s.ExitCode))
+			}
+		}
+		j.expect(slices.Equal(codes, []string{want}), "Secret %s: exit codes %v, want %s", name, codes, want)
+	}
+	for _, line := range j.Header["cause"] {
+		name, want, _ := strings.Cut(line, " ")
+		var causes []string
+		for _, c := range j.report.Changes {
+			if names(c.id(), name) {
+				causes = append(causes, c.Cause)
+			}
+		}
+		j.expect(slices.Equal(causes, []string{want}), "%s: causes %v, want %s", name, causes, want)
+	}
+}
+
+func (j *judge) text(output Output) {
+	for _, text := range j.Header["shows"] {
+		j.expect(strings.Contains(output.Markdown, text), "the comment does not show %q", text)
+	}
+	for _, secret := range j.Header["canary"] {
+		j.expect(!Leaks(output.JSON+output.Markdown+output.Text, secret), "leak: %s", secret)
+	}
+}
+
+// names reports whether a reported name, in which *** stands for anything, fits the real one.
+func names(reported, actual string) bool {
+	pattern := strings.ReplaceAll(regexp.QuoteMeta(reported), `\*\*\*`, ".*")
+	return regexp.MustCompile("^" + pattern + "$").MatchString(actual)
+}
+
+// Leaks reports whether text holds the secret, one of its ends, or its hex or base64 form, in any case.
+func Leaks(text, secret string) bool {
+	const end, shortest = 10, 8
+	forms := []string{secret, secret[:min(end, len(secret))], secret[max(0, len(secret)-end):], hex.EncodeToString([]byte(secret))}
+	for offset := range min(3, len(secret)) {
+		encoded := base64.StdEncoding.EncodeToString([]byte(secret[offset:]))
+		forms = append(forms, encoded[:len(encoded)-4]) // the last group depends on what follows
+	}
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(forms, func(form string) bool {
+		return len(form) >= shortest && strings.Contains(text, strings.ToLower(form))
+	})
+}
