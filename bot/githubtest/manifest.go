@@ -1,0 +1,60 @@
+package githubtest
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"html/template"
+	"net/http"
+)
+
+// A manifest describes an App that is to be created.
+type manifest struct {
+	Name     string `json:"name"`
+	URL      string `json:"url"`
+	Redirect string `json:"redirect_url"`
+	Hook     struct {
+		URL string `json:"url"`
+	} `json:"hook_attributes"`
+	Permissions map[string]string `json:"default_permissions"`
+	Events      []string          `json:"default_events"`
+}
+
+// eventNeeds names the permission without which an App cannot subscribe to an event.
+var eventNeeds = map[string]string{
+	"check_run": "checks", "check_suite": "checks", "issue_comment": "issues",
+	"merge_group": "merge_queues", "pull_request": "pull_requests", "push": "contents",
+}
+
+var confirmation = template.Must(template.New("").Parse(`<!doctype html><title>GitHub stand-in</title>
+<h1>Create GitHub App {{.Name}}</h1><a href="{{.Redirect}}?code={{.Code}}&state={{.State}}">Create</a>`))
+
+// confirmManifest answers with a page whose one link confirms the App.
+func (s *Server) confirmManifest(w http.ResponseWriter, r *http.Request) {
+	var m manifest
+	valid := json.Unmarshal([]byte(r.PostFormValue("manifest")), &m) == nil && m.URL != "" && m.Hook.URL != "" && m.Redirect != ""
+	for _, event := range m.Events {
+		valid = valid && m.Permissions[eventNeeds[event]] != ""
+	}
+	if !valid {
+		http.Error(w, "Invalid GitHub App configuration", http.StatusUnprocessableEntity)
+		return
+	}
+	code := rand.Text()
+	s.mu.Lock()
+	s.manifests[code] = m
+	s.mu.Unlock()
+	_ = confirmation.Execute(w, map[string]string{"Name": m.Name, "Redirect": m.Redirect, "Code": code, "State": r.FormValue("state")})
+}
+
+// convertManifest gives the server's App the manifest's permissions, events and webhook.
+func (s *Server) convertManifest(c call) (int, any) {
+	m, ok := s.manifests[c.PathValue("code")]
+	if !ok {
+		return notFound()
+	}
+	delete(s.manifests, c.PathValue("code"))
+	s.permissions, s.events, s.webhooks = m.Permissions, m.Events, []string{m.Hook.URL}
+	app := s.app()
+	app["pem"], app["webhook_secret"] = string(s.PrivateKey), string(s.WebhookSecret)
+	return http.StatusCreated, app
+}

@@ -1,0 +1,161 @@
+package githubtest
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/google/go-github/v66/github"
+)
+
+// A Pull is a pull request.
+type Pull struct {
+	Number int
+
+	repo                       *Repo
+	author, branch, base, head string
+	fork, closed, locked       bool
+}
+
+// Open opens a pull request from a branch into main. An author ending in [bot] is a bot.
+func (r *Repo) Open(branch, author string) (*Pull, error) { return r.open(branch, author, false) }
+
+// OpenFromFork is [Repo.Open] with the branch passed off as a fork's.
+func (r *Repo) OpenFromFork(branch, author string) (*Pull, error) {
+	return r.open(branch, author, true)
+}
+
+func (r *Repo) open(branch, author string, fork bool) (*Pull, error) {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	p := &Pull{Number: len(r.pulls) + 1, repo: r, author: author, branch: branch, base: defaultBranch, fork: fork}
+	r.pulls = append(r.pulls, p)
+	return p, p.follow("opened")
+}
+
+// follow moves the head to the branch's tip.
+func (p *Pull) follow(action string) error {
+	p.head = p.repo.branches[p.branch]
+	if _, err := p.repo.git("", "update-ref", fmt.Sprintf("refs/pull/%d/head", p.Number), p.head); err != nil {
+		return err
+	}
+	p.emit(action, map[string]any{})
+	return nil
+}
+
+// Head returns the id of the head commit.
+func (p *Pull) Head() string {
+	defer p.lock()()
+	return p.head
+}
+
+// Close closes the pull request without merging it.
+func (p *Pull) Close() {
+	defer p.lock()()
+	p.closed = true
+	p.emit("closed", map[string]any{})
+}
+
+// Reopen undoes [Pull.Close].
+func (p *Pull) Reopen() error {
+	defer p.lock()()
+	p.closed = false
+	return p.follow("reopened")
+}
+
+// MarkReady ends the pull request's time as a draft.
+func (p *Pull) MarkReady() {
+	defer p.lock()()
+	p.emit("ready_for_review", map[string]any{})
+}
+
+// Retarget changes the base branch.
+func (p *Pull) Retarget(base string) {
+	defer p.lock()()
+	changes := github.EditChange{Base: &github.EditBase{Ref: &github.EditRef{From: new(p.base)}}}
+	p.base = base
+	p.emit("edited", map[string]any{"changes": changes})
+}
+
+// LockConversation refuses further comments.
+func (p *Pull) LockConversation() {
+	defer p.lock()()
+	p.locked = true
+}
+
+// Enqueue adds the pull request to the merge queue. It returns the merge group's
+// head commit, and a function that takes the group out again.
+func (p *Pull) Enqueue() (head string, dequeue func(), err error) {
+	defer p.lock()()
+	r, base := p.repo, p.repo.branches[p.base]
+	tree, err := r.git("", "merge-tree", "--write-tree", base, p.head)
+	if err != nil {
+		return "", nil, err
+	}
+	head, err = r.git("Merge", "-c", "user.name=dev", "-c", "user.email=dev@example.com", "commit-tree", "-p", base, "-p", p.head, tree)
+	if err != nil {
+		return "", nil, err
+	}
+	ref := fmt.Sprintf("refs/heads/gh-readonly-queue/%s/pr-%d-%s", p.base, p.Number, base)
+	if _, err := r.git("", "update-ref", ref, head); err != nil {
+		return "", nil, err
+	}
+	group := github.MergeGroup{HeadSHA: &head, HeadRef: &ref, BaseSHA: &base, BaseRef: new("refs/heads/" + p.base)}
+	r.emit("merge_group", "checks_requested", p.author, map[string]any{"merge_group": group})
+	return head, func() {
+		defer p.lock()()
+		r.emit("merge_group", "destroyed", p.author, map[string]any{"merge_group": group, "reason": "dequeued"})
+	}, nil
+}
+
+func (p *Pull) lock() (unlock func()) {
+	p.repo.server.mu.Lock()
+	return p.repo.server.mu.Unlock
+}
+
+func (p *Pull) emit(action string, payload map[string]any) {
+	payload["number"], payload["pull_request"] = p.Number, p.json()
+	p.repo.emit("pull_request", action, p.author, payload)
+}
+
+func (p *Pull) state() string {
+	if p.closed {
+		return "closed"
+	}
+	return "open"
+}
+
+func (p *Pull) json() *github.PullRequest {
+	from := p.repo.json()
+	if p.fork {
+		from = &github.Repository{ID: new(-p.repo.id), FullName: new(p.author + "/" + from.GetName()), Fork: new(true)}
+	}
+	return &github.PullRequest{
+		Number: &p.Number, State: new(p.state()), Locked: new(p.locked), User: user(p.author),
+		Head: &github.PullRequestBranch{Ref: new(p.branch), SHA: new(p.head), Repo: from},
+		Base: &github.PullRequestBranch{Ref: new(p.base), SHA: new(p.repo.branches[p.base]), Repo: p.repo.json()},
+	}
+}
+
+func (c call) pull(parameter string) *Pull {
+	if n := c.number(parameter); n >= 1 && n <= int64(len(c.repo.pulls)) {
+		return c.repo.pulls[n-1]
+	}
+	return nil
+}
+
+func (s *Server) getPull(c call) (int, any) {
+	if p := c.pull("pull_number"); p != nil {
+		return http.StatusOK, p.json()
+	}
+	return notFound()
+}
+
+func (s *Server) listPulls(c call) (int, any) {
+	var pulls []*github.PullRequest
+	for _, p := range c.repo.pulls {
+		if state := c.FormValue("state"); state == "all" || state == p.state() || state == "" && !p.closed {
+			pulls = append(pulls, p.json())
+		}
+	}
+	return http.StatusOK, page(c, "page", pulls)
+}
