@@ -1,0 +1,58 @@
+package dryrun
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// LastApplied is the annotation in which kubectl keeps a copy of the whole object.
+const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+
+// bookkeeping holds the labels and annotations that only say who applied an object.
+var bookkeeping = []string{
+	LastApplied, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
+	flux.MarkerPrefix + "name", flux.MarkerPrefix + "namespace",
+	flux.HelmReleaseKind.Group + "/name", flux.HelmReleaseKind.Group + "/namespace",
+}
+
+const managedBy = "app.kubernetes.io/managed-by"
+
+// Content returns what an object's author decides: all but its identity,
+// status and bookkeeping. It shares values with the object.
+func Content(object *unstructured.Unstructured) map[string]any {
+	content := maps.Clone(object.Object)
+	for _, key := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(content, key)
+	}
+	all, _ := object.Object["metadata"].(map[string]any)
+	metadata := map[string]any{}
+	for _, key := range []string{"labels", "annotations"} {
+		entries, _ := all[key].(map[string]any)
+		entries = maps.Clone(entries)
+		maps.DeleteFunc(entries, func(key string, value any) bool {
+			return slices.Contains(bookkeeping, key) || key == managedBy && value == "Helm"
+		})
+		if len(entries) > 0 {
+			metadata[key] = entries
+		}
+	}
+	if len(metadata) > 0 {
+		content["metadata"] = metadata
+	}
+	return content
+}
+
+// Fields returns the differences in content between two objects, or none if either is nil.
+func Fields(before, after *unstructured.Unstructured) []diff.Field {
+	if before == nil || after == nil {
+		return nil
+	}
+	return slices.DeleteFunc(diff.Values(Content(before), Content(after)), func(field diff.Field) bool {
+		return field.Path.Under("metadata", "labels", managedBy) && after.GetLabels()[managedBy] == "Helm"
+	})
+}

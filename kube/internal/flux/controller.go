@@ -1,0 +1,113 @@
+package flux
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"github.com/spf13/pflag"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The names of the controllers' Deployments, which are also their field managers.
+const (
+	KustomizeController = "kustomize-controller"
+	HelmController      = "helm-controller"
+)
+
+// ControllerOf returns the name of the controller that reconciles a kind of owner.
+func ControllerOf(kind schema.GroupKind) string {
+	if kind == HelmReleaseKind {
+		return HelmController
+	}
+	return KustomizeController
+}
+
+// A Controller is the version and flags of kustomize-controller or
+// helm-controller. Its zero value is Flux 2.9 without flags.
+type Controller struct {
+	Namespace string
+	// Version is "" if the image has no version for a tag.
+	Version          string
+	DefaultAccount   string
+	AgeSecret        string
+	NoCrossNamespace bool
+	NoRemoteBases    bool
+	OverrideManagers []string
+	CustomStage      map[schema.GroupKind]struct{}
+	Gates            map[string]bool
+}
+
+// ReadController reads a controller's Deployment, which may be nil.
+func ReadController(object *unstructured.Unstructured) Controller {
+	var deployment appsv1.Deployment
+	if object == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment) != nil {
+		return Controller{}
+	}
+	containers := deployment.Spec.Template.Spec.Containers
+	if len(containers) == 0 {
+		return Controller{}
+	}
+	manager := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "manager" }))]
+	c := Controller{Namespace: deployment.Namespace, Gates: map[string]bool{}}
+	image, _, _ := strings.Cut(manager.Image, "@")
+	if version, err := semver.StrictNewVersion(strings.TrimPrefix(image[strings.LastIndex(image, ":")+1:], "v")); err == nil {
+		c.Version = semver.New(version.Major(), version.Minor(), version.Patch(), "", "").String()
+	}
+
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.Usage = func() {}
+	flags.StringVar(&c.DefaultAccount, "default-service-account", "", "")
+	flags.StringVar(&c.AgeSecret, "sops-age-secret", "", "")
+	flags.BoolVar(&c.NoCrossNamespace, "no-cross-namespace-refs", false, "")
+	flags.BoolVar(&c.NoRemoteBases, "no-remote-bases", false, "")
+	flags.StringArrayVar(&c.OverrideManagers, "override-manager", nil, "")
+	gates := flags.StringSlice("feature-gates", nil, "")
+	customStage := flags.String("custom-apply-stage-kinds", "", "")
+	// With a flag that cannot be read, the controller would not start; the others still count.
+	_ = flags.Parse(manager.Args)
+	c.CustomStage, _ = ssautils.ParseGroupKindSet(*customStage)
+	for _, gate := range *gates {
+		name, value, _ := strings.Cut(gate, "=")
+		c.Gates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
+	}
+	return c
+}
+
+func (c Controller) atLeast(version string) bool {
+	return c.Version == "" || !semver.MustParse(c.Version).LessThan(semver.MustParse(version))
+}
+
+func (c Controller) gate(name string, byDefault bool) bool {
+	if on, set := c.Gates[name]; set {
+		return on
+	}
+	return byDefault
+}
+
+// StrictSubstitution reports whether kustomize-controller fails on an undefined variable.
+func (c Controller) StrictSubstitution() bool {
+	return c.gate("StrictPostBuildSubstitutions", c.atLeast("1.9.0"))
+}
+
+// ReplacesImages reports whether an entry of spec.images replaces the file's, rather than merging with it.
+func (c Controller) ReplacesImages() bool { return !c.atLeast("1.9.4") }
+
+// Helm3 reports whether helm-controller has Helm 3's defaults, such as client-side apply.
+func (c Controller) Helm3() bool { return !c.atLeast("1.5.0") || c.gate("UseHelm3Defaults", false) }
+
+// PostRendersHooks reports whether helm-controller post-renders hooks by default.
+func (c Controller) PostRendersHooks() bool { return c.atLeast("1.6.0") && !c.Helm3() }
+
+// TracksDigests reports whether a chart from an OCIRepository has its digest in its version.
+func (c Controller) TracksDigests() bool { return !c.gate("DisableChartDigestTracking", false) }
+
+// RetriesFailures reports whether helm-controller retries a failed release by default.
+func (c Controller) RetriesFailures() bool { return c.gate("DefaultToRetryOnFailure", false) }

@@ -1,0 +1,59 @@
+package flux
+
+import (
+	"strings"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// MarkerPrefix begins the keys of kustomize-controller's labels and annotations.
+const MarkerPrefix = "kustomize.toolkit.fluxcd.io/"
+
+// A Marker is a label or an annotation that changes what Flux does with an object.
+type Marker struct{ key, value string }
+
+// The markers.
+var (
+	Merge        = Marker{MarkerPrefix + "ssa", "merge"}
+	IfNotPresent = Marker{MarkerPrefix + "ssa", "IfNotPresent"}
+	Ignore       = Marker{MarkerPrefix + "ssa", "Ignore"}
+	NoReconcile  = Marker{MarkerPrefix + "reconcile", "disabled"}
+	NoPrune      = Marker{MarkerPrefix + "prune", "disabled"}
+	NoDecrypt    = Marker{MarkerPrefix + "decrypt", "disabled"}
+	Force        = Marker{MarkerPrefix + "force", "enabled"}
+	NoDrift      = Marker{"helm.toolkit.fluxcd.io/driftDetection", "disabled"}
+)
+
+// On reports whether any of the objects, which may be nil, has the marker.
+func (m Marker) On(objects ...*unstructured.Unstructured) bool {
+	for _, object := range objects {
+		if object != nil && ssautils.AnyInMetadata(object, map[string]string{m.key: m.value}) {
+			return true
+		}
+	}
+	return false
+}
+
+func (m Marker) String() string { return m.key + ": " + m.value }
+
+// Skips returns the marker that keeps kustomize-controller from applying desired, or "".
+func Skips(desired, live *unstructured.Unstructured) string {
+	for _, marker := range []Marker{Ignore, NoReconcile} {
+		if marker.On(desired, live) {
+			return marker.String()
+		}
+	}
+	if live != nil && IfNotPresent.On(desired) {
+		return IfNotPresent.String()
+	}
+	return ""
+}
+
+// Prunes reports whether an owner deletes a live object that it no longer declares.
+func Prunes(owner ID, live *unstructured.Unstructured) bool {
+	if owner.GroupKind == HelmReleaseKind {
+		return !strings.EqualFold(strings.TrimSpace(live.GetAnnotations()["helm.sh/resource-policy"]), "keep")
+	}
+	return Labelled(live.GetLabels(), KustomizationKind) == owner && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
+}

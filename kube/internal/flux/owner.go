@@ -1,0 +1,178 @@
+package flux
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/cli-utils/pkg/object"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// An Owner is what it takes to tell whether a change reaches a Kustomization
+// or a HelmRelease. It leaves out variables, values and patches, where secrets
+// may stand, so it can be kept between plans.
+type Owner struct {
+	ID ID
+	// Parent is the owner that applied this one, if any did.
+	Parent ID
+	// Source serves its files or its chart.
+	Source ID
+	// Path and Components locate a Kustomization's build in its source.
+	Path       string
+	Components []string
+	// Inputs are the ConfigMaps and Secrets that it reads.
+	Inputs    []ID
+	DependsOn []ID
+	// ReadyByExpr lists the dependencies whose readiness a CEL expression decides.
+	ReadyByExpr []ID
+	// Wait and HealthChecks say which of its objects must be ready before it is.
+	Wait         bool
+	HealthChecks []ID
+	Suspended    bool
+	// Remote is set if it applies to another cluster.
+	Remote bool
+	// HandlesSecrets is set if a secret may flow into what it applies.
+	HandlesSecrets bool
+	// Failing is set if its last reconciliation failed by a fault of its own.
+	Failing bool
+
+	inventory []kustomizev1.ResourceRef
+}
+
+// OwnerOf returns the summary of a Kustomization or a HelmRelease.
+func OwnerOf(object *unstructured.Unstructured) *Owner {
+	owner := &Owner{ID: IDOf(object)}
+	if data, err := json.Marshal(object.Object); err == nil {
+		_ = owner.UnmarshalJSON(data) // A malformed spec is reported when the owner is built.
+	}
+	return owner
+}
+
+type reference struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
+}
+
+// ownerJSON is the union of the two kinds' fields.
+type ownerJSON struct {
+	metav1.TypeMeta
+	Metadata struct {
+		reference
+		Labels map[string]string `json:"labels"`
+	} `json:"metadata"`
+	Spec struct {
+		SourceRef reference `json:"sourceRef"`
+		ChartRef  reference `json:"chartRef"`
+		Chart     struct {
+			Spec struct {
+				SourceRef reference `json:"sourceRef"`
+			} `json:"spec"`
+		} `json:"chart"`
+		Path       string                     `json:"path"`
+		Components []string                   `json:"components"`
+		DependsOn  []meta.DependencyReference `json:"dependsOn"`
+		ValuesFrom []reference                `json:"valuesFrom"`
+		PostBuild  *struct {
+			SubstituteFrom []reference `json:"substituteFrom"`
+		} `json:"postBuild"`
+		Decryption *struct {
+			SecretRef *reference `json:"secretRef"`
+		} `json:"decryption"`
+		KubeConfig   *struct{}   `json:"kubeConfig"`
+		HealthChecks []reference `json:"healthChecks"`
+		Wait         bool        `json:"wait"`
+		Suspend      bool        `json:"suspend"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition            `json:"conditions"`
+		Inventory  kustomizev1.ResourceInventory `json:"inventory"`
+	} `json:"status"`
+}
+
+// UnmarshalJSON reads a Kustomization or a HelmRelease of any API version.
+func (o *Owner) UnmarshalJSON(data []byte) error {
+	var in ownerJSON
+	err := json.Unmarshal(data, &in)
+	spec, kind := &in.Spec, in.GroupVersionKind().GroupKind()
+	id := func(kind schema.GroupKind, namespace, name string) ID {
+		return ID{kind, cmp.Or(namespace, in.Metadata.Namespace), name}
+	}
+	source := cmp.Or(spec.SourceRef, spec.ChartRef, spec.Chart.Spec.SourceRef)
+	*o = Owner{
+		ID:             id(kind, "", in.Metadata.Name),
+		Parent:         OwnerIn(in.Metadata.Labels),
+		Source:         id(schema.GroupKind{Group: SourceGroup, Kind: source.Kind}, source.Namespace, source.Name),
+		Path:           spec.Path,
+		Components:     spec.Components,
+		Wait:           spec.Wait,
+		Suspended:      spec.Suspend,
+		Remote:         spec.KubeConfig != nil,
+		HandlesSecrets: kind == HelmReleaseKind || spec.PostBuild != nil || spec.Decryption != nil,
+		Failing:        failing(in.Status.Conditions),
+		inventory:      in.Status.Inventory.Entries,
+	}
+	inputs := spec.ValuesFrom
+	if spec.PostBuild != nil {
+		inputs = append(inputs, spec.PostBuild.SubstituteFrom...)
+	}
+	if spec.Decryption != nil && spec.Decryption.SecretRef != nil {
+		inputs = append(inputs, reference{Kind: SecretKind.Kind, Name: spec.Decryption.SecretRef.Name})
+	}
+	for _, input := range inputs {
+		o.Inputs = append(o.Inputs, id(schema.GroupKind{Kind: input.Kind}, "", input.Name))
+	}
+	for _, dependency := range spec.DependsOn {
+		o.DependsOn = append(o.DependsOn, id(kind, dependency.Namespace, dependency.Name))
+		if dependency.ReadyExpr != "" {
+			o.ReadyByExpr = append(o.ReadyByExpr, id(kind, dependency.Namespace, dependency.Name))
+		}
+	}
+	for _, check := range spec.HealthChecks {
+		kind := schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).GroupKind()
+		o.HealthChecks = append(o.HealthChecks, id(kind, check.Namespace, check.Name))
+	}
+	return err
+}
+
+func failing(conditions []metav1.Condition) bool {
+	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
+	return ready != nil && ready.Status == metav1.ConditionFalse && strings.HasSuffix(ready.Reason, "Failed")
+}
+
+// Key tells the owners of one kind apart.
+func (o *Owner) Key() string { return o.ID.String() }
+
+// Awaits reports whether o is ready only once its object child is.
+func (o *Owner) Awaits(child ID) bool { return o.Wait || slices.Contains(o.HealthChecks, child) }
+
+// An Entry is an object that an owner has applied.
+type Entry struct {
+	ID
+	Version string
+}
+
+// Inventory returns the objects that o applied last.
+func (o *Owner) Inventory() []Entry {
+	entries := make([]Entry, 0, len(o.inventory))
+	for _, ref := range o.inventory {
+		if parsed, err := object.ParseObjMetadata(ref.ID); err == nil {
+			entries = append(entries, Entry{ID{parsed.GroupKind, parsed.Namespace, parsed.Name}, ref.Version})
+		}
+	}
+	return entries
+}
+
+// Holds reports whether id is in o's inventory.
+func (o *Owner) Holds(id ID) bool {
+	want := object.ObjMetadata{GroupKind: id.GroupKind, Namespace: id.Namespace, Name: id.Name}.String()
+	return slices.ContainsFunc(o.inventory, func(ref kustomizev1.ResourceRef) bool { return ref.ID == want })
+}

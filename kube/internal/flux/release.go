@@ -1,0 +1,183 @@
+package flux
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/fluxcd/pkg/chartutil"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"github.com/opencontainers/go-digest"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+)
+
+// A Place is where a release is installed and stored. A change of place reinstalls it.
+type Place struct{ Name, Namespace, StorageNamespace string }
+
+// PlaceOf returns the place that a HelmRelease's spec asks for.
+func PlaceOf(hr *helmv2.HelmRelease) Place {
+	const longest, kept = 53, 40
+	name := hr.GetReleaseName()
+	if len(name) > longest {
+		sum := sha256.Sum256([]byte(name))
+		name = fmt.Sprintf("%s-%x", name[:kept], sum[:6])
+	}
+	return Place{name, hr.GetReleaseNamespace(), hr.GetStorageNamespace()}
+}
+
+// CurrentPlace returns the place of the release that a live HelmRelease has made, if it has made one.
+func CurrentPlace(hr *helmv2.HelmRelease) (Place, bool) {
+	if hr == nil || hr.Status.History.Len() == 0 {
+		return Place{}, false
+	}
+	latest := hr.Status.History.Latest()
+	return Place{latest.Name, latest.Namespace, cmp.Or(hr.Status.StorageNamespace, hr.GetStorageNamespace())}, true
+}
+
+// StorageLabels selects the Secrets among which the latest release of that name is.
+func (p Place) StorageLabels() string { return "owner=helm,status!=superseded,name=" + p.Name }
+
+// Mark adds the markers by which Helm knows an object for the release's own.
+func (p Place) Mark(object *unstructured.Unstructured) {
+	ssautils.SetCommonMetadata([]*unstructured.Unstructured{object},
+		map[string]string{"app.kubernetes.io/managed-by": "Helm"},
+		map[string]string{"meta.helm.sh/release-name": p.Name, "meta.helm.sh/release-namespace": p.Namespace})
+}
+
+// Marked reports whether an object has the release's markers.
+func (p Place) Marked(object *unstructured.Unstructured) bool {
+	annotations := object.GetAnnotations()
+	return object.GetLabels()["app.kubernetes.io/managed-by"] == "Helm" &&
+		annotations["meta.helm.sh/release-name"] == p.Name && annotations["meta.helm.sh/release-namespace"] == p.Namespace
+}
+
+// A Release is a revision in Helm's storage. Its values and objects may hold secrets.
+type Release struct {
+	Revision int `json:"version"`
+	Info     struct {
+		Status string `json:"status"`
+	} `json:"info"`
+	Chart struct {
+		Metadata struct {
+			Name    string `json:"name"`
+			Version string `json:"version"`
+		} `json:"metadata"`
+	} `json:"chart"`
+	Values      map[string]any `json:"config"`
+	Manifest    string         `json:"manifest"`
+	ApplyMethod string         `json:"apply_method"`
+}
+
+// maxRelease bounds a stored release once it is unpacked.
+const maxRelease = 256 << 20
+
+// LatestRelease decodes the newest of a release's storage Secrets. It returns nil if nothing is installed.
+func LatestRelease(secrets []*unstructured.Unstructured) (*Release, error) {
+	var latest *unstructured.Unstructured
+	newest := 0
+	for _, secret := range secrets {
+		if revision, _ := strconv.Atoi(secret.GetLabels()["version"]); revision > newest {
+			latest, newest = secret, revision
+		}
+	}
+	if latest == nil || latest.GetLabels()["status"] == "uninstalled" {
+		return nil, nil
+	}
+	unreadable := fault.Unverifiedf("revision %d in Helm's storage cannot be read", newest)
+	packed, err := base64.StdEncoding.DecodeString(Data(latest)["release"])
+	if err != nil {
+		return nil, unreadable
+	}
+	var content io.Reader = bytes.NewReader(packed)
+	if unzipped, err := gzip.NewReader(bytes.NewReader(packed)); err == nil {
+		content = io.LimitReader(unzipped, maxRelease)
+	}
+	var release Release
+	if json.NewDecoder(content).Decode(&release) != nil {
+		return nil, unreadable
+	}
+	return &release, nil
+}
+
+// Objects returns the objects of the release's manifest. A nil release has none.
+func (r *Release) Objects() ([]*unstructured.Unstructured, error) {
+	if r == nil {
+		return nil, nil
+	}
+	objects, err := ssautils.ReadObjects(strings.NewReader(r.Manifest))
+	if err != nil {
+		return nil, fault.Unverifiedf("the manifest of revision %d in Helm's storage cannot be read", r.Revision)
+	}
+	return objects, nil
+}
+
+// A Wish is the release that a HelmRelease asks for.
+type Wish struct {
+	Object              *helmv2.HelmRelease
+	Chart, ChartVersion string
+	Values              map[string]any
+}
+
+// Replaces reports whether helm-controller uninstalls the release that live made before it grants the wish.
+func (w Wish) Replaces(live *helmv2.HelmRelease) bool {
+	current, made := CurrentPlace(live)
+	if !made {
+		return false
+	}
+	renamed := live.Status.History.Latest().ChartName != w.Chart &&
+		w.Object.GetUpgrade().GetChartNameChangeStrategy() != helmv2.ChartNameChangeStrategyInPlaceUpdate
+	return renamed || current != PlaceOf(w.Object)
+}
+
+// Upgrades reports whether helm-controller upgrades the stored release, which live, if not nil, looks after.
+// What the chart renders plays no part in that.
+func (w Wish) Upgrades(live *helmv2.HelmRelease, stored *Release) bool {
+	if _, made := CurrentPlace(live); !made {
+		return true
+	}
+	latest, chart, annotations := live.Status.History.Latest(), stored.Chart.Metadata, w.Object.Annotations
+	forceAt := annotations[meta.ForceRequestAnnotation]
+	return latest.Version != stored.Revision || strings.HasPrefix(stored.Info.Status, "pending") ||
+		chart.Name != w.Chart || chart.Version != w.ChartVersion ||
+		!chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), w.Values) ||
+		!equality.Semantic.DeepEqual(live.Spec.PostRenderers, w.Object.Spec.PostRenderers) ||
+		!equality.Semantic.DeepEqual(live.Spec.CommonMetadata, w.Object.Spec.CommonMetadata) ||
+		stored.Info.Status == "failed" && !equality.Semantic.DeepEqual(live.Spec, w.Object.Spec) ||
+		forceAt != "" && forceAt == annotations[meta.ReconcileRequestAnnotation] && forceAt != live.Status.LastHandledForceAt
+}
+
+// ServerSide reports whether the release is applied server-side. For an install, stored is nil.
+func (c Controller) ServerSide(hr *helmv2.HelmRelease, stored *Release) bool {
+	if stored == nil {
+		if chosen := hr.GetInstall().ServerSideApply; chosen != nil {
+			return *chosen
+		}
+		return !c.Helm3()
+	}
+	switch hr.GetUpgrade().ServerSideApply {
+	case helmv2.ServerSideApplyEnabled:
+		return true
+	case helmv2.ServerSideApplyDisabled:
+		return false
+	default:
+		return stored.ApplyMethod == "ssa"
+	}
+}
+
+// RetriesInstall reports whether a failed install is tried again.
+func (c Controller) RetriesInstall(hr *helmv2.HelmRelease) bool {
+	install := hr.GetInstall()
+	return install.GetRemediation().GetRetries() != 0 || install.GetRetry(c.RetriesFailures()) != nil
+}

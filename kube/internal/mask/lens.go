@@ -1,0 +1,223 @@
+package mask
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/preflux/preflux/kube/internal/diff"
+)
+
+// A Lens shows the values of one object, wherever they come from, as far as
+// its rendered forms vouch for them. It shows what is known to be harmless,
+// and hides the rest.
+type Lens struct {
+	// LiveValues shows strings that only the cluster holds.
+	LiveValues bool
+	// Net, if set, has a last look at what no render vouches for.
+	Net *Net
+
+	open, hidden map[sighting]bool
+	templates    map[sighting]string
+	// closed and volatile hold shapes, and secretKeys the shapes of maps.
+	closed, volatile, secretKeys map[shape]bool
+	// secrets holds the hidden values as text, since the server copies some to other fields.
+	secrets map[string]bool
+}
+
+// A shape is a path without its list positions, which differ from one form of an object to the next.
+type shape string
+
+func (s shape) to(step diff.Step) shape {
+	if step.InList {
+		return s + "\x01"
+	}
+	return s + "\x00" + shape(step.Key)
+}
+
+// A sighting is a value, or a key, at a shape.
+type sighting struct {
+	at    shape
+	value any
+}
+
+type mapKey string
+
+// NewLens returns the lens for an object, given its rendered forms. Zero ones are skipped.
+func NewLens(forms ...Object) *Lens {
+	l := &Lens{
+		open: map[sighting]bool{}, hidden: map[sighting]bool{}, templates: map[sighting]string{},
+		closed: map[shape]bool{}, volatile: map[shape]bool{}, secretKeys: map[shape]bool{}, secrets: map[string]bool{},
+	}
+	for _, form := range forms {
+		if form.Real == nil {
+			continue
+		}
+		l.learn("", form.Real.Object, form.Twin.Object, l.closed)
+		if form.Again != nil {
+			l.learn("", form.Real.Object, form.Again.Object, l.volatile)
+		}
+		if form.Template != nil && form.TwinTemplate != nil {
+			l.learnTemplates(form)
+		}
+	}
+	return l
+}
+
+// learn opens what value and other agree on, and puts the rest into differing.
+func (l *Lens) learn(at shape, value, other any, differing map[shape]bool) {
+	switch v := value.(type) {
+	case map[string]any:
+		others, _ := other.(map[string]any)
+		for key, child := range v {
+			counterpart, found := others[key]
+			if found {
+				l.open[sighting{at, mapKey(key)}] = true
+			} else {
+				l.hidden[sighting{at, mapKey(key)}], l.secretKeys[at], l.secrets[key] = true, true, true
+			}
+			l.learn(at.to(diff.Step{Key: key}), child, counterpart, differing)
+		}
+	case []any:
+		others, _ := other.([]any)
+		for i, step := range diff.Steps(v) {
+			var counterpart any
+			if len(others) == len(v) {
+				counterpart = others[i]
+			} else if step.Name != "" {
+				counterpart, _ = step.Get(others)
+			}
+			l.learn(at.to(step), v[i], counterpart, differing)
+		}
+	default:
+		if isLeaf(other) && value == other {
+			l.open[sighting{at, value}] = true
+		} else {
+			l.hidden[sighting{at, value}], differing[at], l.secrets[fmt.Sprint(value)] = true, true, true
+		}
+	}
+}
+
+func isLeaf(value any) bool {
+	switch value.(type) {
+	case map[string]any, []any:
+		return false
+	}
+	return true
+}
+
+// learnTemplates finds Git's own text for the values that substitution made.
+func (l *Lens) learnTemplates(form Object) {
+	diff.Walk(form.Real.Object, func(path diff.Path, value any) {
+		template, _ := path.Get(form.Template.Object)
+		twin, _ := path.Get(form.TwinTemplate.Object)
+		if text, ok := template.(string); ok && isLeaf(twin) && twin == text && variable.MatchString(text) {
+			l.templates[sighting{shapeOf(path), value}] = text
+		}
+	})
+}
+
+var variable = regexp.MustCompile(`\$\{.+\}`)
+
+func shapeOf(path diff.Path) (at shape) {
+	for _, step := range path {
+		at = at.to(step)
+	}
+	return at
+}
+
+// Path returns a path with its secret keys hidden.
+func (l *Lens) Path(path diff.Path) diff.Path {
+	shown := slices.Clone(path)
+	var at shape
+	for i, step := range path {
+		if !step.InList && l.hidesKey(at, step.Key) {
+			return append(shown[:i], diff.Step{Key: Hidden})
+		}
+		shown[i].Name, at = "", at.to(step)
+	}
+	return shown
+}
+
+func (l *Lens) hidesKey(at shape, key string) bool {
+	seen := sighting{at, mapKey(key)}
+	return l.hidden[seen] || !l.open[seen] && (l.secretKeys[at] || l.closed[at] || l.Net.Catches(key))
+}
+
+// Volatile reports whether the value at a path is made anew by every render.
+func (l *Lens) Volatile(path diff.Path, value any) bool {
+	at := shapeOf(path)
+	return l.volatile[at] && isLeaf(value) && l.hidden[sighting{at, value}]
+}
+
+// Value returns the value at a path as it may be shown.
+func (l *Lens) Value(path diff.Path, value any) any {
+	if shown := l.Path(path); len(shown) > 0 && shown[len(shown)-1].Key == Hidden {
+		return Hidden
+	}
+	return l.value(shapeOf(path), value)
+}
+
+func (l *Lens) value(at shape, value any) any {
+	if !isLeaf(value) && l.closed[at] {
+		return Hidden
+	}
+	switch v := value.(type) {
+	case map[string]any:
+		shown := make(map[string]any, len(v))
+		for key, child := range v {
+			if l.hidesKey(at, key) {
+				shown[Hidden] = Hidden
+			} else {
+				shown[key] = l.value(at.to(diff.Step{Key: key}), child)
+			}
+		}
+		return shown
+	case []any:
+		shown := make([]any, len(v))
+		for i, child := range v {
+			shown[i] = l.value(at.to(diff.Step{InList: true}), child)
+		}
+		return shown
+	}
+	seen := sighting{at, value}
+	if l.hidden[seen] {
+		if template, ok := l.templates[seen]; ok {
+			return template
+		}
+		return Hidden
+	}
+	if l.open[seen] || l.showsLive(at, value) {
+		return value
+	}
+	return Hidden
+}
+
+// showsLive decides on a value that no render holds at that place.
+func (l *Lens) showsLive(at shape, value any) bool {
+	text := fmt.Sprint(value)
+	if _, isBool := value.(bool); l.closed[at] || l.volatile[at] || !isBool && l.secrets[text] || l.Net.Catches(text) {
+		return false
+	}
+	if _, isString := value.(string); !isString || l.LiveValues || serverDefaults[text] || imageField.MatchString(string(at)) {
+		return true
+	}
+	_, err := resource.ParseQuantity(text)
+	return err == nil && quantityField.MatchString(string(at))
+}
+
+var (
+	imageField    = regexp.MustCompile("(?i)containers\x01\x00image$|^\x00spec\x00image$")
+	quantityField = regexp.MustCompile("\x00(requests|limits|hard|capacity|overhead|sizeLimit|averageValue)(\x00|\x01|$)")
+)
+
+// serverDefaults are the strings that the API server fills in by itself.
+var serverDefaults = map[string]bool{
+	"": true, "25%": true, "/dev/termination-log": true, "Allow": true, "Always": true, "Cluster": true,
+	"ClusterFirst": true, "ClusterIP": true, "Delete": true, "Equivalent": true, "Fail": true, "File": true,
+	"Filesystem": true, "HTTP": true, "IPv4": true, "IfNotPresent": true, "Never": true, "NonIndexed": true,
+	"None": true, "OrderedReady": true, "Retain": true, "RollingUpdate": true, "SingleStack": true, "TCP": true,
+	"default-scheduler": true, "rbac.authorization.k8s.io": true, "v1": true,
+}

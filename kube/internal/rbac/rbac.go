@@ -1,0 +1,62 @@
+// Package rbac judges the rights of a service account whose roles or bindings
+// are not in the cluster yet, so that the server cannot be asked.
+package rbac
+
+import (
+	"cmp"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// An Account is a service account. Its zero value is none.
+type Account struct{ Namespace, Name string }
+
+// User returns the name by which the account is impersonated, or "" for none.
+func (a Account) User() string {
+	if a.Name == "" {
+		return ""
+	}
+	return "system:serviceaccount:" + a.Namespace + ":" + a.Name
+}
+
+// Binding returns the role that a RoleBinding or ClusterRoleBinding gives the account, if it gives it one.
+func (a Account) Binding(object *unstructured.Unstructured) (role rbacv1.RoleRef, ok bool) {
+	var binding rbacv1.RoleBinding
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &binding) != nil {
+		return role, false
+	}
+	groups := []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + a.Namespace}
+	return binding.RoleRef, slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool {
+		switch s.Kind {
+		case rbacv1.ServiceAccountKind:
+			return a == Account{cmp.Or(s.Namespace, binding.Namespace), s.Name}
+		case rbacv1.UserKind:
+			return s.Name == a.User()
+		default:
+			return slices.Contains(groups, s.Name)
+		}
+	})
+}
+
+// A Request is what someone wants to do.
+type Request struct{ Verb, Group, Resource, Name string }
+
+// Allows reports whether a Role or ClusterRole allows the request. A role that
+// aggregates others and has no rules yet is given the benefit of the doubt.
+func Allows(object *unstructured.Unstructured, request Request) bool {
+	var role rbacv1.ClusterRole
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role) != nil {
+		return false
+	}
+	if role.AggregationRule != nil && len(role.Rules) == 0 {
+		return true
+	}
+	has := func(list []string, item string) bool { return slices.Contains(list, item) || slices.Contains(list, "*") }
+	return slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+		return has(rule.Verbs, request.Verb) && has(rule.APIGroups, request.Group) && has(rule.Resources, request.Resource) &&
+			(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))
+	})
+}
