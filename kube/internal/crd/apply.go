@@ -1,0 +1,115 @@
+package crd
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel/model"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+	"k8s.io/apiserver/pkg/cel/common"
+)
+
+// Apply returns what the API server would store, field owners included, for a forced server-side
+// apply of desired over live, which may be nil. The field manager is helm-controller if desired has
+// only its owner labels, and otherwise kustomize-controller. Admission and conversion webhooks play
+// no part. The arguments are left as they are.
+//
+// A refusal is an Invalid status error, with a cause for each field.
+func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if live != nil {
+		live = live.DeepCopy()
+		s.readBack(live)
+	}
+	obj, errs := s.merger.apply(desired, live)
+	if len(errs) == 0 {
+		s.keepServerFields(obj, live)
+		errs = s.validate(ctx, obj, live)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err // an interrupted rule is no verdict
+	}
+	if len(errs) > 0 {
+		return nil, apierrors.NewInvalid(s.kind.GroupKind(), desired.GetName(), errs)
+	}
+	s.readBack(obj)
+	return obj, nil
+}
+
+// readBack does what the server does to an object as it reads it from storage.
+func (s *Schema) readBack(obj *unstructured.Unstructured) {
+	obj.SetGroupVersionKind(s.kind)
+	pruning.Prune(obj.Object, s.structure, true)
+	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, s.structure)
+	defaulting.Default(obj.Object, s.structure)
+	// Dropping malformed metadata, rather than refusing it, cannot fail.
+	_ = objectmeta.Coerce(nil, obj.Object, s.structure, true, true)
+}
+
+// keepServerFields undoes the changes that a client may not make.
+func (s *Schema) keepServerFields(obj, live *unstructured.Unstructured) {
+	if !s.namespaced {
+		obj.SetNamespace("")
+	}
+	if s.subresources.Status == nil {
+		return
+	}
+	delete(obj.Object, "status")
+	if live != nil && live.Object["status"] != nil {
+		obj.Object["status"] = live.Object["status"]
+	}
+}
+
+// validate follows the server's order. On an update, a value that was invalid may stay as it is.
+func (s *Schema) validate(ctx context.Context, obj, live *unstructured.Unstructured) field.ErrorList {
+	errs := metavalidation.ValidateObjectMetaAccessor(obj, s.namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	var old any
+	var ratchet []cel.Option
+	if live == nil {
+		errs = append(errs, validation.ValidateCustomResource(nil, obj.Object, s.openAPI)...)
+	} else {
+		pair := common.NewCorrelatedObject(obj.Object, live.Object, &model.Structural{Structural: s.structure})
+		errs = append(errs, validation.ValidateCustomResourceUpdate(nil, obj.Object, live.Object, s.openAPI, validation.WithRatcheting(pair))...)
+		old, ratchet = live.Object, []cel.Option{cel.WithRatcheting(pair)}
+	}
+	errs = append(errs, s.validateReplicas(obj)...)
+	errs = append(errs, objectmeta.Validate(ctx, nil, obj.Object, s.structure, false)...)
+	if live == nil || len(listtype.ValidateListSetsAndMaps(nil, s.structure, live.Object)) == 0 {
+		errs = append(errs, listtype.ValidateListSetsAndMaps(nil, s.structure, obj.Object)...)
+	}
+	if s.rules == nil || slices.ContainsFunc(errs, blocksRules) {
+		return errs
+	}
+	broken, _ := s.rules.Validate(ctx, nil, s.structure, obj.Object, old, celconfig.RuntimeCELCostBudget, ratchet...)
+	return append(errs, broken...)
+}
+
+// blocksRules reports whether the error breaks what CEL rules may assume about types and sizes.
+func blocksRules(err *field.Error) bool {
+	return slices.Contains([]field.ErrorType{
+		field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
+	}, err.Type)
+}
+
+func (s *Schema) validateReplicas(obj *unstructured.Unstructured) field.ErrorList {
+	if s.subresources.Scale == nil {
+		return nil
+	}
+	path := s.subresources.Scale.SpecReplicasPath
+	replicas, _, err := unstructured.NestedInt64(obj.Object, strings.Split(strings.TrimPrefix(path, "."), ".")...)
+	if err != nil || replicas < 0 || replicas > math.MaxInt32 {
+		return field.ErrorList{field.Invalid(field.NewPath(path), replicas, "should be a non-negative 32-bit integer")}
+	}
+	return nil
+}

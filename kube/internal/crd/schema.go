@@ -1,0 +1,94 @@
+// Package crd judges custom resources by a CustomResourceDefinition that the cluster does not
+// have yet, with the API server's own libraries, and says how one definition differs from another.
+package crd
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+)
+
+// A Schema is one served version of a CustomResourceDefinition. It is safe for concurrent use.
+type Schema struct {
+	kind         schema.GroupVersionKind
+	namespaced   bool
+	subresources apiextensionsv1.CustomResourceSubresources
+	structure    *structuralschema.Structural
+	openAPI      validation.SchemaValidator
+	rules        *cel.Validator // nil if there are none
+	merger       *merger
+}
+
+// Compile prepares a version of the definition. It fails if that version is not served, or its
+// schema is not structural. Whether the server accepts the definition is for a dry run to say.
+func Compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
+	s, err := compile(crd, version)
+	if err != nil {
+		return nil, fmt.Errorf("CustomResourceDefinition %s, version %s: %w", crd.GetName(), version, err)
+	}
+	return s, nil
+}
+
+func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
+	var definition apiextensionsv1.CustomResourceDefinition
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, &definition); err != nil {
+		return nil, err
+	}
+	spec := definition.Spec
+	i := slices.IndexFunc(spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
+	if i < 0 || !spec.Versions[i].Served {
+		return nil, errors.New("it is not served")
+	}
+	served := spec.Versions[i]
+	if served.Schema == nil || served.Schema.OpenAPIV3Schema == nil {
+		return nil, errors.New("it has no openAPIV3Schema")
+	}
+
+	var props apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(served.Schema.OpenAPIV3Schema, &props, nil); err != nil {
+		return nil, err
+	}
+	structure, err := structureOf(&props)
+	if err != nil {
+		return nil, err
+	}
+	s := &Schema{
+		kind:       schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind},
+		namespaced: spec.Scope == apiextensionsv1.NamespaceScoped,
+		structure:  structure,
+		rules:      cel.NewValidator(structure, true, celconfig.PerCallLimit),
+	}
+	if served.Subresources != nil {
+		s.subresources = *served.Subresources
+	}
+	if s.openAPI, _, err = validation.NewSchemaValidator(&props); err != nil {
+		return nil, err
+	}
+	if s.merger, err = newMerger(s, spec.Versions); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func structureOf(props *apiextensions.JSONSchemaProps) (*structuralschema.Structural, error) {
+	structure, err := structuralschema.NewStructural(props)
+	if err != nil {
+		return nil, err
+	}
+	if errs := structuralschema.ValidateStructural(nil, structure); len(errs) > 0 {
+		return nil, fmt.Errorf("its schema is not structural: %w", errs.ToAggregate())
+	}
+	structure = structure.DeepCopy() // it shares its defaults with props
+	return structure, defaulting.PruneDefaults(structure)
+}
