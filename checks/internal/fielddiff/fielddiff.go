@@ -1,0 +1,154 @@
+// Package fielddiff writes changed fields and manifests as the lines of a diff.
+//
+// Every line starts with "+ ", "- " or two spaces.
+package fielddiff
+
+import (
+	"bytes"
+	"encoding/json"
+	"regexp"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"go.yaml.in/yaml/v3"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/preflux/preflux/kube"
+)
+
+// context is the number of unchanged lines shown around a change within a value.
+const context = 3
+
+var (
+	unescape   = strings.NewReplacer("~1", "/", "~0", "~")
+	simpleName = regexp.MustCompile(`^[\w*-]+$`)
+)
+
+// Path turns a JSON pointer into the form that people write, as in
+// spec.containers[0].image. Any other text is returned as it is.
+func Path(pointer string) string {
+	rest, isPointer := strings.CutPrefix(pointer, "/")
+	if !isPointer {
+		return pointer
+	}
+	var b strings.Builder
+	for name := range strings.SplitSeq(rest, "/") {
+		name = unescape.Replace(name)
+		switch {
+		case !simpleName.MatchString(name) || strings.Trim(name, "0123456789") == "":
+			b.WriteString("[" + name + "]")
+		case b.Len() > 0:
+			b.WriteString("." + name)
+		default:
+			b.WriteString(name)
+		}
+	}
+	return b.String()
+}
+
+// Fields shows each field before and after. A value of several lines is compared line by line.
+func Fields(fields []kube.Field) string {
+	var lines []string
+	for _, f := range fields {
+		path := strings.ReplaceAll(Path(f.Path), "\n", `\n`) + ":"
+		before, beforeIsBlock := valueLines(f.Before)
+		after, afterIsBlock := valueLines(f.After)
+		switch {
+		case f.Volatile:
+			lines = append(lines, "  "+path+" *** # the chart makes this anew on every render")
+		case !beforeIsBlock && !afterIsBlock:
+			lines = appendMarked(lines, "- "+path+" ", before)
+			lines = appendMarked(lines, "+ "+path+" ", after)
+		case f.Before == nil:
+			lines = appendMarked(append(lines, "+ "+path), "+   ", after)
+		case f.After == nil:
+			lines = appendMarked(append(lines, "- "+path), "-   ", before)
+		default:
+			lines = appendCompared(append(lines, "  "+path), before, after)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Manifest shows a created object.
+func Manifest(manifest json.RawMessage) string {
+	lines, isBlock := valueLines(manifest)
+	if !isBlock {
+		return ""
+	}
+	return strings.Join(appendMarked(nil, "+ ", lines), "\n")
+}
+
+// Notes shows lines that describe a change, and are no part of it.
+func Notes(notes []string) string {
+	var lines []string
+	for _, note := range notes {
+		lines = appendMarked(lines, "  ", strings.Split(note, "\n"))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func appendMarked(lines []string, mark string, more []string) []string {
+	for _, line := range more {
+		lines = append(lines, mark+line)
+	}
+	return lines
+}
+
+func appendCompared(lines, before, after []string) []string {
+	const gap = "    …"
+	end := 0
+	for _, hunk := range difflib.NewMatcher(before, after).GetGroupedOpCodes(context) {
+		if hunk[0].I1 > end {
+			lines = append(lines, gap)
+		}
+		for _, op := range hunk {
+			if op.Tag == 'e' {
+				lines = appendMarked(lines, "    ", before[op.I1:op.I2])
+			} else {
+				lines = appendMarked(lines, "-   ", before[op.I1:op.I2])
+				lines = appendMarked(lines, "+   ", after[op.J1:op.J2])
+			}
+			end = op.I2
+		}
+	}
+	if end < len(before) {
+		lines = append(lines, gap)
+	}
+	return lines
+}
+
+// valueLines writes a JSON value as YAML, but text of several lines as it is.
+// A block is a value that cannot follow its path on one line.
+func valueLines(raw json.RawMessage) (lines []string, isBlock bool) {
+	if raw == nil {
+		return nil, false
+	}
+	var value any
+	if kjson.Unmarshal(raw, &value) != nil {
+		return strings.Split(string(raw), "\n"), true
+	}
+	switch value := value.(type) {
+	case string:
+		if value == "***" {
+			return []string{value}, false
+		}
+		if body, ended := strings.CutSuffix(value, "\n"); ended {
+			return strings.Split(body, "\n"), true
+		} else if strings.Contains(body, "\n") {
+			return append(strings.Split(body, "\n"), `\ no line break at the end`), true
+		}
+	case map[string]any:
+		isBlock = len(value) > 0
+	case []any:
+		isBlock = len(value) > 0
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if encoder.Encode(value) != nil || encoder.Close() != nil {
+		return strings.Split(string(raw), "\n"), true
+	}
+	lines = strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
+	return lines, isBlock || len(lines) > 1
+}

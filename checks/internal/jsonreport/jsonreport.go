@@ -1,0 +1,192 @@
+// Package jsonreport writes a result in the JSON form that programs rely on.
+// Members may be added, but none may change or go.
+package jsonreport
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/kube"
+)
+
+type report struct {
+	Version    int           `json:"version"`
+	Conclusion string        `json:"conclusion"`
+	Complete   bool          `json:"complete"`
+	Counts     counts        `json:"counts"`
+	Drift      result.Counts `json:"drift"`
+	Clusters   []cluster     `json:"clusters"`
+	Owners     []owner       `json:"owners"`
+	Changes    []change      `json:"changes"`
+	Held       []change      `json:"held"`
+	Secrets    []secret      `json:"secrets"`
+	Findings   []finding     `json:"findings"`
+}
+
+type counts struct {
+	result.Counts
+	Unchanged int `json:"unchanged"`
+}
+
+type cluster struct {
+	Name      string     `json:"name"`
+	Required  bool       `json:"required"`
+	Counts    counts     `json:"counts"`
+	Error     string     `json:"error,omitempty"`
+	Unchecked []string   `json:"unchecked,omitempty"`
+	Stages    [][]string `json:"stages,omitempty"`
+}
+
+type owner struct {
+	Cluster string       `json:"cluster"`
+	ID      string       `json:"id"`
+	Outcome kube.Outcome `json:"outcome"`
+	Release string       `json:"release,omitempty"`
+	Hooks   []string     `json:"hooks,omitempty"`
+}
+
+type change struct {
+	Cluster    string          `json:"cluster"`
+	Owner      string          `json:"owner"`
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Namespace  string          `json:"namespace,omitempty"`
+	Name       string          `json:"name"`
+	Action     kube.Action     `json:"action"`
+	Cause      string          `json:"cause"`
+	Verified   string          `json:"verified"`
+	Fields     []field         `json:"fields,omitzero"`
+	Manifest   json.RawMessage `json:"manifest,omitempty"`
+	Summary    []string        `json:"summary,omitempty"`
+	File       string          `json:"file,omitempty"`
+	Line       int             `json:"line,omitempty"`
+}
+
+type field struct {
+	Path     string          `json:"path"`
+	Before   json.RawMessage `json:"before,omitempty"`
+	After    json.RawMessage `json:"after,omitempty"`
+	Volatile bool            `json:"volatile,omitempty"`
+}
+
+type secret struct {
+	Cluster   string `json:"cluster"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	ExitCode  int    `json:"exitCode"`
+	Reason    string `json:"reason"`
+}
+
+type finding struct {
+	Rule    string       `json:"rule"`
+	Level   result.Level `json:"level"`
+	Cluster string       `json:"cluster,omitempty"`
+	Owner   string       `json:"owner,omitempty"`
+	Object  string       `json:"object,omitempty"`
+	Message string       `json:"message"`
+	Hint    string       `json:"hint,omitempty"`
+	File    string       `json:"file,omitempty"`
+	Line    int          `json:"line,omitempty"`
+	Old     bool         `json:"old,omitempty"`
+	Objects []string     `json:"objects,omitempty"`
+	Items   []string     `json:"items,omitempty"`
+}
+
+// Write writes r to w.
+func Write(w io.Writer, r *result.Result) error {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if err := encoder.Encode(reportOf(r)); err != nil {
+		return fmt.Errorf("encode the report: %w", err)
+	}
+	_, err := io.WriteString(w, escapeHidden(out.String()))
+	return err
+}
+
+// escapeHidden escapes what JSON allows in strings and a terminal would obey.
+func escapeHidden(encoded string) string {
+	var b strings.Builder
+	b.Grow(len(encoded))
+	for _, r := range encoded {
+		if r == '\n' || !prose.Hidden(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+func reportOf(r *result.Result) report {
+	out := report{
+		Version: 1, Conclusion: "failure", Complete: r.Complete(),
+		Clusters: []cluster{}, Owners: []owner{}, Changes: []change{}, Held: []change{}, Secrets: []secret{}, Findings: []finding{},
+	}
+	if r.Passed() {
+		out.Conclusion = "success"
+	}
+	for _, c := range r.Plan.Clusters {
+		out.add(c)
+	}
+	for _, f := range r.Findings {
+		out.Findings = append(out.Findings, finding{
+			Rule: f.Rule, Level: f.Level, Cluster: f.Cluster, Owner: f.Owner, Object: f.Object,
+			Message: f.PlainMessage(), Hint: f.PlainHint(), File: f.File, Line: f.Line,
+			Old: f.Old, Objects: f.Objects, Items: f.Items,
+		})
+	}
+	return out
+}
+
+func (out *report) add(c kube.ClusterPlan) {
+	row := cluster{Name: c.Name, Required: !c.Optional, Error: c.Err, Unchecked: c.Unchecked, Stages: c.Stages}
+	row.Counts.Unchanged = c.Unchanged
+	out.Counts.Unchanged += c.Unchanged
+	for _, o := range c.Owners {
+		out.Owners = append(out.Owners, owner{c.Name, o.ID, o.Outcome, o.Release, o.Hooks})
+	}
+	for _, ch := range c.Changes {
+		out.Changes = append(out.Changes, changeOf(c.Name, ch))
+		row.Counts.Add(ch.Action)
+		out.Counts.Add(ch.Action)
+		if ch.Drift {
+			out.Drift.Add(ch.Action)
+		}
+	}
+	for _, ch := range c.Held {
+		out.Held = append(out.Held, changeOf(c.Name, ch))
+	}
+	for _, s := range c.Secrets {
+		out.Secrets = append(out.Secrets, secret{c.Name, s.Namespace, s.Name, s.ExitCode, s.Reason})
+	}
+	out.Clusters = append(out.Clusters, row)
+}
+
+func changeOf(clusterName string, c kube.Change) change {
+	out := change{
+		Cluster: clusterName, Owner: c.Owner,
+		APIVersion: c.Object.APIVersion, Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name,
+		Action: c.Action, Cause: "pr", Verified: c.Verified,
+		Manifest: c.Manifest, Summary: c.Summary, File: c.File, Line: c.Line,
+	}
+	if c.Drift {
+		out.Cause = "drift"
+	}
+	if c.Object.APIVersion != "v1" || c.Object.Kind != "Secret" {
+		out.Fields = []field{}
+	}
+	for _, f := range c.Fields {
+		out.Fields = append(out.Fields, field(f))
+	}
+	return out
+}

@@ -1,0 +1,138 @@
+package layout
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/page"
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/kube"
+)
+
+// longestTitle is what GitHub is known to take for a check's title.
+const longestTitle = 255
+
+// Title gives the verdict as a line of plain text.
+func Title(r *result.Result) string {
+	title := (&digest{result: r, findings: findingsOf(r)}).headline().String()
+	return prose.Clip(title, longestTitle)
+}
+
+func (d *digest) heading() page.Heading {
+	tone := page.Good
+	if !d.result.Passed() {
+		tone = page.Bad
+	}
+	return page.Heading{Tone: tone, Text: prose.Say("preflux: {}", d.headline())}
+}
+
+// verdict is the least that a comment can say.
+func (d *digest) verdict() prose.Words {
+	if d.result.Passed() {
+		return "passed"
+	}
+	return "failed"
+}
+
+// headline sums a result up, as in "1 error, 3 changes on production".
+func (d *digest) headline() prose.Text {
+	var checked, unchecked []string
+	var changes, held int
+	for _, c := range d.result.Plan.Clusters {
+		if c.Err != "" {
+			unchecked = append(unchecked, c.Name)
+			continue
+		}
+		checked = append(checked, c.Name)
+		for _, change := range c.Changes {
+			if d.counted(change) {
+				changes++
+			}
+		}
+		held += len(c.Held)
+	}
+	var errors, warnings int
+	for _, f := range d.findings {
+		switch {
+		case f.item.Rule == result.Unchecked:
+		case f.item.Level == result.Error:
+			errors++
+		case f.item.Level == result.Warning && !stale(f.item):
+			warnings++
+		}
+	}
+
+	var parts []prose.Text
+	add := func(wanted bool, format prose.Words, args ...any) {
+		if wanted {
+			parts = append(parts, prose.Say(format, args...))
+		}
+	}
+	add(len(unchecked) > 0, "could not check {}", clusterNames(unchecked))
+	add(len(d.result.Plan.Clusters) == 0 && !d.result.Complete(), "could not check")
+	add(errors > 0, prose.Count(errors, "error"))
+	if len(checked) > 0 {
+		count := prose.Count(changes, "change")
+		if changes == 0 && held > 0 {
+			count = prose.Count(held, "change") + " held back"
+		} else if changes == 0 {
+			count = "no changes"
+		}
+		add(true, "{} on {}", count, clusterNames(checked))
+	}
+	add(warnings > 0, prose.Count(warnings, "warning"))
+	add(len(parts) == 0, "no changes")
+	return prose.Join(parts, ", ")
+}
+
+// counted reports whether a change is in the verdict's counts. Drift is not a
+// pull request's doing, but it is what an audit looks for.
+func (d *digest) counted(c kube.Change) bool { return !c.Drift || d.result.Plan.Audit }
+
+func clusterNames(names []string) prose.Text {
+	if len(names) > 3 {
+		return prose.Say(prose.Count(len(names), "cluster"))
+	}
+	return prose.Names(names)
+}
+
+// counts has a row for each cluster.
+func (w *writer) counts() []page.Block {
+	clusters := w.result.Plan.Clusters
+	if w.result.Empty() {
+		return []page.Block{page.Paragraph{Text: prose.Say("This reaches no Kustomization or HelmRelease.")}}
+	}
+	if !slices.ContainsFunc(clusters, wasChecked) {
+		return nil
+	}
+	table := page.Table{Columns: []page.Column{{Title: "Cluster"}}}
+	for _, title := range []prose.Words{"Create", "Update", "Recreate", "Delete", "Adopt", "Unchanged"} {
+		table.Columns = append(table.Columns, page.Column{Title: title, Numbers: true})
+	}
+	shown := min(len(clusters), max(w.left.essentials, 1))
+	w.cut.others += len(clusters) - shown
+	for _, c := range clusters[:shown] {
+		var n result.Counts
+		for _, change := range c.Changes {
+			if w.counted(change) {
+				n.Add(change.Action)
+			}
+		}
+		row := []prose.Text{prose.Name(c.Name)}
+		if c.Err != "" {
+			row[0] = row[0].Then("(unfinished)")
+		}
+		for _, count := range []int{n.Create, n.Update, n.Recreate, n.Delete, n.Adopt, c.Unchanged} {
+			if wasChecked(c) {
+				row = append(row, prose.Say("{}", count))
+			} else {
+				row = append(row, prose.Say("?"))
+			}
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return []page.Block{table}
+}
+
+// wasChecked reports whether anything is known of a cluster.
+func wasChecked(c kube.ClusterPlan) bool { return c.Err == "" || len(c.Changes)+c.Unchanged > 0 }

@@ -1,0 +1,121 @@
+// Package result holds a judged plan as plain data, between the rules and the report's forms.
+package result
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// Level is the weight of a finding.
+type Level string
+
+// The levels, from the heaviest.
+const (
+	Error   Level = "error"
+	Warning Level = "warning"
+	Notice  Level = "notice"
+)
+
+// Unchecked stands in [Finding.Rule] for a fault that kept preflux from checking.
+const Unchecked = "unchecked"
+
+// A Result is a plan with its findings, errors first.
+type Result struct {
+	Plan     kube.Plan
+	Findings []Finding
+}
+
+// A Finding says what will happen, where, and how to mend it.
+type Finding struct {
+	Rule                   string
+	Level                  Level
+	Cluster, Owner, Object string
+	File                   string
+	Line                   int
+	// Old is set if the base has the finding too.
+	Old bool
+	// Blocks is set if Flux stops at this fault, whatever its level.
+	Blocks bool
+
+	Message prose.Text
+	// Quote is another program's words for the cause.
+	Quote string
+	Hint  prose.Text
+	// Example is YAML that shows the fix.
+	Example string
+	// Objects are all that the finding is about, if there are several, and Items
+	// all the fields or other things that it lists. Message may name only the first.
+	Objects, Items []string
+}
+
+// PlainMessage returns the message and the quote as plain text.
+func (f Finding) PlainMessage() string { return paragraphs(f.Message.String(), f.Quote) }
+
+// PlainHint returns the hint and the example as plain text.
+func (f Finding) PlainHint() string { return paragraphs(f.Hint.String(), f.Example) }
+
+func paragraphs(first, second string) string {
+	return strings.TrimSpace(first + "\n" + prose.VisibleLines(second))
+}
+
+// Passed reports whether no finding is an error.
+func (r *Result) Passed() bool {
+	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Error })
+}
+
+// Complete reports whether every required cluster was checked to the end.
+func (r *Result) Complete() bool {
+	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Rule == Unchecked && f.Level == Error })
+}
+
+// Empty reports whether there is nothing to say.
+func (r *Result) Empty() bool {
+	return len(r.Findings) == 0 && !slices.ContainsFunc(r.Plan.Clusters, func(c kube.ClusterPlan) bool {
+		return len(c.Owners)+len(c.Changes)+len(c.Held)+len(c.Secrets) > 0
+	})
+}
+
+// Counts is the number of changes for each action.
+type Counts struct {
+	Create   int `json:"create"`
+	Update   int `json:"update"`
+	Recreate int `json:"recreate"`
+	Delete   int `json:"delete"`
+	Adopt    int `json:"adopt"`
+}
+
+// Add counts one change.
+func (c *Counts) Add(action kube.Action) {
+	switch action {
+	case kube.Create:
+		c.Create++
+	case kube.Update:
+		c.Update++
+	case kube.Recreate:
+		c.Recreate++
+	case kube.Delete:
+		c.Delete++
+	case kube.Adopt:
+		c.Adopt++
+	}
+}
+
+// Group gathers the items that share a key. Groups and items keep their order.
+func Group[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		i, seen := index[k]
+		if !seen {
+			i = len(groups)
+			index[k] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], item)
+	}
+	return groups
+}

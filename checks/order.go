@@ -1,0 +1,65 @@
+package checks
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// These faults of order bite at the merge (dry-run) or at a rebuild
+// (fresh-cluster), and have the same fix either way.
+
+const secondKustomization = `# In the Kustomization %[3]s/%[4]s:
+spec:
+  wait: true
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: %[2]s-config
+  namespace: %[1]s
+spec:
+  dependsOn:
+    - name: %[4]s
+      namespace: %[3]s
+  path: ./%[2]s-config # the objects move here
+  # and sourceRef, interval and prune as in %[2]s`
+
+// withDeadlock adds that f.Other, which provides what f.Owner lacks, waits for f.Owner.
+func withDeadlock(found finding, f kube.Fact) finding {
+	found.Message = found.Message.Then("{} would provide it, but comes up only after {}, so retries never get there.",
+		prose.Object(f.Other), owner(f))
+	if isRelease(f.Owner) {
+		found.Hint = prose.Say("Turn the order round, so that {} comes first and the release waits for it with `dependsOn`; "+
+			"or switch the object off in the release's values.", prose.Object(f.Other))
+		return found
+	}
+	// A Kustomization cannot depend on a release, only on the one that holds it.
+	first := f.Other
+	if isRelease(first) {
+		first = f.Owner
+	}
+	namespace, name := namespaceAndName(f.Owner)
+	firstNamespace, firstName := namespaceAndName(first)
+	found.Hint = prose.Say("Move what needs it to a second Kustomization with `dependsOn`, and set `wait: true` on {}:", prose.Object(first))
+	found.Example = fmt.Sprintf(secondKustomization, namespace, name, firstNamespace, firstName)
+	return found
+}
+
+// withoutRetries adds that a release gives up after one attempt.
+func withoutRetries(found finding) finding {
+	found.Message = found.Message.Then("The release has no install retries, so it stays failed even once the kind is there.")
+	if found.Example == "" {
+		found.Hint = found.Hint.Then("To have it try again:")
+		found.Example = "spec:\n  install:\n    remediation:\n      retries: -1"
+	}
+	return found
+}
+
+func namespaceAndName(ownerID string) (namespace, name string) {
+	_, rest, _ := strings.Cut(ownerID, "/")
+	namespace, name, _ = strings.Cut(rest, "/")
+	return namespace, name
+}

@@ -1,0 +1,40 @@
+package checks
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// dataLoss reports deletions that Git cannot undo.
+func dataLoss(facts []kube.Fact) []finding {
+	return slices.Concat(
+		grouped(ofKind(facts, kube.DataDeleted), causeAndKind, dataDeleted),
+		each(facts, kube.BuildEmptied, buildEmptied),
+	)
+}
+
+func dataDeleted(group []kube.Fact) finding {
+	f, n := group[0], len(group)
+	them := prose.Pick(n, "it", "them")
+	message := prose.Say("{} will be deleted.", objects(group))
+	switch {
+	case len(f.Items) > 0:
+		message = prose.Say("{} will be deleted, and {} with {}: {}.",
+			objects(group), prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
+	case f.Object.Kind == "PersistentVolumeClaim" || f.Object.Kind == "PersistentVolume":
+		message = message.Then("The data goes too, unless the volume's reclaim policy is `Retain`.")
+	}
+	marker := "kustomize.toolkit.fluxcd.io/prune: disabled"
+	if isRelease(f.Owner) {
+		marker = "helm.sh/resource-policy: keep"
+	}
+	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}.", them, them, marker))
+}
+
+func buildEmptied(f kube.Fact) finding {
+	return about(f, Warning,
+		prose.Say("{} builds nothing any more, so Flux deletes all that it applied: {}.", owner(f), prose.Objects(f.Items)),
+		prose.Say("If that is not meant, check its `spec.path` and the `resources` of its kustomization file."))
+}

@@ -1,0 +1,51 @@
+package checks
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// dependency reports owners that wait in vain.
+func dependency(facts []kube.Fact) []finding {
+	members := func(f kube.Fact) string { return strings.Join(slices.Sorted(slices.Values(f.Items)), " ") }
+	awaited := func(f kube.Fact) string { return f.Other + " " + f.Subject }
+	return slices.Concat(
+		each(facts, kube.DependencyMissing, dependencyMissing),
+		grouped(ofKind(facts, kube.DependencyCycle), members, dependencyCycle),
+		grouped(ofKind(facts, kube.DependencyStuck), awaited, dependencyStuck),
+	)
+}
+
+func dependencyMissing(f kube.Fact) finding {
+	hint := prose.Say("Add it, or take it out of `dependsOn`.")
+	if f.Other != "" {
+		hint = prose.Say("Did you mean {}?", f.Other)
+	}
+	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it waits for ever.", owner(f), f.Subject), hint)
+}
+
+func dependencyCycle(group []kube.Fact) finding {
+	f := group[0]
+	message := prose.Say("{} wait for each other, so none of them is ever applied.", prose.Objects(f.Items))
+	if len(f.Items) < 2 {
+		message = prose.Say("{} waits for itself, so it is never applied.", owner(f))
+	}
+	return about(f, Error, message, prose.Say("Break the cycle: take one entry out of `dependsOn`."))
+}
+
+func dependencyStuck(group []kube.Fact) finding {
+	f := group[0]
+	waiting := ownerIDs(group)
+	state, fix := prose.Words("failing"), prose.Words("Mend")
+	if f.Subject == "suspended" {
+		state, fix = "suspended", "Resume"
+	}
+	found := about(f, Warning,
+		prose.Say("{} {} for {}, which is {}.", prose.Objects(waiting), prose.Pick(len(waiting), "waits", "wait"), prose.Object(f.Other), state),
+		prose.Say("{} it first.", fix))
+	found.Items, found.Blocks = waiting, true
+	return found
+}

@@ -1,0 +1,71 @@
+package checks
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// noEffect reports edits that never reach the cluster.
+func noEffect(facts []kube.Fact) []finding {
+	pin := func(f kube.Fact) string { return f.Other + " " + f.Subject }
+	file := func(f kube.Fact) string { return f.File }
+	key := func(f kube.Fact) string { return f.File + " " + f.Subject }
+	return slices.Concat(
+		grouped(ofKind(facts, kube.SourcePinned), pin, sourcePinned),
+		each(facts, kube.OwnerSuspended, ownerSuspended),
+		each(facts, kube.ChartNotBumped, chartNotBumped),
+		together(facts, kube.EditSkipped, editSkipped),
+		grouped(ofKind(facts, kube.FieldDropped), key, fieldDropped),
+		grouped(ofKind(facts, kube.FileMisnamed), file, fileMisnamed),
+	)
+}
+
+func sourcePinned(group []kube.Fact) finding {
+	f, owners := group[0], ownerIDs(group)
+	found := about(f, Notice,
+		prose.Say("This edit does not reach {}: {} is pinned to {}.", prose.Objects(owners), prose.Object(f.Other), f.Subject),
+		prose.Say("It takes effect once the source's `spec.ref` takes in the merged commit."))
+	found.Items = owners
+	return found
+}
+
+func ownerSuspended(f kube.Fact) finding {
+	return about(f, Notice,
+		prose.Say("{} is suspended, so Flux does not apply this change.", owner(f)),
+		prose.Say("It takes effect once `spec.suspend` is lifted, in Git or with `flux resume`."))
+}
+
+func chartNotBumped(f kube.Fact) finding {
+	return about(f, Notice,
+		prose.Say("The chart of {} changes, but its version stays {}, so Flux does not upgrade the release.", owner(f), f.Subject),
+		prose.Say("Raise `version` in `Chart.yaml`, or set `spec.chart.spec.reconcileStrategy: Revision`."))
+}
+
+func editSkipped(group []kube.Fact) finding {
+	return aboutAll(group, Notice,
+		prose.Say("Flux does not apply the edit to {}, because of {}.", objects(group), group[0].Subject),
+		prose.Say("Remove that setting if the edit is to take effect."))
+}
+
+func fieldDropped(group []kube.Fact) finding {
+	f := group[0]
+	name := fields([]string{f.Subject})
+	message := prose.Say("Flux drops the unknown field {} of {}, so it has no effect.", name, objects(group))
+	if f.Object.Kind == "" {
+		message = prose.Say("Flux drops the unknown key {} of the kustomization file, so it has no effect.", name)
+	}
+	hint := prose.Say("Check its spelling and indentation, or remove it.")
+	if f.Other != "" {
+		hint = prose.Say("Did you mean {}?", f.Other)
+	}
+	return aboutAll(group, Notice, message, hint)
+}
+
+func fileMisnamed(group []kube.Fact) finding {
+	f := group[0]
+	return about(f, Notice,
+		prose.Say("{} is not read as a kustomization file, because of its name.", f.File),
+		prose.Say("Did you mean {}?", f.Other))
+}

@@ -1,0 +1,45 @@
+package checks
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// ownership reports objects that two owners claim, at once or in turn.
+func ownership(facts []kube.Fact) []finding {
+	// Either owner may tell of the same quarrel.
+	quarrel := func(f kube.Fact) string {
+		return min(f.Owner, f.Other) + " " + max(f.Owner, f.Other) + " " + strings.Join(f.Items, " ")
+	}
+	return slices.Concat(
+		grouped(ofKind(facts, kube.DeclaredTwice), quarrel, declaredTwice),
+		each(facts, kube.MoveDeletes, moveDeletes),
+	)
+}
+
+func declaredTwice(group []kube.Fact) finding {
+	f := group[0]
+	return about(f, Warning,
+		prose.Say("{} and {} both declare {}. Each undoes the other's changes, and either may delete {}.",
+			owner(f), prose.Object(f.Other), prose.Objects(f.Items), prose.Pick(len(f.Items), "it", "them")),
+		prose.Say("Declare each object in one of them only."))
+}
+
+func moveDeletes(f kube.Fact) finding {
+	n := len(f.Items)
+	deletes := prose.Words("may delete")
+	if f.Subject == "certain" {
+		deletes = "deletes"
+	}
+	protect := prose.Say("sets `prune: false` on {}", prose.Object(f.Other))
+	if isRelease(f.Other) {
+		protect = prose.Say("annotates {} with `helm.sh/resource-policy: keep`", prose.Pick(n, "it", "them"))
+	}
+	return about(f, Warning,
+		prose.Say("{} {} from {} to {}. The old owner {} {} before the new one takes over.",
+			prose.Objects(f.Items), prose.Pick(n, "moves", "move"), prose.Object(f.Other), owner(f), deletes, prose.Pick(n, "it", "them")),
+		prose.Say("Move in two steps: first merge a change that {}, and then this one.", protect))
+}

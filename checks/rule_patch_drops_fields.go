@@ -1,0 +1,23 @@
+package checks
+
+import (
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// patchDropsFields reports merge patches that replace a list which they seem to add to.
+func patchDropsFields(facts []kube.Fact) []finding {
+	patchAndLoss := func(f kube.Fact) string { return f.File + "\x00" + causeAndKind(f) }
+	return grouped(ofKind(facts, kube.PatchDropsFields), patchAndLoss, func(group []kube.Fact) finding {
+		f := group[0]
+		patch := prose.Say("A patch")
+		if f.File != "" {
+			patch = prose.Say("The patch in {}", f.File)
+		}
+		return aboutAll(group, Warning,
+			prose.Say("{} replaces the whole list {} of {}, and so drops {}. Kustomize has no schema for {}, and cannot merge its lists.",
+				patch, fields([]string{f.Subject}), objects(group), fields(f.Items), kindOf(f.Object)),
+			prose.Say("Use the current API version if the kind is built in. Otherwise use a JSON patch (`op: add`), "+
+				"or give kustomize the schema with `openapi`."))
+	})
+}

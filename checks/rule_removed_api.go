@@ -1,0 +1,41 @@
+package checks
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// removedAPI reports API versions that are gone, or going.
+func removedAPI(facts []kube.Fact) []finding {
+	return slices.Concat(
+		grouped(ofKind(facts, kube.APIRemoved), causeAndKind, apiRemoved),
+		grouped(ofKind(facts, kube.APIDeprecated), causeAndKind, apiDeprecated),
+	)
+}
+
+func apiRemoved(group []kube.Fact) finding {
+	f := group[0]
+	return aboutAll(group, Error,
+		prose.Say("The cluster no longer serves {}, so {} fails at {}.", kindOf(f.Object), owner(f), objects(group)),
+		newerAPIHint(f))
+}
+
+func apiDeprecated(group []kube.Fact) finding {
+	f := group[0]
+	return aboutAll(group, Warning,
+		prose.Say("{} is deprecated, and a later upgrade will break {}.", kindOf(f.Object), objects(group)),
+		newerAPIHint(f))
+}
+
+func newerAPIHint(f kube.Fact) prose.Text {
+	successor := prose.Say("a current API version")
+	if f.Subject != "" {
+		successor = prose.Code(f.Subject)
+	}
+	if isRelease(f.Owner) {
+		return prose.Say("Upgrade to a chart that uses {}.", successor)
+	}
+	return prose.Say("Move to {}, in patches and their targets too, and check that the fields are still the same.", successor)
+}

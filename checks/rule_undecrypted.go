@@ -1,0 +1,22 @@
+package checks
+
+import (
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// undecrypted reports objects that are still SOPS ciphertext when Flux applies them.
+func undecrypted(facts []kube.Fact) []finding {
+	return together(facts, kube.Undecrypted, func(group []kube.Fact) finding {
+		f := group[0]
+		message := prose.Say("{} would apply {} still encrypted, so workloads would read ciphertext.", owner(f), objects(group))
+		if f.Subject == "refused" {
+			message = prose.Say("{} does not decrypt {}, and fails.", owner(f), objects(group))
+		}
+		found := aboutAll(group, Error, message, nil)
+		found.Blocks = f.Subject == "refused"
+		found.Hint = found.Hint.Then("Flux decrypts a file that keeps its `sops` section, where the Kustomization has:")
+		found.Example = "spec:\n  decryption:\n    provider: sops\n    secretRef:\n      name: sops-age # the Secret with the key"
+		return found
+	})
+}

@@ -1,0 +1,34 @@
+package checks
+
+import (
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// unverified reports what a lasting limit kept preflux from judging.
+func unverified(facts []kube.Fact) []finding {
+	limit := func(f kube.Fact) string { return f.Detail + "\x00" + f.Hint }
+	return grouped(ofKind(facts, kube.NotVerified), limit, func(group []kube.Fact) finding {
+		var unjudged []string
+		for _, f := range group {
+			switch {
+			case len(f.Items) > 0:
+				unjudged = append(unjudged, f.Items...)
+			case f.Object.Kind != "":
+				unjudged = append(unjudged, f.Object.String())
+			case f.Owner != "":
+				unjudged = append(unjudged, f.Owner)
+			}
+		}
+		unjudged = distinct(unjudged)
+		what := prose.Objects(unjudged)
+		if len(unjudged) == 0 {
+			what = prose.Say("a part of this change")
+		}
+		found := about(group[0], Warning,
+			prose.Say("preflux could not verify {}.", what),
+			prose.Say("Review this part by hand: it may change, or fail, in ways that the plan does not show."))
+		found.Items = unjudged
+		return found
+	})
+}
