@@ -1,0 +1,7 @@
+# preflux's identity in a cluster, its rights, and the guard that holds it to dry runs.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - account.yaml
+  - policy.yaml
+  - role.yaml

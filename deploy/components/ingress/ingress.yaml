@@ -1,0 +1,20 @@
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: preflux
+  namespace: preflux
+spec:
+  tls:
+    - hosts: [preflux.example.com]
+      secretName: preflux-tls
+  rules:
+    - host: preflux.example.com
+      http:
+        paths:
+          # The probes and the metrics stay inside the cluster.
+          - path: /webhook
+            pathType: Exact
+            backend:
+              service:
+                name: preflux
+                port: {name: http}
