@@ -14,8 +14,8 @@ func FromFiles(files map[string][]byte) *Tree {
 	return FromEntries(entries)
 }
 
-// FromEntries returns the tree of the given files, by clean path.
-// Where a path is both a file and a folder, the folder wins.
+// FromEntries returns the tree of the given entries, by clean path.
+// An entry gives way to those that lie under it.
 func FromEntries(files map[string]Entry) *Tree {
 	folders := map[string]map[string]Entry{}
 	for name, e := range files {
@@ -57,26 +57,6 @@ func (t *Tree) With(name string, e Entry) *Tree {
 		entries = append(entries, e)
 	}
 	return New(entries)
-}
-
-// Without returns t without the file or folder at a path.
-func (t *Tree) Without(name string) *Tree {
-	if _, found := t.Lookup(name); !found {
-		return t
-	}
-	return t.With(name, empty.AsEntry(""))
-}
-
-// Filter returns the files of t that keep accepts.
-func (t *Tree) Filter(keep func(name string, e Entry) bool) *Tree { return t.filter("", keep) }
-
-func (t *Tree) filter(prefix string, keep func(string, Entry) bool) *Tree {
-	return t.Map(func(e Entry) (Entry, bool) {
-		if e.Kind == Folder {
-			return e.Tree.filter(prefix+e.Name+"/", keep).AsEntry(e.Name), true
-		}
-		return e, keep(prefix+e.Name, e)
-	})
 }
 
 // Map returns the folder of what edit makes of each of t's own members, or t
@@ -129,4 +109,47 @@ func appendChanged(names []string, prefix string, a, b *Tree) []string {
 		names = appendChanged(names, prefix+x.Name+"/", x.Tree, y.Tree)
 	}
 	return names
+}
+
+// Overlay returns the files of both trees. Where both have a path, and it is not a folder in both, top wins.
+func Overlay(bottom, top *Tree) *Tree {
+	if bottom.Empty() {
+		return top
+	}
+	entries := slices.Clone(bottom.entries)
+	for _, e := range top.list() {
+		i, found := bottom.search(e.Name)
+		switch {
+		case !found:
+			entries = append(entries, e)
+		case e.Kind == Folder:
+			entries[i] = Overlay(entries[i].Tree, e.Tree).AsEntry(e.Name)
+		default:
+			entries[i] = e
+		}
+	}
+	return New(entries)
+}
+
+// Rewrite returns the tree of what edit makes of each file and folder, or the
+// first error. A folder is edited before its members, and kept even if none are left.
+func (t *Tree) Rewrite(edit func(name string, e Entry) (_ Entry, keep bool, _ error)) (*Tree, error) {
+	var err error
+	var rewrite func(prefix string, t *Tree) *Tree
+	rewrite = func(prefix string, t *Tree) *Tree {
+		return t.Map(func(old Entry) (e Entry, keep bool) {
+			if err != nil {
+				return old, true
+			}
+			if e, keep, err = edit(prefix+old.Name, old); keep && e.Kind == Folder {
+				e = rewrite(prefix+old.Name+"/", e.Tree).AsEntry(old.Name)
+			}
+			e.Name = old.Name
+			return e, keep
+		})
+	}
+	if t = rewrite("", t); err != nil {
+		return nil, err
+	}
+	return t, nil
 }

@@ -1,7 +1,7 @@
 // Package tree holds immutable, content-addressed file trees.
 //
 // A tree shares its unchanged folders with the trees that it was made from, so
-// editing and comparing cost only what differs. As in Git, no folder is empty.
+// editing and comparing cost only what differs.
 package tree
 
 import (
@@ -77,10 +77,8 @@ type Tree struct {
 
 var empty = New(nil)
 
-// New returns the folder of the given entries, whose names must differ. It
-// keeps the slice, and drops empty folders from it.
+// New returns the folder of the given entries, whose names must differ. It keeps the slice.
 func New(entries []Entry) *Tree {
-	entries = slices.DeleteFunc(entries, Entry.isEmptyFolder)
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	t := &Tree{entries: entries}
 	listing := make([]byte, 0, 96*len(entries))
@@ -101,7 +99,11 @@ func New(entries []Entry) *Tree {
 	return t
 }
 
-func (e Entry) isEmptyFolder() bool { return e.Kind == Folder && len(e.Tree.list()) == 0 }
+// Empty reports whether t has no members.
+func (t *Tree) Empty() bool { return len(t.list()) == 0 }
+
+// Len returns the number of t's own members.
+func (t *Tree) Len() int { return len(t.list()) }
 
 func (t *Tree) list() []Entry {
 	if t == nil {

@@ -1,0 +1,54 @@
+// Package memo remembers results: a bounded [Cache] for long, and a [Group] for one task.
+package memo
+
+import (
+	"container/list"
+	"sync"
+)
+
+// A Cache keeps the most recently used values, up to a total weight.
+// It is safe for concurrent use.
+type Cache[K comparable, V any] struct {
+	mu    sync.Mutex
+	room  int64
+	byKey map[K]*list.Element
+	byUse list.List // of item, the most recent first
+}
+
+type item[K, V any] struct {
+	key    K
+	value  V
+	weight int64
+}
+
+// NewCache returns an empty cache for values that weigh at most capacity together.
+func NewCache[K comparable, V any](capacity int64) *Cache[K, V] {
+	return &Cache[K, V]{room: capacity, byKey: map[K]*list.Element{}}
+}
+
+// Get returns the value of key, if it is still there.
+func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	element, ok := c.byKey[key]
+	if !ok {
+		return value, false
+	}
+	c.byUse.MoveToFront(element)
+	return element.Value.(item[K, V]).value, true
+}
+
+// Add stores a value, unless the key has one.
+func (c *Cache[K, V]) Add(key K, value V, weight int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, ok := c.byKey[key]; ok {
+		return
+	}
+	c.byKey[key] = c.byUse.PushFront(item[K, V]{key, value, weight})
+	for c.room -= weight; c.room < 0; {
+		oldest := c.byUse.Remove(c.byUse.Back()).(item[K, V])
+		delete(c.byKey, oldest.key)
+		c.room += oldest.weight
+	}
+}
