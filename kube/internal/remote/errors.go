@@ -1,0 +1,98 @@
+package remote
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"syscall"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+)
+
+// A refusal is a server's answer other than success.
+type refusal struct {
+	status int
+	// withheld is set if the server wanted the credential at another host.
+	withheld bool
+}
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))
+}
+
+// A safeError has a message that can be shown.
+type safeError string
+
+func (e safeError) Error() string { return string(e) }
+
+// explain classes an error, and rewrites it so that it quotes nothing from the network.
+func (req request) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if known, ok := errors.AsType[*fault.Error](err); ok {
+		return fmt.Errorf("%s: %w", req.subject, known)
+	}
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return req.explainRefusal(r)
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return fault.Unverifiedf("cannot fetch %s: its host has no address where preflux runs", req.subject).
+			Fix("Check the host's spelling. If only the cluster knows the name, run preflux there.")
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fault.Unverifiedf("cannot fetch %s: preflux does not trust the server's certificate", req.subject).
+			Fix("preflux trusts the system's authorities, and the CA in the Secret of a source that is already live.")
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && req.access.Lacking != "" {
+		return req.lacking(req.access.Lacking, "TLS alert")
+	}
+	return fmt.Errorf("cannot fetch %s: %s; check that its server is up, and run the check again", req.subject, symptom(err))
+}
+
+func (req request) explainRefusal(r *refusal) error {
+	denied := r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
+	// Some servers call what is private missing.
+	missing := r.status == http.StatusNotFound || r.status == http.StatusGone
+	switch {
+	case r.status >= 500, r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
+		return fmt.Errorf("cannot fetch %s: the server answers %w; run the check again when it is back", req.subject, r)
+	case (denied || missing) && req.access.Lacking != "":
+		return req.lacking(req.access.Lacking, r.Error())
+	case denied && r.withheld:
+		return req.lacking("the server wants the source's credentials sent to another host, which preflux does not do", r.Error())
+	case denied:
+		return fault.Failf("the server refuses %s (%v)", req.subject, r).Fix("Check the address, and the credentials in the source's secretRef.")
+	case missing:
+		return fault.Failf("%s does not exist (%v)", req.subject, r).Fix("Check the address, the name and the version, or publish it first.")
+	}
+	return fault.Failf("the server does not give out %s (%v)", req.subject, r).Fix("Check the address.")
+}
+
+func (req request) lacking(reason, answer string) error {
+	return fault.Unverifiedf("cannot fetch %s (%s): %s", req.subject, answer, reason)
+}
+
+// symptom says what went wrong on the network, without the addresses that such errors hold.
+func symptom(err error) string {
+	if safe, ok := errors.AsType[safeError](err); ok {
+		return string(safe)
+	}
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "the name server does not answer"
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() || errors.Is(err, context.DeadlineExceeded) {
+		return "the server takes too long"
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return "the server hung up"
+	}
+	return "the server's answer makes no sense, or it speaks another protocol"
+}

@@ -1,0 +1,141 @@
+// Package source turns Flux's source objects into the trees and charts that source-controller would serve.
+package source
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/git"
+	"github.com/preflux/preflux/kube/internal/remote"
+	"github.com/preflux/preflux/kube/internal/tree"
+)
+
+// A Ref names an object.
+type Ref struct{ Kind, Namespace, Name string }
+
+func (ref Ref) String() string { return ref.Kind + "/" + ref.Namespace + "/" + ref.Name }
+
+// An Object is a source as it is on one side of the change, in any served API version.
+type Object struct {
+	*unstructured.Unstructured
+	// SecretAddress means that its URL or ref is derived from a secret, and
+	// differs from the live one. It is then neither fetched nor quoted.
+	SecretAddress bool
+}
+
+// Objects finds the objects that a Resolver reads. It never changes them.
+type Objects interface {
+	// Get returns a source as it is on this side of the change, or the zero Object.
+	Get(context.Context, Ref) (Object, error)
+	// Live returns a source or Secret as the cluster holds it, or nil. An error
+	// of class Unverified means that preflux may not read it.
+	Live(context.Context, Ref) (*unstructured.Unstructured, error)
+	// Generators returns the ArtifactGenerators on this side of the change.
+	Generators(context.Context) ([]*unstructured.Unstructured, error)
+}
+
+// A Resolver reads sources on one side of a change. It keeps no state, and is safe for concurrent use.
+type Resolver struct {
+	// Repo, at URL, is the repository that is planned. On this side, Branch is at Commit and holds Tree.
+	Repo                *git.Repo
+	URL, Branch, Commit string
+	Tree                *tree.Tree
+	// Mapped names sources that are planned as if they served a folder of Tree, by [Ref.String].
+	Mapped  map[string]string
+	Objects Objects
+	// HelmRepositories lists the live ones in a namespace, where a chart's
+	// dependencies find their credentials. If it is nil, those are fetched anonymously.
+	HelmRepositories func(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
+	Remote           *remote.Session
+	Cache            *Cache
+	// DigestTracking is set unless helm-controller has the gate DisableChartDigestTracking on.
+	DigestTracking bool
+}
+
+// load returns the source whose spec counts: the live one while it is suspended, since its artifact then stays.
+func (r *Resolver) load(ctx context.Context, ref Ref) (Object, error) {
+	object, err := r.Objects.Get(ctx, ref)
+	switch {
+	case err != nil:
+		return Object{}, err
+	case object.Unstructured == nil:
+		return Object{}, missing()
+	case suspended(object.Unstructured):
+		live, err := r.Objects.Live(ctx, ref)
+		if err != nil {
+			return Object{}, err
+		}
+		if live == nil {
+			return Object{}, fault.Failf("the source is suspended from the start, so it has no artifact").Fix("Remove spec.suspend from it.")
+		}
+		live = live.DeepCopy()
+		return Object{Unstructured: live}, unstructured.SetNestedField(live.Object, true, "spec", "suspend")
+	case object.SecretAddress && !r.isMapped(ref):
+		return Object{}, fault.Unverifiedf("the source's new address is made from a secret, so preflux does not fetch it")
+	}
+	return object, nil
+}
+
+func (r *Resolver) isMapped(ref Ref) bool {
+	_, ok := r.Mapped[ref.String()]
+	return ok
+}
+
+func missing() error {
+	return fault.Failf("the source does not exist").Fix("Add it, or check the kind, name and namespace in the reference to it.")
+}
+
+func suspended(object *unstructured.Unstructured) bool {
+	is, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
+	return is
+}
+
+func text(object *unstructured.Unstructured, fields ...string) string {
+	s, _, _ := unstructured.NestedString(object.Object, fields...)
+	return s
+}
+
+// decodeSpec reads an object's spec. The fields that preflux reads are the same in all API versions.
+func decodeSpec[Spec any](object *unstructured.Unstructured) (spec Spec, _ error) {
+	data, err := json.Marshal(object.Object["spec"])
+	if err != nil || json.Unmarshal(data, &spec) != nil {
+		return spec, fault.Failf("the spec is not that of a %s", object.GetKind()).Fix("Check the types of its fields.")
+	}
+	return spec, nil
+}
+
+// A chain holds the sources that are being read, each for the one before it.
+type chain []Ref
+
+func (c chain) enter(ref Ref) (chain, error) {
+	const maxNesting = 32
+	if slices.Contains(c, ref) {
+		return nil, fault.Failf("the source is made from itself").Fix("Break the cycle of includes or generated artifacts.")
+	}
+	if len(c) == maxNesting {
+		return nil, fault.Failf("sources are nested past the limit of %d", maxNesting).Fix("Shorten the chain of includes or generated artifacts.")
+	}
+	return append(slices.Clip(c), ref), nil
+}
+
+// about names the source in an error.
+func about(ref Ref, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", ref, err)
+}
+
+func unsupported(kind string) error {
+	if kind == sourcev1.BucketKind || kind == sourcev1.ExternalArtifactKind {
+		return fault.Unverifiedf("preflux cannot fetch the content of this %s", kind).
+			Fix("If it is published from this repository, map it to its folder under sources in preflux's configuration.")
+	}
+	return fault.Failf("a %s serves no files", kind).Fix("Refer to a GitRepository, OCIRepository, Bucket or ExternalArtifact.")
+}
