@@ -3,6 +3,7 @@ package checks
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
@@ -76,22 +77,24 @@ func Evaluate(plan *kube.Plan, policy Policy) *Report {
 // Unchecked returns the failing report for a plan that could not be made.
 func Unchecked(err error) *Report {
 	return &Report{result.Result{Findings: []finding{{
-		Rule: result.Unchecked, Level: Error, Message: prose.Sentence(prose.Clip(err.Error(), longestFault)),
+		Rule: result.Unchecked, Level: Error, Message: prose.Say("Could not check: {}.", fault(err.Error())),
 	}}}}
 }
 
-// longestFault bounds the words of a fault, which may list files without end.
-const longestFault = 4000
+// fault returns the words of a fault, which may list files without end, as the end of a sentence.
+func fault(words string) prose.Text {
+	const longest = 4000
+	return prose.Foreign(prose.Clip(strings.TrimRight(words, ".\n"), longest))
+}
 
 // unfinished reports a cluster's fault. No policy can turn it off.
 func unfinished(cluster kube.ClusterPlan) finding {
 	f := finding{
 		Rule: result.Unchecked, Level: Error, Items: cluster.Unchecked,
-		Message: prose.Say("The cluster {} could not be checked.", cluster.Name).
-			Then("{}", prose.Sentence(prose.Clip(cluster.Err, longestFault))),
+		Message: prose.Say("The cluster {} could not be checked: {}.", cluster.Name, fault(cluster.Err)),
 	}
 	if len(cluster.Unchecked) > 0 {
-		f.Message = f.Message.Then("Not checked: {}.", prose.List(cluster.Unchecked))
+		f.Message = f.Message.Then("Not checked: {}.", prose.Objects(cluster.Unchecked))
 	}
 	if cluster.Optional {
 		f.Level = Warning
@@ -121,7 +124,7 @@ func (r rule) run(facts []kube.Fact, chosen Level) []finding {
 				f.Level = Warning
 			}
 			if f.Old && f.Blocks {
-				f.Message = prose.Say("This fails on the base branch too, and this change will not apply until that is mended.").
+				f.Message = prose.Say("The base branch has this fault too, and this change will not apply until that is mended.").
 					Then("{}", f.Message)
 			}
 			findings = append(findings, f)

@@ -22,7 +22,6 @@ that empty cluster?", and prints the order of the stages.
 
   # Would this folder bootstrap on an empty cluster?
   preflux audit --fresh --root clusters/production --context empty`,
-		Args: cobra.NoArgs,
 		RunE: flags.run,
 	}
 	flags.register(cmd)

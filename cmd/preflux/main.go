@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/preflux/preflux/cmd/preflux/internal/terminal"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -45,6 +46,6 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	root.PrintErrln("preflux:", err)
+	root.PrintErrln("preflux:", terminal.Inert(err.Error()))
 	return int(exitUnchecked)
 }

@@ -35,22 +35,25 @@ func (f *format) Set(value string) error {
 	}
 }
 
+func (f *format) write(w io.Writer, report *checks.Report) error {
+	switch *f {
+	case formatJSON:
+		return report.WriteJSON(w)
+	case formatMarkdown:
+		_, err := io.WriteString(w, report.Markdown(commentBytes))
+		return err
+	default:
+		return report.WriteText(w, terminal.Colours(w))
+	}
+}
+
 // print writes a report, and returns its exit code as an error unless that is 0.
 func (f *format) print(cmd *cobra.Command, report *checks.Report) error {
-	var err error
-	switch stdout := cmd.OutOrStdout(); *f {
-	case formatText:
-		err = report.WriteText(stdout, terminal.Colours(stdout))
-	case formatMarkdown:
-		_, err = io.WriteString(stdout, report.Markdown(commentBytes))
-	case formatJSON:
-		err = report.WriteJSON(stdout)
-	}
-	switch {
+	switch err := f.write(cmd.OutOrStdout(), report); {
 	case err != nil:
 		return fmt.Errorf("write the report: %w", err)
 	case !report.Complete():
-		// A program reads the report, so a person needs the cause elsewhere.
+		// Where a program reads the report, a person needs the cause elsewhere.
 		if *f != formatText || !terminal.Is(cmd.OutOrStdout()) {
 			printCauses(cmd, report)
 		}
@@ -62,15 +65,13 @@ func (f *format) print(cmd *cobra.Command, report *checks.Report) error {
 	}
 }
 
-// printFault tells of a plan that could not be made. A program that asked for
-// JSON or Markdown still gets a report.
-func (f *format) printFault(cmd *cobra.Command, err error) error {
-	report := checks.Unchecked(err)
-	if *f != formatText {
-		return f.print(cmd, report)
+// printFault returns the cause of a plan that could not be made, after the
+// report that a program which asked for JSON or Markdown still needs.
+func (f *format) printFault(cmd *cobra.Command, cause error) error {
+	if *f == formatText {
+		return cause
 	}
-	printCauses(cmd, report)
-	return exitUnchecked
+	return errors.Join(cause, f.write(cmd.OutOrStdout(), checks.Unchecked(cause)))
 }
 
 func printCauses(cmd *cobra.Command, report *checks.Report) {

@@ -40,7 +40,6 @@ the change reaches, and has the cluster dry-run them as Flux would apply them.
 
   # With the service's settings, on all of this repository's clusters.
   preflux plan --config preflux.yaml --output json`,
-		Args: cobra.NoArgs,
 		RunE: flags.run,
 	}
 	flags.register(cmd)
@@ -57,6 +56,12 @@ type planFlags struct {
 }
 
 func (f *planFlags) register(cmd *cobra.Command) {
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("%s takes no arguments; name revisions with --base and --head", cmd.Name())
+		}
+		return nil
+	}
 	f.output = formatText
 	flags := cmd.Flags()
 	flags.SortFlags = false

@@ -93,7 +93,7 @@ func digestOf(r *result.Result) *digest {
 	held := collect(r.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Held) })
 	d.sections = slices.Concat(
 		d.sectionsByOwner(caused),
-		sectionOf(prose.Say("Held back until what fails is mended"), held),
+		sectionOf(prose.Say("Held back by an owner that fails or waits"), held),
 		sectionOf(prose.Say("Where the cluster has drifted from Git"), drifted),
 	)
 	d.rankDiffs()
@@ -191,9 +191,13 @@ func (d *digest) items() int {
 	return n
 }
 
+func (d *digest) everywhere(clusters []string) bool {
+	return len(clusters) >= len(d.result.Plan.Clusters)
+}
+
 // where names the clusters of an item, if the plan has others too.
 func (d *digest) where(clusters []string) prose.Text {
-	if len(clusters) >= len(d.result.Plan.Clusters) {
+	if d.everywhere(clusters) {
 		return nil
 	}
 	return prose.Say(" (on {})", prose.Names(clusters))

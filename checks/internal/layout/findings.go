@@ -76,19 +76,14 @@ func (w *writer) findingBlocks(findings []shared[result.Finding]) []page.Block {
 	var blocks []page.Block
 	for _, s := range findings {
 		f := s.item
-		head := page.Paragraph{Tone: tones[f.Level], Label: prose.Words(f.Rule) + ":", Text: f.Message}
+		head := page.Paragraph{Tone: tones[f.Level], Label: prose.Words(f.Rule), Text: f.Message}
 		if !w.comment {
 			head.Label = prose.Words(f.Level) + " " + head.Label
 		}
-		if f.File != "" {
-			place := f.File
-			if f.Line > 0 {
-				place += ":" + strconv.Itoa(f.Line)
-			}
-			head.Text = head.Text.Then("({})", place)
-		}
-		if f.Rule != result.Unchecked {
-			head.Text = prose.Say("{}{}", head.Text, w.where(s.clusters))
+		if place := w.place(s); len(place) > 0 {
+			head.Text = prose.Say("{}: {}", place, f.Message)
+		} else {
+			head.Label += ":"
 		}
 
 		if f.Quote == "" {
@@ -105,4 +100,21 @@ func (w *writer) findingBlocks(findings []shared[result.Finding]) []page.Block {
 		}
 	}
 	return blocks
+}
+
+// place says where a finding is, as in "at apps/a.yaml:7 on staging".
+func (w *writer) place(s shared[result.Finding]) prose.Text {
+	var place prose.Text
+	switch f := s.item; {
+	case f.Rule == result.Unchecked: // its message names the cluster
+		return nil
+	case f.File != "" && f.Line > 0:
+		place = prose.Say("at {}", f.File+":"+strconv.Itoa(f.Line))
+	case f.File != "":
+		place = prose.Say("in {}", f.File)
+	}
+	if w.everywhere(s.clusters) {
+		return place
+	}
+	return place.Then("on {}", prose.Names(s.clusters))
 }

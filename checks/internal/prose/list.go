@@ -5,22 +5,25 @@ import (
 	"strings"
 )
 
-// listed is the most items that [List] names.
-const listed = 10
+// The most items that a list names. Objects are in the report's diffs too, and fields may not be.
+const (
+	listedItems   = 25
+	listedObjects = 10
+)
 
 // List names the first items as code, and counts the rest.
-func List(items []string) Text { return list(items, Code) }
+func List(items []string) Text { return list(items, Code, listedItems) }
 
 // Names is [List] for names that may be plain words.
-func Names(names []string) Text { return list(names, Name) }
+func Names(names []string) Text { return list(names, Name, listedObjects) }
 
 // Object names an object whose id is Kind/namespace/name, as in "ConfigMap web/settings".
 func Object(id string) Text { return Code(strings.Replace(id, "/", " ", 1)) }
 
 // Objects is [List] for the ids of objects.
-func Objects(ids []string) Text { return list(ids, Object) }
+func Objects(ids []string) Text { return list(ids, Object, listedObjects) }
 
-func list(items []string, name func(string) Text) Text {
+func list(items []string, name func(string) Text, listed int) Text {
 	var parts []Text
 	for i, item := range items {
 		if i == listed-1 && len(items) > listed {
