@@ -29,7 +29,7 @@ func handEditStays(group []kube.Fact) finding {
 	n := len(f.Items)
 	them := prose.Pick(n, "it", "them")
 	return aboutAll(group, Warning,
-		prose.Say("{}: {}, set with kubectl, {}. Helm does not reset what the chart never set, even with drift detection on.",
+		prose.Say("{}: {}, set with kubectl, {}. An upgrade does not remove what was added by hand, even with drift detection on.",
 			objects(group), fields(f.Items), prose.Pick(n, "stays", "stay")),
 		prose.Say("To get back to what Git says, remove {} with `kubectl edit`. To keep {}, add {} to {}.", them, them, them, manifest(f)))
 }

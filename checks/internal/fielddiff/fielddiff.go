@@ -16,8 +16,8 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// context is the number of unchanged lines shown around a change within a value.
-const context = 3
+// contextLines is the number of unchanged lines shown around a change within a value.
+const contextLines = 3
 
 var (
 	unescape   = strings.NewReplacer("~1", "/", "~0", "~")
@@ -98,7 +98,7 @@ func appendMarked(lines []string, mark string, more []string) []string {
 func appendCompared(lines, before, after []string) []string {
 	const gap = "    …"
 	end := 0
-	for _, hunk := range difflib.NewMatcher(before, after).GetGroupedOpCodes(context) {
+	for _, hunk := range difflib.NewMatcher(before, after).GetGroupedOpCodes(contextLines) {
 		if hunk[0].I1 > end {
 			lines = append(lines, gap)
 		}
@@ -135,13 +135,16 @@ func valueLines(raw json.RawMessage) (lines []string, isBlock bool) {
 		}
 		if body, ended := strings.CutSuffix(value, "\n"); ended {
 			return strings.Split(body, "\n"), true
-		} else if strings.Contains(body, "\n") {
-			return append(strings.Split(body, "\n"), `\ no line break at the end`), true
+		}
+		if strings.Contains(value, "\n") {
+			return append(strings.Split(value, "\n"), `\ no line break at the end`), true
 		}
 	case map[string]any:
 		isBlock = len(value) > 0
 	case []any:
 		isBlock = len(value) > 0
+	default: // a number, a boolean or null
+		return []string{string(bytes.TrimSpace(raw))}, false
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)

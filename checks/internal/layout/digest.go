@@ -44,7 +44,10 @@ func collect[T any](clusters []kube.ClusterPlan, list func(kube.ClusterPlan) []T
 	for _, c := range clusters {
 		repeats := map[string]int{}
 		for _, item := range list(c) {
-			value := fmt.Sprintf("%#v", item)
+			var value string
+			if len(clusters) > 1 { // printing is slow, and one cluster has nothing to merge
+				value = fmt.Sprintf("%#v", item)
+			}
 			repeats[value]++
 			id := identity{value, repeats[value]}
 			if _, seen := index[id]; !seen {

@@ -84,7 +84,8 @@ func (t Text) Then(format Words, args ...any) Text {
 }
 
 var (
-	token     = regexp.MustCompile("`[^`]+`[.,;:]?|\\S+")
+	// A token is a word, or a phrase in backticks or quotes.
+	token     = regexp.MustCompile("(`[^`]+`|\"[^\"]+\"|\\S)\\S*")
 	plainWord = regexp.MustCompile(`^\(?([A-Za-z]+(['-][A-Za-z]+)*|[0-9]{1,6})\)?$`)
 	commitID  = regexp.MustCompile(`(?i)\b[a-f]{7,}\b`)
 )
