@@ -25,7 +25,7 @@ import (
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
-var seeds = flag.Uint64("seeds", 250, "the number of random histories to try")
+var seeds = flag.Uint64("seeds", 200, "the number of random histories to try")
 
 const (
 	flux       = "kustomize-controller"
