@@ -1,0 +1,83 @@
+package ghapp
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/google/go-github/v66/github"
+)
+
+// MaxText is the size in bytes that fits both a comment, with its marker, and a check run's summary.
+const MaxText = 64_000
+
+// A Comment is the App's one comment on a pull request.
+type Comment struct {
+	Pull int
+	// ID is what SetComment last returned, or 0.
+	ID   int64
+	Text string
+	// EditOnly leaves a pull request without a comment as it is.
+	EditOnly bool
+}
+
+// SetComment edits or creates the comment, and returns its id. Calls for one pull request must take turns.
+func (r *Repo) SetComment(ctx context.Context, c Comment) (int64, error) {
+	body := &github.IssueComment{Body: new(r.marker() + c.Text)}
+	err := retry(ctx, func() (err error) {
+		if c.ID != 0 {
+			if _, _, err = r.api.Issues.EditComment(ctx, r.owner, r.name, c.ID, body); Status(err) != http.StatusNotFound {
+				return err
+			}
+		}
+		// Looking first also finds a comment whose creation was never answered.
+		if c.ID, err = r.findComment(ctx, c.Pull); err != nil {
+			return err
+		}
+		if c.ID != 0 {
+			_, _, err = r.api.Issues.EditComment(ctx, r.owner, r.name, c.ID, body)
+		} else if !c.EditOnly {
+			var created *github.IssueComment
+			created, _, err = r.api.Issues.CreateComment(ctx, r.owner, r.name, c.Pull, body)
+			c.ID = created.GetID()
+		}
+		return err
+	})
+	return c.ID, err
+}
+
+func (r *Repo) marker() string {
+	return "<!-- preflux:" + url.QueryEscape(r.app.options.CheckName) + " -->\n"
+}
+
+// findComment goes by marker and author, since anyone can copy a marker. Of several, it keeps the first.
+func (r *Repo) findComment(ctx context.Context, pull int) (id int64, err error) {
+	login, err := r.app.botLogin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	comments, err := list(ctx, func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
+		return r.api.Issues.ListComments(ctx, r.owner, r.name, pull, &github.IssueListCommentsOptions{ListOptions: page})
+	})
+	for _, c := range comments {
+		switch {
+		case c.GetUser().GetLogin() != login || !strings.HasPrefix(c.GetBody(), strings.TrimSpace(r.marker())):
+		case id == 0:
+			id = c.GetID()
+		default:
+			if _, err := r.api.Issues.DeleteComment(ctx, r.owner, r.name, c.GetID()); err != nil && !Refused(err) {
+				return 0, err
+			}
+		}
+	}
+	return id, err
+}
+
+// React puts a reaction, such as "eyes", on a comment.
+func (r *Repo) React(ctx context.Context, comment int64, reaction string) error {
+	return retry(ctx, func() error {
+		_, _, err := r.api.Reactions.CreateIssueCommentReaction(ctx, r.owner, r.name, comment, reaction)
+		return err
+	})
+}

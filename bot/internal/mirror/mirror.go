@@ -1,0 +1,167 @@
+// Package mirror keeps a bare copy of a repository's branches and tags, and of the heads under review.
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const fetchTime = 10 * time.Minute
+
+// damage matches what git says of a repository that only a new copy mends.
+var damage = regexp.MustCompile(`corrupt|bad object|object file .* is empty|not a git repository|did not send all necessary objects|unresolved deltas`)
+
+// A Mirror belongs to one process. It is safe for concurrent use.
+type Mirror struct {
+	// Dir is the bare repository, once it has been fetched into.
+	Dir string
+
+	url       string
+	withToken func(context.Context, func(token string) error) error
+	turn      *semaphore.Weighted
+	ready     bool
+	fetched   time.Time // when the last good fetch began
+}
+
+// New returns the mirror of url in dir. WithToken lends a token, and repeats what fails.
+func New(dir, url string, withToken func(context.Context, func(token string) error) error) *Mirror {
+	return &Mirror{Dir: dir, url: url + ".git", withToken: withToken, turn: semaphore.NewWeighted(1)}
+}
+
+// BranchRef returns a branch's full name.
+func BranchRef(branch string) string { return "refs/heads/" + branch }
+
+func pullRef(pull int) string { return fmt.Sprintf("refs/pull/%d/head", pull) }
+
+// Fetch updates the branches, the tags and, unless it is 0, a pull request's
+// head. It returns the commits that the revisions, full refs or ids, then name.
+func (m *Mirror) Fetch(ctx context.Context, pull int, revisions ...string) (commits []string, err error) {
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, fetchTime)
+	defer cancel()
+	args := []string{
+		"fetch", "--quiet", "--prune", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--no-recurse-submodules",
+		"--", m.url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
+	}
+	if pull != 0 {
+		args = append(args, "+"+pullRef(pull)+":"+pullRef(pull))
+	}
+	err = m.withToken(ctx, func(token string) error {
+		if err := m.turn.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer m.turn.Release(1)
+		// Those who waited for one fetch share the next.
+		if m.fetched.After(asked) {
+			if commits, err = m.resolve(ctx, revisions); err == nil {
+				return nil
+			}
+		}
+		if err := m.fetch(ctx, token, args); err != nil {
+			return err
+		}
+		// A pull request's ref can lag behind its webhook, so a missing commit is worth another try.
+		commits, err = m.resolve(ctx, revisions)
+		return err
+	})
+	return commits, err
+}
+
+func (m *Mirror) fetch(ctx context.Context, token string, args []string) error {
+	if !m.ready {
+		if err := m.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	_, err := m.git(ctx, token, "", args...)
+	if m.ready = err == nil; m.ready {
+		m.fetched = began
+	} else if damage.MatchString(err.Error()) {
+		err = errors.Join(err, os.RemoveAll(m.Dir))
+	}
+	return err
+}
+
+// prepare makes the repository, or clears it of what a killed git left.
+func (m *Mirror) prepare(ctx context.Context) error {
+	if err := os.MkdirAll(m.Dir, 0o700); err != nil {
+		return err
+	}
+	if err := filepath.WalkDir(m.Dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (strings.HasSuffix(path, ".lock") || strings.HasPrefix(entry.Name(), "tmp_pack_")) && !entry.IsDir() {
+			err = os.Remove(path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	_, err := m.git(ctx, "", "", "init", "--quiet", "--bare", "--template=")
+	return err
+}
+
+func (m *Mirror) resolve(ctx context.Context, revisions []string) ([]string, error) {
+	out, err := m.git(ctx, "", strings.Join(revisions, "^{commit}\n")+"^{commit}\n", "cat-file", "--batch-check=%(objectname)")
+	if err != nil {
+		return nil, err
+	}
+	commits := strings.Split(out, "\n")
+	if i := slices.IndexFunc(commits, func(line string) bool { return strings.Contains(line, " ") }); i >= 0 {
+		return nil, fmt.Errorf("the repository has no %s", revisions[i])
+	}
+	return commits, nil
+}
+
+// Changed lists the files that differ between two commits.
+func (m *Mirror) Changed(ctx context.Context, from, to string) ([]string, error) {
+	out, err := m.git(ctx, "", "", "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--end-of-options", from, to)
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
+}
+
+// Reachable reports whether the repository can be fetched from, and writes nothing.
+func (m *Mirror) Reachable(ctx context.Context) error {
+	return m.withToken(ctx, func(token string) error {
+		_, err := m.git(ctx, token, "", "ls-remote", "--", m.url, "HEAD")
+		return err
+	})
+}
+
+// Tidy forgets the heads of all pull requests but the open ones, and has git
+// collect the garbage if there is enough of it.
+func (m *Mirror) Tidy(ctx context.Context, open []int) error {
+	if err := m.turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.turn.Release(1)
+	if !m.ready {
+		return nil
+	}
+	listing, err := m.git(ctx, "", "", "for-each-ref", "--format=%(refname)", "refs/pull")
+	if err != nil {
+		return err
+	}
+	var deletions strings.Builder
+	for ref := range strings.FieldsSeq(listing) {
+		if !slices.ContainsFunc(open, func(pull int) bool { return pullRef(pull) == ref }) {
+			deletions.WriteString("delete " + ref + "\n")
+		}
+	}
+	if _, err := m.git(ctx, "", deletions.String(), "update-ref", "--stdin"); err != nil {
+		return err
+	}
+	_, err = m.git(ctx, "", "", "gc", "--auto", "--quiet")
+	return err
+}

@@ -1,0 +1,95 @@
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+const createRecords = `CREATE TABLE IF NOT EXISTS preflux_record (
+	scope text NOT NULL, kind text NOT NULL, name text NOT NULL, value text NOT NULL,
+	PRIMARY KEY (scope, kind, name))`
+
+// Records are named values of one kind, within one scope, stored as JSON.
+type Records[T any] struct {
+	db          *sql.DB
+	scope, kind string
+}
+
+// NewRecords returns a view of q's records.
+func NewRecords[T any](q *Queue, scope, kind string) Records[T] { return Records[T]{q.db, scope, kind} }
+
+// Get returns a record, or the zero value if there is none.
+func (r Records[T]) Get(ctx context.Context, name string) (T, error) {
+	var value T
+	var text []byte
+	err := r.db.QueryRowContext(ctx, `SELECT value FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`,
+		r.scope, r.kind, name).Scan(&text)
+	if errors.Is(err, sql.ErrNoRows) {
+		return value, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &value)
+	}
+	return value, r.wrap("reading", err)
+}
+
+// All returns every record by name.
+func (r Records[T]) All(ctx context.Context) (map[string]T, error) {
+	rows, err := r.db.QueryContext(ctx, `SELECT name, value FROM preflux_record WHERE scope = $1 AND kind = $2`, r.scope, r.kind)
+	if err != nil {
+		return nil, r.wrap("listing", err)
+	}
+	defer func() { _ = rows.Close() }()
+	all := map[string]T{}
+	for rows.Next() {
+		var name, text string
+		var value T
+		if err := errors.Join(rows.Scan(&name, &text), json.Unmarshal([]byte(text), &value)); err != nil {
+			return nil, r.wrap("listing", err)
+		}
+		all[name] = value
+	}
+	return all, r.wrap("listing", rows.Err())
+}
+
+// Put stores a record.
+func (r Records[T]) Put(ctx context.Context, name string, value T) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = r.db.ExecContext(ctx, `INSERT INTO preflux_record VALUES ($1, $2, $3, $4)
+			ON CONFLICT (scope, kind, name) DO UPDATE SET value = excluded.value`, r.scope, r.kind, name, string(text))
+	}
+	return r.wrap("storing", err)
+}
+
+// Delete removes a record, if there is one.
+func (r Records[T]) Delete(ctx context.Context, name string) error {
+	_, err := r.db.ExecContext(ctx, `DELETE FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`, r.scope, r.kind, name)
+	return r.wrap("deleting", err)
+}
+
+func (r Records[T]) wrap(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s a %s of %s: %w", doing, r.kind, r.scope, err)
+}
+
+// KeepScopes removes the records of all other scopes.
+func (q *Queue) KeepScopes(ctx context.Context, scopes []string) error {
+	return q.deleteUnless(ctx, "preflux_record", "scope", scopes)
+}
+
+func (q *Queue) deleteUnless(ctx context.Context, table, column string, keep []string) error {
+	places, values := make([]string, len(keep)), make([]any, len(keep))
+	for i, value := range keep {
+		places[i], values[i] = fmt.Sprintf("$%d", i+1), value
+	}
+	query := fmt.Sprintf("DELETE FROM %s WHERE %s NOT IN (%s)", table, column, strings.Join(places, ", ")) //nolint:gosec // Names are constants.
+	_, err := q.db.ExecContext(ctx, query, values...)
+	return err
+}

@@ -1,0 +1,122 @@
+package review
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/bot/internal/ghapp"
+	"github.com/preflux/preflux/bot/internal/task"
+)
+
+// refresh reads the pull request, and reports whether it is at another revision than was stored.
+func (s *subject) refresh(ctx context.Context, number int) (moved bool, err error) {
+	pull, err := s.github.Pull(ctx, number)
+	if err != nil || s.is(pull) {
+		return false, err
+	}
+	s.revision = revision{Pull: pull}
+	return true, nil
+}
+
+func (s *subject) priority() int {
+	if s.Bot {
+		return forBots
+	}
+	return forPeople
+}
+
+func (s *subject) follow(ctx context.Context) error {
+	t, known := s.task, s.Open
+	if known && t.Head == s.Head && t.Branch == s.Branch {
+		return s.settle(ctx) // The event brings no news, so GitHub is not asked.
+	}
+	moved, err := s.refresh(ctx, t.Pull)
+	if err != nil {
+		return err
+	}
+	if !s.Open {
+		return s.close(ctx)
+	}
+	if t.Kind == task.Discover && !known {
+		if finished, err := s.adopt(ctx); err != nil || finished {
+			return err
+		}
+	}
+	if moved || t.Kind == task.Restart && s.Run.Cause != t.Delivery {
+		return s.begin(ctx, s.priority())
+	}
+	return s.settle(ctx)
+}
+
+// adopt takes over the head's runs from a lost database, and reports whether the newest is a verdict.
+func (s *subject) adopt(ctx context.Context) (finished bool, err error) {
+	runs, err := s.github.Runs(ctx, s.Head)
+	if err != nil {
+		return false, err
+	}
+	for _, found := range runs {
+		if rest, ours := strings.CutPrefix(found.Tag, s.key+"/"); ours {
+			how, _, _ := strings.Cut(rest, "/")
+			s.abandon()
+			s.Run = run{Run: found, Mode: mode(how), Done: found.Conclusion != ""}
+			finished = slices.Contains([]string{"success", "failure", "action_required"}, found.Conclusion)
+		}
+	}
+	if !finished {
+		return false, nil
+	}
+	s.Shown = s.Run.Started
+	if err := s.save(ctx); err != nil {
+		return false, err
+	}
+	return true, s.settle(ctx)
+}
+
+// rerun answers GitHub's re-run buttons. They end an override, and approve no fork.
+func (j *job) rerun(ctx context.Context) error {
+	states, err := j.states.All(ctx)
+	if err != nil {
+		return err
+	}
+	for key, stored := range states {
+		if stored.Head == j.task.Head {
+			err = errors.Join(err, j.with(ctx, key, (*subject).again))
+		}
+	}
+	return err
+}
+
+func (s *subject) again(ctx context.Context) error {
+	if !s.Open || s.Head != s.task.Head || s.Run.Cause == s.task.Delivery {
+		return s.settle(ctx)
+	}
+	s.Override = task.Comment{}
+	return s.begin(ctx, forPeople)
+}
+
+// enqueue checks a merge group. Only people with write access can queue a fork's commit, so none waits.
+func (s *subject) enqueue(ctx context.Context) error {
+	if s.Open {
+		return s.settle(ctx)
+	}
+	t := s.task
+	s.revision = revision{Pull: ghapp.Pull{Number: t.Pull, Open: true, Head: t.Head, Branch: t.Branch}, GroupBase: t.Base}
+
+	// An override would be of no use in an outage if the merge queue did not honour it.
+	queued, err := s.states.Get(ctx, pullKey(t.Pull))
+	if err != nil {
+		return err
+	}
+	if queued.Override.ID != 0 {
+		pull, err := s.github.Pull(ctx, t.Pull)
+		if err != nil {
+			return err
+		}
+		if queued.is(pull) {
+			s.Override = queued.Override
+		}
+	}
+	return s.begin(ctx, forPeople)
+}

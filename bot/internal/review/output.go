@@ -1,0 +1,106 @@
+package review
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/google/go-github/v66/github"
+
+	"github.com/preflux/preflux/bot/internal/ghapp"
+	"github.com/preflux/preflux/checks"
+)
+
+const (
+	// maxReport leaves room for a footer, or for an override with its reason.
+	maxReport     = ghapp.MaxText - 6000
+	maxBranch     = 250
+	maxAnnotation = 4000
+)
+
+var annotationLevels = map[checks.Level]string{checks.Error: "failure", checks.Warning: "warning", checks.Notice: "notice"}
+
+// merge says what is checked, in Markdown.
+func (r revision) merge() string {
+	return fmt.Sprintf("`%.7s` merged into %s", r.Head, checks.Code(cut(r.Branch, maxBranch)))
+}
+
+func footer(r revision, took time.Duration) string {
+	text := fmt.Sprintf("%s, checked in %.1f s.", r.merge(), took.Seconds())
+	if !r.isGroup() {
+		text += " Comment `/recheck` to run again."
+	}
+	return "\n<sub>" + text + "</sub>\n"
+}
+
+func planningOutput(r revision) ghapp.Output {
+	return ghapp.Output{Title: "Checking", Summary: "Working out what Flux will do with " + r.merge() + "."}
+}
+
+func waitingOutput(r revision) ghapp.Output {
+	return ghapp.Output{
+		Conclusion: "action_required",
+		Title:      "Waiting for /recheck from someone with write access",
+		Summary: fmt.Sprintf("`%.7s` comes from a fork. preflux renders a commit with the cluster's secrets at hand, "+
+			"and even an exit code can confirm a guess at one.\n\n"+
+			"If you have write access, read the change, then comment `/recheck`. That approves this commit alone.", r.Head),
+	}
+}
+
+func cancelledOutput(superseded bool) ghapp.Output {
+	if superseded {
+		return ghapp.Output{Conclusion: "cancelled", Title: "Superseded", Summary: "A newer run has taken this one's place."}
+	}
+	return ghapp.Output{Conclusion: "cancelled", Title: "Closed", Summary: "The pull request was closed, or left the merge queue."}
+}
+
+// overriddenOutput keeps what was overridden in view.
+func overriddenOutput(r revision, last result) ghapp.Output {
+	summary := fmt.Sprintf("### ⚠️ preflux: overridden\n\n%s passed this check for `%.7s` by hand: %s\n\n"+
+		"A new commit or `/recheck` ends the override.\n", checks.Code(r.Override.Author), r.Head, checks.Code(r.Override.Reason))
+	if last.Head == r.Head {
+		summary += "\n---\n\n" + last.Report
+	}
+	return ghapp.Output{Conclusion: "success", Title: "Overridden by " + r.Override.Author, Summary: summary}
+}
+
+// reportOutput never concludes neutral, which would pass a required check.
+func reportOutput(report *checks.Report, summary string) ghapp.Output {
+	output := ghapp.Output{Conclusion: "failure", Title: report.Title(), Summary: summary, Annotations: annotations(report.Findings())}
+	if report.Passed() {
+		output.Conclusion = "success"
+	}
+	return output
+}
+
+func bareOutput(full ghapp.Output) ghapp.Output {
+	return ghapp.Output{Conclusion: full.Conclusion, Title: "See the comment", Summary: "GitHub refused this check's report."}
+}
+
+// annotations marks the places of the first findings, once for all clusters. Old warnings get none.
+func annotations(findings []checks.Finding) []*github.CheckRunAnnotation {
+	var marks []*github.CheckRunAnnotation
+	marked := map[checks.Finding]bool{}
+	for _, f := range findings {
+		if f.Cluster = ""; f.File == "" || f.Old || marked[f] || len(marks) == ghapp.MaxAnnotations {
+			continue
+		}
+		marked[f] = true
+		line := max(f.Line, 1)
+		marks = append(marks, &github.CheckRunAnnotation{
+			Path: &f.File, StartLine: &line, EndLine: &line,
+			AnnotationLevel: new(annotationLevels[f.Level]),
+			Title:           &f.Rule,
+			Message:         new(strings.TrimSpace(cut(f.Message, maxAnnotation) + "\n\n" + cut(f.Hint, maxAnnotation))),
+		})
+	}
+	return marks
+}
+
+// cut shortens text to about so many bytes.
+func cut(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
+}

@@ -1,0 +1,215 @@
+// Package review sees to it that every head commit ends with one finished check.
+//
+// What is checked is a subject: a pull request or a merge group. Its state
+// names the one run that counts. A task locks the subject, reads the truth from
+// GitHub, stores what it means to do, and then has settle do it, in steps that
+// can be repeated after a crash. Planning happens outside the lock, in a job of
+// its own, which publishes only if its run still counts.
+package review
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/preflux/preflux/bot/internal/ghapp"
+	"github.com/preflux/preflux/bot/internal/metrics"
+	"github.com/preflux/preflux/bot/internal/mirror"
+	"github.com/preflux/preflux/bot/internal/queue"
+	"github.com/preflux/preflux/bot/internal/task"
+	"github.com/preflux/preflux/checks"
+	"github.com/preflux/preflux/kube"
+)
+
+// Events have a lane to themselves, so that no plan holds up a cancellation or
+// an override. Each repository has one for its plans, so that none starves another.
+const (
+	eventLane  = "events"
+	eventWidth = 16
+)
+
+// Priorities within a lane.
+const (
+	forPeople = iota + 1
+	forBots
+	forUpkeep
+)
+
+// Options are a Service's parts and settings.
+type Options struct {
+	App          *ghapp.App
+	Plan         func(context.Context, kube.Request) (*kube.Plan, error)
+	Repositories []Repository
+	// Overriders may override a check, besides a repository's admins.
+	Overriders []string
+
+	Database string
+	// Mirrors is a folder for the Service's sole use.
+	Mirrors                    string
+	Concurrency                int
+	ReplanDelay, SweepInterval time.Duration
+
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
+}
+
+// A Repository says how the pull requests of owner/name are checked.
+type Repository struct {
+	Name           string
+	Clusters       []kube.Cluster
+	Policy         checks.Policy
+	ShowLiveValues bool
+}
+
+// A Service is one replica's share of the reviewing.
+type Service struct {
+	Options
+	Queue *queue.Queue
+	repos map[string]*repo // by lower-case name
+}
+
+// A repo is a Repository with its parts.
+type repo struct {
+	Repository
+	service *Service
+	id      string
+	github  *ghapp.Repo
+	mirror  *mirror.Mirror
+	states  queue.Records[state]
+	results queue.Records[result]
+}
+
+// Open returns a Service, whose Queue must be closed.
+func Open(ctx context.Context, o Options) (*Service, error) {
+	s := &Service{Options: o, repos: map[string]*repo{}}
+	lanes := map[string]int{eventLane: eventWidth}
+	for _, r := range o.Repositories {
+		lanes[planLane(strings.ToLower(r.Name))] = o.Concurrency
+	}
+	var err error
+	if s.Queue, err = queue.Open(ctx, queue.Options{Database: o.Database, Lanes: lanes, Work: s.work, Log: o.Log}); err != nil {
+		return nil, err
+	}
+	for _, r := range o.Repositories {
+		id, github := strings.ToLower(r.Name), o.App.Repo(r.Name)
+		s.repos[id] = &repo{
+			Repository: r, service: s, id: id, github: github,
+			mirror:  mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
+			states:  queue.NewRecords[state](s.Queue, id, "state"),
+			results: queue.NewRecords[result](s.Queue, id, "result"),
+		}
+	}
+	if err := errors.Join(s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))), s.removeOtherMirrors()); err != nil {
+		s.Queue.Close()
+		return nil, fmt.Errorf("forgetting repositories that are no longer served: %w", err)
+	}
+	return s, nil
+}
+
+// planLane returns a name that River takes, whatever the repository's.
+func planLane(repo string) string {
+	sum := sha256.Sum256([]byte(repo))
+	return fmt.Sprintf("plans-%x", sum[:8])
+}
+
+// Accept stores a webhook's task, unless its repository is not served or its delivery is a repeat.
+func (s *Service) Accept(ctx context.Context, t task.Task) error {
+	if t.Kind == task.Sweep {
+		return s.sweepAll(ctx)
+	}
+	if s.repos[t.Repo] == nil {
+		s.Log.InfoContext(ctx, "ignored an event of a repository that is not configured", "delivery", t.Delivery, "repository", t.Repo)
+		return nil
+	}
+	job := queue.Job{Lane: eventLane, Priority: forPeople, Key: t.Delivery, Once: true}
+	if t.Kind == task.Rebase {
+		job.Lane, job.Priority, job.Delay = planLane(t.Repo), forUpkeep, s.ReplanDelay
+	}
+	_, err := s.add(ctx, t, job)
+	return err
+}
+
+func (s *Service) add(ctx context.Context, t task.Task, job queue.Job) (id int64, err error) {
+	if job.Payload, err = json.Marshal(t); err != nil {
+		return 0, err
+	}
+	job.Key = fmt.Sprint(t.Repo, " ", t.Kind, " ", job.Key)
+	return s.Queue.Add(ctx, job)
+}
+
+// A job is one try at a task.
+type job struct {
+	*repo
+	task    task.Task
+	attempt queue.Attempt
+	log     *slog.Logger
+}
+
+func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
+	var t task.Task
+	if err := json.Unmarshal(attempt.Payload, &t); err != nil {
+		return err
+	}
+	r := s.repos[t.Repo]
+	if r == nil {
+		return fmt.Errorf("this replica does not serve %s", t.Repo)
+	}
+	j := &job{r, t, attempt, s.Log.With("task", t.Kind, "delivery", t.Delivery, "repository", r.Name, "pull", t.Pull)}
+	err := r.github.Paused()
+	if err == nil {
+		err = j.do(ctx)
+	}
+	if limit, ok := errors.AsType[*ghapp.LimitError](err); ok {
+		j.log.WarnContext(ctx, "waiting out GitHub's rate limit", "until", limit.Until)
+		return queue.Later(max(time.Until(limit.Until), time.Second/2))
+	}
+	if pause, ok := errors.AsType[later](err); ok {
+		return queue.Later(time.Duration(pause))
+	}
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err != nil {
+		s.Metrics.Failed(r.Name, string(t.Kind))
+		j.log.WarnContext(ctx, "a task failed", "failures", attempt.Failures+1, "error", err)
+	}
+	return err
+}
+
+// later has a task run again after a pause, without having failed.
+type later time.Duration
+
+func (l later) Error() string { return "put off by " + time.Duration(l).String() }
+
+func (j *job) do(ctx context.Context) error {
+	switch t := j.task; t.Kind {
+	case task.Follow, task.Restart, task.Discover:
+		return j.with(ctx, pullKey(t.Pull), (*subject).follow)
+	case task.Recheck, task.Override:
+		return j.command(ctx)
+	case task.Rerun:
+		return j.rerun(ctx)
+	case task.Enqueue:
+		return j.with(ctx, groupKey(t.Head), (*subject).enqueue)
+	case task.Dequeue:
+		return j.with(ctx, groupKey(t.Head), (*subject).close)
+	case task.Plan:
+		return j.plan(ctx)
+	case task.Rebase:
+		return j.rebase(ctx)
+	case task.Replan:
+		return j.with(ctx, t.Subject, (*subject).replan)
+	case task.Sweep:
+		return j.sweep(ctx)
+	default:
+		return fmt.Errorf("this version of preflux knows no task %q", t.Kind)
+	}
+}

@@ -1,0 +1,229 @@
+package review
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/preflux/preflux/bot/internal/ghapp"
+	"github.com/preflux/preflux/bot/internal/queue"
+	"github.com/preflux/preflux/bot/internal/task"
+)
+
+func pullKey(number int) string   { return fmt.Sprint("pull/", number) }
+func groupKey(head string) string { return "group/" + head }
+
+// A state is what is stored about a subject. Its field names last from one version to the next.
+type state struct {
+	revision
+	// Run is the one that counts. Abandoned are those that must yet be cancelled.
+	Run       run
+	Abandoned []run
+	// Comment is the id of the App's comment, and LastCommand that of the last command obeyed.
+	Comment, LastCommand int64
+}
+
+// A revision is what is checked, and what people have said about it. A new head or branch starts afresh.
+type revision struct {
+	ghapp.Pull
+	// GroupBase is the commit that a merge group is made on. It is empty for a pull request.
+	GroupBase string
+	// Shown is when its first run began, by GitHub's clock.
+	Shown time.Time
+	// Approved lets a fork's commit be planned.
+	Approved bool
+	// Override is the comment that passes the check, if its id is not 0.
+	Override task.Comment
+}
+
+// A run is a check run, and the work behind it.
+type run struct {
+	ghapp.Run
+	Mode mode
+	// Cause is the delivery that asked for the run.
+	Cause    string
+	Priority int
+	// Begun is by preflux's clock.
+	Begun time.Time
+	// Job is the id of the job that plans.
+	Job  int64
+	Done bool
+}
+
+// mode says how a run comes to its conclusion.
+type mode string
+
+const (
+	planning   mode = "plan"
+	waiting    mode = "wait"
+	overriding mode = "override"
+)
+
+func (r revision) mode() mode {
+	switch {
+	case r.Override.ID != 0:
+		return overriding
+	case r.Fork && !r.Approved:
+		return waiting
+	}
+	return planning
+}
+
+func (r revision) isGroup() bool { return r.GroupBase != "" }
+
+// is reports whether the pull request is still open at this revision.
+func (r revision) is(p ghapp.Pull) bool {
+	return r.Open && p.Open && r.Head == p.Head && r.Branch == p.Branch
+}
+
+// A subject is a locked state, in the hands of one job.
+type subject struct {
+	*job
+	state
+	key string
+	// begun is set if this job made Run, so that GitHub cannot have it yet.
+	begun bool
+}
+
+// with locks a subject for the time of a change.
+func (j *job) with(ctx context.Context, key string, change func(*subject, context.Context) error) error {
+	unlock, err := j.service.Queue.Lock(ctx, j.id+" "+key)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	stored, err := j.states.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	return change(&subject{job: j, state: stored, key: key}, ctx)
+}
+
+func (s *subject) save(ctx context.Context) error { return s.states.Put(ctx, s.key, s.state) }
+
+func (s *subject) abandon() {
+	if s.Run.Tag != "" && !s.Run.Done {
+		s.Abandoned = append(s.Abandoned, s.Run)
+	}
+	s.Run = run{}
+}
+
+// begin replaces the run. GitHub cannot put a completed one back in progress, so it is always a new one.
+func (s *subject) begin(ctx context.Context, priority int) error {
+	s.abandon()
+	s.Run = run{Mode: s.mode(), Cause: s.task.Delivery, Priority: priority, Begun: time.Now()}
+	s.Run.Head, s.Run.Tag = s.Head, tagPrefix(s.key, s.Run.Mode)+rand.Text()
+	s.begun = true
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	return s.settle(ctx)
+}
+
+func tagPrefix(key string, m mode) string { return key + "/" + string(m) + "/" }
+
+// close cancels what is under way, and forgets the subject.
+func (s *subject) close(ctx context.Context) error {
+	s.abandon()
+	s.revision = revision{Pull: ghapp.Pull{Number: s.Number, Head: s.Head}, GroupBase: s.GroupBase}
+	if len(s.Abandoned) > 0 {
+		if err := s.save(ctx); err != nil {
+			return err
+		}
+	}
+	return s.settle(ctx)
+}
+
+// settle brings the queue and GitHub in line with the state. It can be repeated from any point.
+func (s *subject) settle(ctx context.Context) error {
+	if s.Open && s.Run.Done && len(s.Abandoned) == 0 {
+		return nil
+	}
+	if err := s.cancelAbandoned(ctx); err != nil {
+		return err
+	}
+	if !s.Open {
+		return errors.Join(s.results.Delete(ctx, s.key), s.states.Delete(ctx, s.key))
+	}
+	if s.Run.Mode == planning && !s.Run.Done {
+		// The job goes first, so that it fetches while the run is created.
+		var err error
+		if s.Run.Job, err = s.service.add(ctx,
+			task.Task{Kind: task.Plan, Delivery: s.Run.Cause, Repo: s.id, Pull: s.Number, Subject: s.key, Run: s.Run.Tag},
+			queue.Job{Lane: planLane(s.id), Priority: s.Run.Priority, Key: s.Run.Tag},
+		); err != nil {
+			return err
+		}
+	}
+	return errors.Join(s.show(ctx), s.save(ctx))
+}
+
+func (s *subject) cancelAbandoned(ctx context.Context) error {
+	for ; len(s.Abandoned) > 0; s.Abandoned = s.Abandoned[1:] {
+		old := s.Abandoned[0]
+		if err := s.service.Queue.Cancel(ctx, old.Job); err != nil {
+			return err
+		}
+		switch err := s.github.FinishRun(ctx, old.Run, cancelledOutput(s.Open), false); {
+		case err == nil:
+			s.concluded(ctx, old, "cancelled")
+		case !errors.Is(err, ghapp.ErrNoRun) && !ghapp.Refused(err):
+			return err
+		}
+	}
+	return nil
+}
+
+// show creates the run on GitHub, unless it is there. One that needs no plan is finished with that.
+func (s *subject) show(ctx context.Context) error {
+	if !s.Run.Started.IsZero() {
+		return nil
+	}
+	output, conclusion := planningOutput(s.revision), ""
+	switch s.Run.Mode {
+	case planning:
+	case waiting:
+		output, conclusion = waitingOutput(s.revision), "action_required"
+	case overriding:
+		last, err := s.results.Get(ctx, s.key)
+		if err != nil {
+			return err
+		}
+		output, conclusion = overriddenOutput(s.revision, last), "overridden"
+		if err := s.comment(ctx, output.Summary, false); err != nil {
+			return err
+		}
+	}
+	created, err := s.github.CreateRun(ctx, s.Run.Run, output, !s.begun)
+	if err != nil {
+		return err
+	}
+	s.Run.Run = created
+	if s.Shown.IsZero() {
+		s.Shown = created.Started
+	}
+	if s.Run.Done = conclusion != ""; s.Run.Done {
+		s.concluded(ctx, s.Run, conclusion)
+	}
+	return nil
+}
+
+// comment sets the pull request's comment. A refusal, as in a locked conversation, does not hold up the check.
+func (s *subject) comment(ctx context.Context, text string, editOnly bool) (err error) {
+	if s.isGroup() {
+		return nil
+	}
+	s.Comment, err = s.github.SetComment(ctx, ghapp.Comment{Pull: s.Number, ID: s.Comment, Text: text, EditOnly: editOnly})
+	if ghapp.Refused(err) {
+		s.log.WarnContext(ctx, "GitHub refused the comment", "error", err)
+		return nil
+	}
+	return err
+}
+
+func (s *subject) concluded(ctx context.Context, r run, conclusion string) {
+	s.service.Metrics.Concluded(s.Name, conclusion)
+	s.log.InfoContext(ctx, "finished a check", "head", r.Head, "conclusion", conclusion)
+}
