@@ -1,0 +1,113 @@
+package sops
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/getsops/sops/v3"
+	"github.com/getsops/sops/v3/logging"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
+)
+
+// The library logs parts of the files that it reads. Level 0 is panics only.
+func init() { logging.SetLevel(0) }
+
+const encryptAgain = "Restore the file, and change it only with `sops edit`."
+
+// convert parses an encrypted file, lets open put plain values in it, and writes it out.
+// It drops the library's errors, which may quote values.
+func convert(data []byte, in, out Format, open func(*sops.Tree) error) (plain []byte, err error) {
+	malformed := fault.Failf("it is not a valid SOPS file in %s format", in).Fix(encryptAgain)
+	defer func() {
+		if recover() != nil {
+			plain, err = nil, malformed
+		}
+	}()
+	// This runs in the service's own process, and the library bounds neither aliases nor depth.
+	if in == YAML {
+		if bomb := anchors.Check(data); bomb != nil {
+			return nil, bomb
+		}
+	} else if (in == JSON || in == Binary) && !json.Valid(data) {
+		return nil, malformed
+	}
+	file, err := in.Store().LoadEncryptedFile(data)
+	if err != nil {
+		return nil, malformed
+	}
+	if err := open(&file); err != nil {
+		return nil, err
+	}
+	if plain, err = out.Store().EmitPlainFile(file.Branches); err != nil {
+		return nil, fault.Failf("its content, in %s format, cannot be written in %s format", in, out).
+			Fix("Give the key the extension of the file's format.")
+	}
+	return plain, nil
+}
+
+// An opener gives the plain value of the ciphertext at a path such as "data:password:".
+type opener func(ciphertext, path string) (any, error)
+
+// A cipher lets the library walk a file with an opener.
+type cipher struct {
+	sops.Cipher
+	open opener
+}
+
+func (c cipher) Decrypt(ciphertext string, _ []byte, path string) (any, error) {
+	return c.open(ciphertext, path)
+}
+
+// openLeaves replaces the encrypted values of each document, with the opener that is made for it.
+func openLeaves(file *sops.Tree, openerFor func(document sops.TreeBranch) opener) error {
+	for _, document := range file.Branches {
+		part := sops.Tree{Metadata: file.Metadata, Branches: sops.TreeBranches{document}}
+		if _, err := part.Decrypt(nil, cipher{open: openerFor(document)}); err != nil {
+			return fault.Failf("a value that its SOPS metadata calls encrypted is not, or was moved or altered").
+				Fix("Change the file only with `sops edit`. If kustomize adds fields to it, encrypt it with `--encrypted-regex '^(data|stringData)$'`.")
+		}
+	}
+	return nil
+}
+
+// kindOf returns a document's kind as it stands there, which may be encrypted.
+func kindOf(document sops.TreeBranch) string {
+	for _, item := range document {
+		if kind, ok := item.Value.(string); ok && item.Key == "kind" {
+			return kind
+		}
+	}
+	return ""
+}
+
+func dropComments(file *sops.Tree) {
+	for i, document := range file.Branches {
+		file.Branches[i], _ = withoutComments(document).(sops.TreeBranch)
+	}
+}
+
+func withoutComments(value any) any {
+	switch v := value.(type) {
+	case sops.TreeBranch:
+		v = slices.DeleteFunc(v, func(item sops.TreeItem) bool { return isComment(item.Key) })
+		for i := range v {
+			v[i].Value = withoutComments(v[i].Value)
+		}
+		return v
+	case []any:
+		v = slices.DeleteFunc(v, isComment)
+		for i := range v {
+			v[i] = withoutComments(v[i])
+		}
+		return v
+	default:
+		return v
+	}
+}
+
+func isComment(value any) bool {
+	_, ok := value.(sops.Comment)
+	return ok
+}
