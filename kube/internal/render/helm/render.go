@@ -1,0 +1,167 @@
+// Package helm renders a chart as helm-controller does, from files in memory.
+package helm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"helm.sh/helm/v4/pkg/chart/common"
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/locate"
+	"github.com/preflux/preflux/kube/internal/render/job"
+)
+
+// World is all that a render can reach.
+type World struct {
+	// Chart holds the chart's files by path.
+	Chart map[string][]byte
+	// Serial sets the templates' clock, and must differ from that of the previous render.
+	Serial int
+	// Lookup returns an object as JSON, a list if the name is empty, or nil.
+	Lookup func(job.ObjectID) ([]byte, error)
+}
+
+// Render returns the manifest that helm-controller would store, with the hooks
+// and CRDs. Files in its errors and objects are paths from the chart's root.
+func Render(j job.Helm, limits job.Limits, world World) (*job.Output, error) {
+	c, values, err := load(j, world.Chart)
+	if err != nil {
+		return nil, err
+	}
+	out := &job.Output{}
+	var served []string
+	if out.CRDs, served, err = crdsOf(c, j); err != nil {
+		return nil, err
+	}
+	capabilities, err := capabilitiesOf(j, served)
+	if err != nil {
+		return nil, err
+	}
+	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
+		return nil, fault.Failf("the chart needs Kubernetes %s, and the cluster runs %s", wanted, j.KubeVersion).
+			Fix("Choose another version of the chart, or upgrade the cluster first.").
+			At(chartutil.ChartfileName, locate.Text(world.Chart[chartutil.ChartfileName], "kubeVersion"))
+	}
+
+	release := common.ReleaseOptions{Name: j.Name, Namespace: j.Namespace, Revision: max(j.Revision, 1), IsInstall: !j.Upgrade, IsUpgrade: j.Upgrade}
+	scope, err := commonutil.ToRenderValuesWithSchemaValidation(c, values, release, capabilities, true)
+	if err != nil {
+		return nil, fault.Failf("the values do not fit the chart: %v", err)
+	}
+	if !j.StandIns && !optionsOf(j).skipSchema {
+		coalesced, _ := scope["Values"].(common.Values)
+		if out.Notes, err = validate(c, coalesced); err != nil {
+			return nil, err
+		}
+	}
+
+	funcs := &functions{world: world}
+	// In lint mode, "required" and "fail" refuse nothing.
+	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.RenderWithContext(context.Background(), c, scope)
+	if funcs.lookupErr != nil {
+		return nil, funcs.lookupErr
+	}
+	if err != nil {
+		return nil, templateError(err)
+	}
+	out.MayVary, out.SecretInputs = funcs.varied, funcs.found
+
+	if out.Objects, out.Hooks, err = assemble(files, j, limits); err != nil {
+		return nil, err
+	}
+	return out, limits.TooMany(len(out.Objects) + len(out.Hooks) + len(out.CRDs))
+}
+
+// options are the settings of the action that the job stands for.
+type options struct {
+	skipSchema, skipHooks, skipCRDs bool
+}
+
+func optionsOf(j job.Helm) options {
+	release := helmv2.HelmRelease{Spec: j.Spec}
+	if j.Upgrade {
+		upgrade := release.GetUpgrade()
+		return options{upgrade.DisableSchemaValidation, upgrade.DisableHooks, cmp.Or(upgrade.CRDs, helmv2.Skip) == helmv2.Skip}
+	}
+	install := release.GetInstall()
+	return options{install.DisableSchemaValidation, install.DisableHooks, install.CRDs == helmv2.Skip}
+}
+
+// load returns the chart, without the dependencies that the values switch off, and the values.
+func load(j job.Helm, files map[string][]byte) (*chart.Chart, common.Values, error) {
+	buffered := make([]*archive.BufferedFile, 0, len(files))
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		buffered = append(buffered, &archive.BufferedFile{Name: name, Data: bytes.TrimPrefix(files[name], []byte("\ufeff"))})
+	}
+	c, err := loader.LoadFiles(buffered)
+	if err != nil {
+		return nil, nil, fault.Failf("the chart cannot be loaded: %v", err)
+	}
+	c.Metadata.Version = cmp.Or(j.Version, c.Metadata.Version)
+	values, err := common.ReadValues(j.Values)
+	if err != nil {
+		return nil, nil, fault.Failf("the values are not a map")
+	}
+	if err := chartutil.ProcessDependencies(c, values); err != nil {
+		return nil, nil, fault.Failf("the chart's dependencies cannot be processed: %v", err)
+	}
+	return c, values, nil
+}
+
+// capabilitiesOf returns what templates see of the cluster. The controller applies
+// the chart's CRDs before it renders, so their APIs are served too.
+func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) {
+	capabilities := common.DefaultCapabilities.Copy()
+	if j.KubeVersion != "" {
+		version, err := common.ParseKubeVersion(j.KubeVersion)
+		if err != nil {
+			return nil, fault.Unverifiedf("the cluster's version %q cannot be read", j.KubeVersion)
+		}
+		// Helm keeps a suffix such as "-eks-1" for a real cluster, and constraints then see a prerelease.
+		capabilities.KubeVersion = common.KubeVersion{Version: version.Version, Major: version.Major, Minor: version.Minor}
+	}
+	if j.APIVersions != nil {
+		capabilities.APIVersions = j.APIVersions
+	}
+	if !optionsOf(j).skipCRDs {
+		capabilities.APIVersions = slices.Concat(capabilities.APIVersions, crdAPIs)
+	}
+	return capabilities, nil
+}
+
+var templatePlace = regexp.MustCompile(`([^\s(:"]+/templates/[^\s:"]+):(\d+)`)
+
+// templateError places an error of the engine at the template that was being rendered.
+func templateError(err error) error {
+	const maxLength = 2000 // A template that includes itself gives a trace of a thousand calls.
+	message := strings.Join(strings.Fields(err.Error()), " ")
+	if len(message) > maxLength {
+		message = strings.ToValidUTF8(message[:maxLength/2]+" … "+message[len(message)-maxLength/2:], "")
+	}
+	failure := fault.Failf("the chart's templates fail: %s", message).Fix("Check the release's values against the chart's.")
+	if match := templatePlace.FindStringSubmatch(message); match != nil {
+		line, _ := strconv.Atoi(match[2]) // It is all digits.
+		return failure.At(fromRoot(match[1]), line)
+	}
+	return failure
+}
+
+// fromRoot drops the chart's name, with which Helm starts a path.
+func fromRoot(name string) string {
+	_, rest, _ := strings.Cut(name, "/")
+	return rest
+}

@@ -1,0 +1,91 @@
+package helm
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/job"
+)
+
+// validate checks values against the schemas of a chart and its dependencies. Helm's
+// own check would follow a $ref to any file or address. Here a schema that needs the
+// network is skipped with a note, since a part of a schema can refuse what the whole accepts.
+func validate(c *chart.Chart, values map[string]any) ([]job.Note, error) {
+	var notes []job.Note
+	if c.Schema != nil {
+		file := fromRoot(path.Join(c.ChartFullPath(), chartutil.SchemafileName))
+		var loader schemaLoader
+		schema, err := compile(c.Schema, &loader)
+		switch {
+		case loader.remote != "":
+			notes = append(notes, job.Note{Kind: job.SchemaSkipped, File: file, Line: 1, Subject: loader.remote})
+		case err != nil:
+			return nil, fault.Failf("the values schema of %s is invalid: %v", c.Name(), err).At(file, 1)
+		default:
+			if err := schema.Validate(values); err != nil {
+				return nil, fault.Failf("the values do not meet the schema of %s: %s", c.Name(), strings.Join(problems(err), "; ")).
+					Fix("Correct the release's values.")
+			}
+		}
+	}
+	for _, dependency := range c.Dependencies() {
+		if values, ok := values[dependency.Name()].(map[string]any); ok {
+			more, err := validate(dependency, values)
+			if err != nil {
+				return nil, err
+			}
+			notes = append(notes, more...)
+		}
+	}
+	return notes, nil
+}
+
+func compile(text []byte, loader jsonschema.URLLoader) (*jsonschema.Schema, error) {
+	const address = "file:///" + chartutil.SchemafileName
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(loader)
+	if err := compiler.AddResource(address, document); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(address)
+}
+
+// A schemaLoader loads nothing, and remembers an address that Helm would have fetched.
+type schemaLoader struct{ remote string }
+
+func (l *schemaLoader) Load(url string) (any, error) {
+	switch scheme, _, _ := strings.Cut(url, ":"); scheme {
+	case "urn":
+		return true, nil // Helm accepts anything for one.
+	case "http", "https":
+		l.remote = url
+	}
+	return nil, fs.ErrNotExist
+}
+
+// problems returns the innermost causes of a failed validation, in a fixed order.
+func problems(err error) []string {
+	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok || len(failure.Causes) == 0 {
+		return []string{err.Error()}
+	}
+	var found []string
+	for _, cause := range failure.Causes {
+		found = append(found, problems(cause)...)
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}

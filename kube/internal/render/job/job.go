@@ -1,0 +1,149 @@
+// Package job defines what a worker is asked to render, and what it answers.
+// All of it is plain data, so that it can cross a pipe.
+package job
+
+import (
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/tree"
+)
+
+// Limits bound one render. A zero field takes its default.
+type Limits struct {
+	// Objects is how many objects a render may give.
+	Objects int
+	// Time is how long a worker may compute. Waiting for the host does not count.
+	Time time.Duration
+	// Memory is how many bytes a worker may hold.
+	Memory int64
+	// Nesting is how deep kustomizations may include each other.
+	Nesting int
+}
+
+// TooMany returns an error if count objects are more than l allows.
+func (l Limits) TooMany(count int) error {
+	if count <= l.Objects {
+		return nil
+	}
+	return fault.Failf("the build passes the limit of %d objects", l.Objects).
+		Fix("Split it, or raise the limit in preflux's configuration.")
+}
+
+// Kustomize asks for the objects of a Kustomization.
+type Kustomize struct {
+	Spec kustomizev1.KustomizationSpec
+	// Vars are the composed variables. Only nil turns substitution off.
+	Vars map[string]string
+	// Strict makes a variable without a value or a default an error.
+	Strict bool
+	// ReplaceImages makes an entry of Spec.Images replace the file's entry of
+	// that name, as before kustomize-controller 1.9.4, rather than merge with it.
+	ReplaceImages bool
+	// StandIns says that stand-ins take the place of secrets, so that what only
+	// they could cause is no failure.
+	StandIns bool
+	// Lint asks for notes, and for each object's File and Inputs.
+	Lint bool
+}
+
+// Helm asks for the objects of a HelmRelease.
+type Helm struct {
+	// Chart is the chart's root folder.
+	Chart *tree.Tree `json:"-"`
+	// Version, if set, overrides that of Chart.yaml.
+	Version string
+	// Values are the composed values, as JSON.
+	Values []byte
+	Spec   helmv2.HelmReleaseSpec
+	// ObjectName and ObjectNamespace name the HelmRelease.
+	ObjectName, ObjectNamespace string
+	// Name and Namespace name the release.
+	Name, Namespace string
+	Revision        int
+	Upgrade         bool
+	KubeVersion     string
+	// APIVersions holds "group/version" and "group/version/Kind" for all that the cluster serves.
+	APIVersions []string
+	// Helm3Defaults is the controller's UseHelm3Defaults gate.
+	Helm3Defaults bool
+	// PostRenderHooks says that the controller post-renders hooks by default.
+	PostRenderHooks bool
+	// StandIns says that stand-ins take the place of secrets, so that the values
+	// schema, "required" and "fail" refuse nothing.
+	StandIns bool
+}
+
+// Output is the result of a render.
+type Output struct {
+	// Objects are in an order that does not depend on their values.
+	Objects []Object
+	// Hooks are the hooks that this install or upgrade runs, in that order.
+	Hooks []Object
+	// CRDs are those of a chart's crds folders, whatever the release's policy.
+	CRDs  []Object
+	Notes []Note
+	// Reads are the sorted paths in the artifact whose content, absence or
+	// listing mattered. A listed folder ends in a slash; the root is "./".
+	Reads []string
+	// Remote says that something was fetched.
+	Remote bool
+	// SecretInputs says that something was decrypted, or that a lookup found something.
+	SecretInputs bool
+	// MayVary says that a template drew on chance or the clock. Successive
+	// renders see clocks that differ in every unit.
+	MayVary bool
+}
+
+// An Object is one rendered manifest.
+type Object struct {
+	JSON []byte
+	// Template is the JSON before substitution, or nil if that changed nothing.
+	Template []byte
+	// File is the manifest, or the kustomization file that generates or fetches
+	// the object. For a chart, it is the template's path from the chart's root.
+	File string
+	// Inputs are the files that the object's generator reads.
+	Inputs []string
+	// Undefined are the variables that were blanked.
+	Undefined []string
+	// Err says why this object could not be decrypted or substituted. JSON then
+	// holds it as it was before that step.
+	Err *fault.Error
+}
+
+// NoteKind is what a note is about.
+type NoteKind int
+
+// The kinds of note.
+const (
+	// UnknownKey says that Flux drops the key Subject of the top kustomization
+	// file. Meant is the nearest real key, if one is near.
+	UnknownKey NoteKind = iota + 1
+	// MisnamedFile says that the file named Subject was probably to be named Meant.
+	MisnamedFile
+	// PatchDrops says that a merge patch replaces the list Subject of Object,
+	// which loses the fields at the paths Items. File is empty for a patch of the spec.
+	PatchDrops
+	// SchemaSkipped says that values were not checked against the schema in File,
+	// since it refers to the address Subject.
+	SchemaSkipped
+)
+
+// A Note is a likely mistake that does not fail the render, or a gap in it.
+type Note struct {
+	Kind           NoteKind
+	File           string
+	Line           int
+	Subject, Meant string
+	Object         ObjectID
+	Items          []string
+}
+
+// ObjectID names an object.
+type ObjectID struct {
+	APIVersion, Kind, Namespace, Name string
+}

@@ -1,0 +1,120 @@
+// Package kustomize builds a Kustomization as kustomize-controller does, on files in memory.
+//
+// It changes the process's HTTP transport and kustomize's global schema, so it
+// belongs in a worker that runs one build at a time.
+package kustomize
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/sops"
+)
+
+// World is all that a build can reach.
+type World struct {
+	// Entry looks up a clean path in a tree. Tree 0 is the artifact.
+	Entry func(tree int, path string) (Entry, error)
+	// Decrypt is nil if decryption is not configured.
+	Decrypt func(data []byte, in, out sops.Format) ([]byte, error)
+	// File fetches a URL.
+	File func(url string) ([]byte, error)
+	// Base fetches a remote base as a new tree.
+	Base func(spec string) (tree int, folder string, err error)
+}
+
+// An Entry is what a tree has at a path.
+type Entry struct {
+	Exists, IsFolder bool
+	Data             []byte
+	// Members are a folder's names, in order. Those of folders end in a slash.
+	Members []string
+}
+
+type build struct {
+	job    job.Kustomize
+	limits job.Limits
+	world  World
+	files  *files
+
+	top    *layer
+	layers []*layer // in the order in which kustomize meets them
+	byDir  map[place]*layer
+	bases  map[string]*base
+	// scanned are the folders that were searched for manifests.
+	scanned []place
+
+	decrypted bool
+}
+
+// Build returns the objects of a Kustomization.
+func Build(j job.Kustomize, limits job.Limits, world World) (*job.Output, error) {
+	b := &build{job: j, limits: limits, world: world, files: newFiles(world), byDir: map[place]*layer{}, bases: map[string]*base{}}
+	defer func(before http.RoundTripper) { http.DefaultTransport = before }(http.DefaultTransport)
+	http.DefaultTransport = b.files
+
+	out, err := b.run()
+	// Kustomize takes any failure to read for absence, which must not become a verdict.
+	if b.files.err != nil {
+		return nil, b.files.err
+	}
+	return out, err
+}
+
+func (b *build) run() (*job.Output, error) {
+	if err := b.loadTop(); err != nil {
+		return nil, err
+	}
+	if err := b.decryptInputs(b.top, map[place]bool{}); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(b.layers, func(l *layer) bool { return l.spec != nil && l.spec.OpenAPI != nil }) {
+		// In Flux, a custom schema adds to the built-in one, and lasts for one build.
+		openapi.Schema()
+		defer openapi.ResetOpenAPI()
+	}
+	out, err := b.render(b.job.Lint)
+	if errors.Is(err, errTraceShows) {
+		out, err = b.render(false)
+	}
+	if err != nil {
+		return nil, err
+	}
+	out.Reads = b.files.reads(b.scanned)
+	out.Remote = len(b.bases)+len(b.files.fetched) > 0
+	out.SecretInputs = b.decrypted
+	if b.job.Lint {
+		out.Notes = slices.Concat(b.unknownKeys(), b.misnamedFiles(), b.patchDrops(out.Objects))
+	}
+	return out, nil
+}
+
+// render runs kustomize, and takes each object through the steps that follow.
+func (b *build) render(trace bool) (*job.Output, error) {
+	top := *b.top.spec
+	if trace {
+		top.BuildMetadata = withOrigins(top.BuildMetadata)
+	}
+	if err := b.files.writeJSON(b.top.file, top); err != nil {
+		return nil, err
+	}
+	resources, err := b.kustomize()
+	if err != nil {
+		return nil, b.diagnose(err)
+	}
+	if err := b.limits.TooMany(resources.Size()); err != nil {
+		return nil, err
+	}
+	objects, err := b.finish(resources.Resources(), trace)
+	return &job.Output{Objects: objects}, err
+}
+
+func (b *build) kustomize() (resmap.ResMap, error) {
+	return kustfile.Run(b.files, b.top.dir.abs())
+}

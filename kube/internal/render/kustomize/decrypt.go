@@ -1,0 +1,129 @@
+package kustomize
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"sigs.k8s.io/kustomize/api/resource"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/sops"
+)
+
+// maxInputSize is Flux's limit for the files that it may decrypt before a build, encrypted or not.
+const maxInputSize = 5 << 20
+
+var decryptKey = kustomizev1.GroupVersion.Group + "/decrypt"
+
+// decryptInputs decrypts the Secret generators' files and the patches of a layer,
+// and of those that it reaches through local resources and components.
+func (b *build) decryptInputs(l *layer, done map[place]bool) error {
+	if b.world.Decrypt == nil || l == nil || l.spec == nil || done[l.dir] {
+		return nil
+	}
+	done[l.dir] = true
+
+	type input struct {
+		file   string
+		format sops.Format
+	}
+	var inputs []input
+	for _, generator := range l.spec.SecretGenerator {
+		for _, source := range generator.FileSources {
+			key, file := kustfile.SplitSource(source)
+			inputs = append(inputs, input{file, sops.FormatOf(key)})
+		}
+		for _, file := range generator.EnvSources {
+			format := sops.FormatOf(file)
+			if format == sops.Binary {
+				format = sops.Dotenv
+			}
+			inputs = append(inputs, input{file, format})
+		}
+	}
+	for _, patch := range l.spec.Patches {
+		if patch.Path != "" && !kustfile.IsURL(patch.Path) {
+			inputs = append(inputs, input{patch.Path, sops.FormatOf(patch.Path)})
+		}
+	}
+	for _, in := range inputs {
+		if p, inside := l.dir.join(in.file); inside && !done[p] {
+			done[p] = true
+			if err := b.decryptFile(p, in.format); err != nil {
+				return fault.Of(fmt.Errorf("cannot decrypt %s: %w", p.path, err)).At(p.path, 1)
+			}
+		}
+	}
+
+	// A remote base's mount lies outside the tree.
+	for _, target := range slices.Concat(l.spec.Resources, l.spec.Components) {
+		if p, inside := l.dir.join(target); inside {
+			if err := b.decryptInputs(b.byDir[p], done); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *build) decryptFile(p place, format sops.Format) error {
+	data := b.files.entry(p).Data
+	if len(data) > maxInputSize {
+		return fault.Failf("it is larger than Flux's limit of %d MiB", maxInputSize>>20).Fix("Split the file.")
+	}
+	if !format.Marks(data) {
+		return nil
+	}
+	plain, err := b.decrypt(data, format, format)
+	if err == nil {
+		b.files.write(p, plain)
+	}
+	return err
+}
+
+func (b *build) decrypt(data []byte, in, out sops.Format) ([]byte, error) {
+	b.decrypted = true
+	return b.world.Decrypt(data, in, out)
+}
+
+// decryptObject decrypts a whole object, or else the entries of a Secret. If it fails, the object is unchanged.
+func (b *build) decryptObject(res *resource.Resource) error {
+	if b.world.Decrypt == nil || strings.EqualFold(res.GetAnnotations(decryptKey)[decryptKey], kustomizev1.DisabledValue) {
+		return nil
+	}
+	if metadata := res.Field("sops"); !metadata.IsNilOrEmpty() && !metadata.Value.Field("mac").IsNilOrEmpty() {
+		encrypted, err := res.MarshalJSON()
+		if err != nil {
+			return errInvalid
+		}
+		plain, err := b.decrypt(encrypted, sops.JSON, sops.JSON)
+		if err != nil {
+			return err
+		}
+		if res.UnmarshalJSON(plain) != nil {
+			return errInvalid
+		}
+		return nil
+	}
+	if res.GetKind() != "Secret" {
+		return nil
+	}
+	entries := res.GetDataMap()
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		data, err := base64.StdEncoding.DecodeString(entries[key])
+		if format, encrypted := sops.Detect(data); err == nil && encrypted {
+			plain, err := b.decrypt(data, format, sops.FormatOf(key))
+			if err != nil {
+				return err
+			}
+			entries[key] = base64.StdEncoding.EncodeToString(plain)
+		}
+	}
+	res.SetDataMap(entries)
+	return nil
+}

@@ -1,0 +1,123 @@
+package kustomize
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resource"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/locate"
+	"github.com/preflux/preflux/kube/internal/render/job"
+)
+
+var resources = provider.NewDefaultDepProvider().GetResourceFactory()
+
+var errInvalid = fault.Failf("the result is not a valid Kubernetes object")
+
+// finish decrypts, substitutes and parses what kustomize has built.
+func (b *build) finish(built []*resource.Resource, traced bool) ([]job.Object, error) {
+	checkVariables := sync.OnceValue(b.checkVariables)
+	objects := make([]job.Object, 0, len(built))
+	seen := make(map[job.ObjectID]bool, len(built))
+	for _, res := range built {
+		var o job.Object
+		if err := b.readOrigin(res, &o, traced); err != nil {
+			return nil, err
+		}
+		kind, name := res.GetKind(), res.GetName()
+		place := func(err error, text string) *fault.Error { return b.atObject(o.File, kind, name, text, err) }
+		if res.GetApiVersion() == "" || kind == "" || name == "" {
+			return nil, place(fault.Failf("an object of kind %q has no apiVersion or no name", kind).Fix("Add it."), "")
+		}
+
+		if err := b.decryptObject(res); fault.Is(err, fault.Passing) {
+			return nil, err
+		} else if err != nil {
+			o.Err = place(fmt.Errorf("cannot decrypt it: %w", err), "")
+		}
+		var err error
+		if o.JSON, err = res.MarshalJSON(); err != nil {
+			return nil, b.diagnose(err)
+		}
+		if traced && !b.keepsOrigins() && bytes.Contains(o.JSON, []byte(originKey)) {
+			return nil, errTraceShows
+		}
+
+		// An object that stays encrypted is substituted too, so that it gets its true name.
+		if b.substitutes(res) {
+			if err := checkVariables(); err != nil {
+				return nil, err
+			}
+			switch substituted, undefined, err := b.substitute(o.JSON); {
+			case err == nil && !bytes.Equal(substituted, o.JSON):
+				o.JSON, o.Template, o.Undefined = substituted, o.JSON, undefined
+			case err == nil || o.Err != nil:
+			case len(undefined) > 0:
+				o.Err = place(err, "${"+undefined[0])
+			default:
+				o.Err = place(fmt.Errorf("cannot substitute variables: %w", err), "")
+			}
+		}
+
+		parsed, id := b.parse(o)
+		if seen[id] && o.Err == nil && !b.job.StandIns && len(parsed) == 1 {
+			parsed[0].Err = place(fault.Failf("with its variables' values, it has the name of another object").Fix("Remove or rename one."), "")
+		}
+		if parsed == nil {
+			o.Err = place(errInvalid.Fix("Check that apiVersion and kind are strings."), "")
+			if o.Template != nil {
+				o.JSON, o.Template = o.Template, nil
+			}
+			parsed = []job.Object{o}
+		}
+		seen[id] = true
+		objects = append(objects, parsed...)
+	}
+	return objects, b.limits.TooMany(len(objects))
+}
+
+// parse returns what Flux takes an object for: itself, its items, or an empty
+// slice for one without a name or for a kustomization file. It returns nil if Flux refuses it.
+func (b *build) parse(o job.Object) ([]job.Object, job.ObjectID) {
+	var u unstructured.Unstructured
+	if u.UnmarshalJSON(o.JSON) != nil {
+		return nil, job.ObjectID{}
+	}
+	parsed := []job.Object{}
+	if items, isList := u.Object["items"].([]any); isList {
+		for _, item := range items {
+			var err error
+			if o.JSON, err = json.Marshal(item); err != nil {
+				return nil, job.ObjectID{}
+			}
+			o.Template = nil
+			parsed = append(parsed, o)
+		}
+	} else if ssautils.IsKubernetesObject(&u) && !ssautils.IsKustomization(&u) {
+		parsed = append(parsed, o)
+	}
+	return parsed, idOf(&u)
+}
+
+func idOf(u *unstructured.Unstructured) job.ObjectID {
+	return job.ObjectID{APIVersion: u.GetAPIVersion(), Kind: u.GetKind(), Namespace: u.GetNamespace(), Name: u.GetName()}
+}
+
+// atObject points an error at an object in its file, or at the first line from there that holds text.
+func (b *build) atObject(file, kind, name, text string, err error) *fault.Error {
+	if file == "" {
+		return fault.Of(err).At("", 0)
+	}
+	data := b.files.entries[place{path: file}].Data
+	line := locate.Line(data, kind, name, "")
+	if lines := bytes.SplitAfterN(data, []byte("\n"), line); len(lines) > 0 {
+		line += locate.Text(lines[len(lines)-1], text) - 1
+	}
+	return fault.Of(err).At(file, line)
+}

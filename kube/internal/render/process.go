@@ -1,0 +1,119 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+)
+
+// A process is a worker, as its parent sees it.
+type process struct {
+	cmd    *exec.Cmd
+	pipe   pipe
+	output *os.File
+	exited chan struct{}
+}
+
+func startProcess() (_ *process, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("starting a render worker: %w", err)
+		}
+	}()
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	// Standard error is discarded, since a library or a panic may print a secret there.
+	cmd := exec.Command(self, workerArgument)
+	cmd.Env = []string{}
+	// Unlike StdoutPipe, this pipe stays readable after the worker has exited.
+	output, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = theirs.Close() }()
+	cmd.Stdout = theirs
+	input, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, output.Close())
+	}
+	w := &process{cmd: cmd, pipe: newPipe(output, input), output: output, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // ProcessState tells how it ended.
+		close(w.exited)
+	}()
+	return w, nil
+}
+
+func (w *process) alive() bool {
+	select {
+	case <-w.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+func (w *process) kill() { _ = w.cmd.Process.Kill() } // It fails only if the worker has ended.
+
+func (w *process) stop() {
+	w.kill()
+	<-w.exited
+	_ = w.output.Close()
+}
+
+// converse sends an order and answers questions until the result comes.
+// After an error, the worker is of no more use.
+func (w *process) converse(ctx context.Context, o order, limits Limits, respond func(question) (answer, error)) (*result, error) {
+	spare := context.AfterFunc(ctx, w.kill)
+	defer spare()
+	left := limits.Time
+	for message := any(o); ; {
+		var q question
+		began, timer := time.Now(), time.AfterFunc(left, w.kill)
+		err := w.pipe.Encode(message)
+		if err == nil {
+			err = w.pipe.Decode(&q)
+		}
+		inTime := timer.Stop()
+		left -= time.Since(began)
+
+		switch {
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case !inTime:
+			return nil, fault.Failf("the render passes the time limit of %s", limits.Time).
+				Fix("Look for a loop that does not end, or raise the limit in preflux's configuration.")
+		case err != nil:
+			return nil, w.death(limits)
+		case q.Result != nil:
+			q.Result.Spent = !spare() || q.Result.Spent
+			return q.Result, nil
+		}
+		a, err := respond(q)
+		a.Err = fault.Of(err)
+		message = a
+	}
+}
+
+// death tells why a worker broke off.
+func (w *process) death(limits Limits) error {
+	w.kill()
+	<-w.exited
+	if w.cmd.ProcessState.ExitCode() == exitOutOfMemory {
+		return fault.Failf("the render passes the memory limit of %sB", resource.NewQuantity(limits.Memory, resource.BinarySI)).
+			Fix("Look for something that grows without end, or raise the limit in preflux's configuration.")
+	}
+	return fmt.Errorf("a render worker crashed (%s)", w.cmd.ProcessState)
+}

@@ -1,0 +1,126 @@
+// Package render runs kustomize and Helm in worker processes.
+//
+// A worker is this same program with an empty environment. It gets files,
+// plaintext, remote content and live objects only by asking its parent. It
+// contains crashes and runaway builds, and is no sandbox.
+package render
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/kustomize"
+	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/tree"
+)
+
+// The data that goes to and from a worker; package job describes it.
+type (
+	Limits       = job.Limits
+	KustomizeJob = job.Kustomize
+	HelmJob      = job.Helm
+	Output       = job.Output
+	Object       = job.Object
+	ObjectID     = job.ObjectID
+	Note         = job.Note
+	NoteKind     = job.NoteKind
+)
+
+// The kinds of note.
+const (
+	UnknownKey    = job.UnknownKey
+	MisnamedFile  = job.MisnamedFile
+	PatchDrops    = job.PatchDrops
+	SchemaSkipped = job.SchemaSkipped
+)
+
+// KustomizeHost answers a build's questions, one at a time.
+// The class of an error that it returns is the class of the build's error.
+type KustomizeHost struct {
+	// Files is the source's artifact.
+	Files *tree.Tree
+	// Decrypt is nil if decryption is not configured.
+	Decrypt func(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error)
+	// File fetches an HTTP URL. If it is nil, a build that needs one is unverified.
+	File func(ctx context.Context, url string) ([]byte, error)
+	// Base fetches a remote base, and returns its repository and its folder there.
+	// If it is nil, a build that needs one is unverified.
+	Base func(ctx context.Context, spec string) (*tree.Tree, string, error)
+}
+
+// HelmHost answers a chart's questions, one at a time.
+type HelmHost struct {
+	// Lookup returns an object as JSON, a list if name is empty, or nil if there
+	// is none. If Lookup is nil, the cluster looks empty.
+	Lookup func(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error)
+}
+
+// Kustomize does what kustomize-controller does, up to decrypting, substituting and parsing each object.
+func (p *Pool) Kustomize(ctx context.Context, j KustomizeJob, host KustomizeHost) (*Output, error) {
+	trees := []*tree.Tree{host.Files}
+	return p.run(ctx, task{Kustomize: &j, Decrypts: host.Decrypt != nil}, nil, func(q question) (a answer, err error) {
+		switch {
+		case q.Entry != nil:
+			a.Entry, err = entryOf(trees[q.Entry.Tree], q.Entry.Path)
+		case q.Decrypt != nil:
+			a.Data, err = host.Decrypt(ctx, q.Decrypt.Data, q.Decrypt.In, q.Decrypt.Out)
+		case q.File != "" && host.File != nil:
+			a.Data, err = host.File(ctx, q.File)
+		case q.Base != "" && host.Base != nil:
+			var repository *tree.Tree
+			repository, a.Folder, err = host.Base(ctx, q.Base)
+			a.Tree, trees = len(trees), append(trees, repository)
+		default:
+			err = fault.Unverifiedf("the build needs remote content, which is not fetched here")
+		}
+		return a, err
+	})
+}
+
+func entryOf(files *tree.Tree, name string) (kustomize.Entry, error) {
+	e, found := files.Lookup(name)
+	switch {
+	case found && e.Kind == tree.File:
+		data, err := e.Read()
+		if err != nil {
+			return kustomize.Entry{}, fmt.Errorf("reading %s: %w", name, err)
+		}
+		return kustomize.Entry{Exists: true, Data: data}, nil
+	case found && e.Kind == tree.Folder:
+		folder := kustomize.Entry{Exists: true, IsFolder: true}
+		for member := range e.Tree.Entries() {
+			switch member.Kind {
+			case tree.File:
+				folder.Members = append(folder.Members, member.Name)
+			case tree.Folder:
+				folder.Members = append(folder.Members, member.Name+"/")
+			}
+		}
+		return folder, nil
+	default:
+		return kustomize.Entry{}, nil
+	}
+}
+
+// Helm gives the manifest that helm-controller would store, with the release's hooks and CRDs.
+func (p *Pool) Helm(ctx context.Context, j HelmJob, host HelmHost) (*Output, error) {
+	chart := map[string][]byte{}
+	for name, e := range j.Chart.Files() {
+		if e.Kind != tree.File {
+			continue
+		}
+		data, err := e.Read()
+		if err != nil {
+			return nil, fmt.Errorf("reading the chart's %s: %w", name, err)
+		}
+		chart[name] = data
+	}
+	return p.run(ctx, task{Helm: &j, Serial: int(p.charts.Add(1))}, chart, func(q question) (a answer, err error) {
+		if l := q.Lookup; l != nil && host.Lookup != nil {
+			a.Data, err = host.Lookup(ctx, l.APIVersion, l.Kind, l.Namespace, l.Name)
+		}
+		return a, err
+	})
+}
