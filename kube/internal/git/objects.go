@@ -84,7 +84,7 @@ func (o *objectReader) start() error {
 	if o.closed {
 		return os.ErrClosed
 	}
-	cmd := command(context.Background(), "/", o.env, "cat-file", "--batch-command=%(objectname) %(objectsize)", "--buffer")
+	cmd := command(context.Background(), "/", o.env, "cat-file", "--batch-command", "--buffer")
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -136,8 +136,9 @@ func (p *catFile) exchange(ctx context.Context, verb string, names []string) ([]
 		if err != nil {
 			return nil, err
 		}
-		id, size, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		n, err := strconv.ParseInt(size, 10, 64)
+		// The line holds the id, type and size, or else the name and a word such as "missing".
+		id, _, _ := strings.Cut(line, " ")
+		n, err := strconv.ParseInt(strings.TrimSpace(line[strings.LastIndex(line, " ")+1:]), 10, 64)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %s", errMissing, name)
 		}

@@ -9,10 +9,10 @@ import (
 // A Cache keeps the most recently used values, up to a total weight.
 // It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
-	mu    sync.Mutex
-	room  int64
-	byKey map[K]*list.Element
-	byUse list.List // of item, the most recent first
+	mu             sync.Mutex
+	capacity, room int64
+	byKey          map[K]*list.Element
+	byUse          list.List // of item, the most recent first
 }
 
 type item[K, V any] struct {
@@ -23,7 +23,7 @@ type item[K, V any] struct {
 
 // NewCache returns an empty cache for values that weigh at most capacity together.
 func NewCache[K comparable, V any](capacity int64) *Cache[K, V] {
-	return &Cache[K, V]{room: capacity, byKey: map[K]*list.Element{}}
+	return &Cache[K, V]{capacity: capacity, room: capacity, byKey: map[K]*list.Element{}}
 }
 
 // Get returns the value of key, if it is still there.
@@ -38,11 +38,11 @@ func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
 	return element.Value.(item[K, V]).value, true
 }
 
-// Add stores a value, unless the key has one.
+// Add stores a value, unless the key has one or the value alone is too heavy.
 func (c *Cache[K, V]) Add(key K, value V, weight int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, ok := c.byKey[key]; ok {
+	if _, ok := c.byKey[key]; ok || weight > c.capacity {
 		return
 	}
 	c.byKey[key] = c.byUse.PushFront(item[K, V]{key, value, weight})

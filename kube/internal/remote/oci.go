@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
@@ -27,6 +28,9 @@ const (
 	ociScheme      = "oci://"
 	chartMediaType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 )
+
+// validTag keeps a tag from steering a request, with its credential, to another path.
+var validTag = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 
 // An Image selects one layer of an artifact in a registry.
 type Image struct {
@@ -70,6 +74,9 @@ func (s *Session) Layer(ctx context.Context, image Image, access Access) (Layer,
 			return Layer{}, err
 		}
 	}
+	if !validTag.MatchString(tag) {
+		return Layer{}, fault.Failf("%q is not a tag", tag).Fix("Use letters, digits, dots, dashes and underscores; a range goes in ref.semver.")
+	}
 	return s.pull(ctx, "tag "+tag, repo.Tag(tag), image, access)
 }
 
@@ -101,7 +108,7 @@ func parseRepository(address string, access Access) (name.Repository, error) {
 	}
 	rest, ok := strings.CutPrefix(address, ociScheme)
 	repo, err := name.NewRepository(strings.TrimSuffix(rest, "/"), options...)
-	if !ok || err != nil {
+	if !ok || err != nil || slices.Contains(strings.Split(rest, "/"), "..") {
 		return repo, fault.Failf("the address is not that of an OCI repository").Fix("Write it as oci://host/path, in lower case and without a tag.")
 	}
 	return repo, nil
@@ -214,6 +221,10 @@ func (s *Session) withRegistry(repo name.Repository, access Access, use func(*oc
 		return err
 	}
 	err = use(puller)
+	// A local registry is tried over both protocols, and the answer to plain HTTP would hide the cause.
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return untrusted
+	}
 	if answer, ok := errors.AsType[*transport.Error](err); ok {
 		return &refusal{status: answer.StatusCode, withheld: guarded.Withheld()}
 	}

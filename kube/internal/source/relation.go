@@ -9,8 +9,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
-const pinSuspended = "suspended"
-
 // A Relation says what a source has to do with the repository that is planned.
 type Relation struct {
 	// Follows means that its content moves with the merge.
@@ -30,30 +28,31 @@ func (a Relation) join(b Relation) Relation {
 
 // Relate fetches nothing. A source that is missing or malformed has no relation; [Resolver.Artifact] says why.
 func (r *Resolver) Relate(ctx context.Context, ref Ref) (Relation, error) {
-	relation, err := r.relate(ctx, ref, map[Ref]bool{})
+	relation, err := r.relate(ctx, ref, map[Ref]Relation{})
 	return relation, about(ref, err)
 }
 
-func (r *Resolver) relate(ctx context.Context, ref Ref, seen map[Ref]bool) (Relation, error) {
-	if seen[ref] {
-		return Relation{}, nil
+func (r *Resolver) relate(ctx context.Context, ref Ref, known map[Ref]Relation) (Relation, error) {
+	if relation, ok := known[ref]; ok {
+		return relation, nil
 	}
-	seen[ref] = true
+	known[ref] = Relation{} // for a cycle to find
 	d, err := r.describe(ctx, ref)
 	if err != nil && !fault.Is(err, fault.Failed) {
 		return Relation{}, err
 	}
 	relation := d.own
 	for _, input := range d.inputs {
-		inner, err := r.relate(ctx, input, seen)
+		inner, err := r.relate(ctx, input, known)
 		if err != nil {
 			return Relation{}, err
 		}
 		relation = relation.join(inner)
 	}
 	if d.suspended && relation.Names {
-		return Relation{Names: true, Pin: pinSuspended}, nil
+		relation = Relation{Names: true, Pin: "suspended"}
 	}
+	known[ref] = relation
 	return relation, nil
 }
 
