@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-
 )
 
 // A Resource is a kind at one version, as the server serves it.

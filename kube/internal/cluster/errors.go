@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -55,4 +56,15 @@ func withoutURL(err error) error {
 		return wrapper.Err
 	}
 	return err
+}
+
+// Nameless tells a fault in reaching a server without naming the server.
+func Nameless(err error) error {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return errors.New("it answers " + http.StatusText(int(status.ErrStatus.Code)))
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return errors.New("no secure connection could be made in time")
 }

@@ -49,10 +49,7 @@ func (h Helm) Apply(ctx context.Context, t Target, desired, live *unstructured.U
 
 // Recreate predicts the install of desired once its namesake has been uninstalled.
 func (h Helm) Recreate(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
-	if t.Schema != nil {
-		return h.Apply(ctx, t, desired, nil)
-	}
-	result, err := t.create(ctx, desired, flux.HelmController, h.ServerSide)
+	result, err := t.anew(ctx, desired, flux.HelmController, h.ServerSide)
 	result.Fields = Fields(live, result.After)
 	return result, err
 }

@@ -36,11 +36,7 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 		}
 	}
 	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.Force || flux.Force.On(desired, live)) {
-		if t.Schema != nil {
-			result, err = t.bySchema(ctx, request, desired, nil)
-		} else {
-			result, err = t.create(ctx, desired, request.Manager, false)
-		}
+		result, err = t.anew(ctx, desired, request.Manager, false)
 		result.Forced = refusal
 	} else if result.After != nil {
 		result.Ignored = k.Ignore.restore(result.After, live)

@@ -38,6 +38,8 @@ type Result struct {
 	Refusal error
 	// Forced is the refusal that makes Flux delete the live object and start anew.
 	Forced error
+	// Recreated is set if the live object is deleted first, by force or by an uninstall.
+	Recreated bool
 	// BySchema is set if the server could not judge the object in its real place.
 	BySchema bool
 	// Stripped are the fields that go because Flux takes them over from kubectl.
@@ -116,6 +118,18 @@ func (t Target) elsewhere(ctx context.Context, request cluster.DryRun, desired *
 		result.After.SetNamespace(desired.GetNamespace())
 	}
 	result.BySchema = true
+	return result, err
+}
+
+// anew judges an object as if its live namesake had been deleted.
+func (t Target) anew(ctx context.Context, object *unstructured.Unstructured, manager string, strict bool) (result Result, err error) {
+	if t.Schema != nil {
+		result.After, result.Refusal = t.Schema.Apply(ctx, object, nil)
+		result.BySchema = true
+	} else {
+		result, err = t.create(ctx, object, manager, strict)
+	}
+	result.Recreated = true
 	return result, err
 }
 

@@ -19,6 +19,7 @@ var (
 	KustomizationKind = schema.GroupKind{Group: kustomizev1.GroupVersion.Group, Kind: kustomizev1.KustomizationKind}
 	HelmReleaseKind   = schema.GroupKind{Group: helmv2.GroupVersion.Group, Kind: helmv2.HelmReleaseKind}
 	GitRepositoryKind = schema.GroupKind{Group: SourceGroup, Kind: "GitRepository"}
+	HelmChartKind     = schema.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
 	GeneratorKind     = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
 	CRDKind           = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	DeploymentKind    = schema.GroupKind{Group: "apps", Kind: "Deployment"}

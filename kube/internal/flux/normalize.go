@@ -38,6 +38,12 @@ func Normalize(object *unstructured.Unstructured) {
 	_ = normalize.UnstructuredListWithScheme([]*unstructured.Unstructured{object}, builtIn())
 }
 
+// Fits reports whether an object can be read into a built-in Go type. Only then does Normalize change it.
+func Fits(object *unstructured.Unstructured) bool {
+	_, err := normalize.FromUnstructuredWithScheme(object, builtIn())
+	return err == nil
+}
+
 // Prepare makes of a built object what kustomize-controller applies.
 func Prepare(object *unstructured.Unstructured, owner ID, common *kustomizev1.CommonMetadata) {
 	objects := []*unstructured.Unstructured{object}

@@ -15,6 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// OptOutAnnotation lists the rules whose warnings an object, or all that an owner applies, does without.
+const OptOutAnnotation = "preflux.dev/ignore"
+
 // An Owner is what it takes to tell whether a change reaches a Kustomization
 // or a HelmRelease. It leaves out variables, values and patches, where secrets
 // may stand, so it can be kept between plans.
@@ -36,12 +39,16 @@ type Owner struct {
 	Wait         bool
 	HealthChecks []ID
 	Suspended    bool
+	// CreatesNamespace is the namespace that a release creates when it is installed.
+	CreatesNamespace string
 	// Remote is set if it applies to another cluster.
 	Remote bool
 	// HandlesSecrets is set if a secret may flow into what it applies.
 	HandlesSecrets bool
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
+	// OptOut is the value of its [OptOutAnnotation].
+	OptOut string
 
 	inventory []kustomizev1.ResourceRef
 }
@@ -67,7 +74,10 @@ type ownerJSON struct {
 	metav1.TypeMeta
 	Metadata struct {
 		reference
-		Labels map[string]string `json:"labels"`
+		Labels      map[string]string `json:"labels"`
+		Annotations struct {
+			OptOut string `json:"preflux.dev/ignore"`
+		} `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
 		SourceRef reference `json:"sourceRef"`
@@ -87,6 +97,10 @@ type ownerJSON struct {
 		Decryption *struct {
 			SecretRef *reference `json:"secretRef"`
 		} `json:"decryption"`
+		TargetNamespace string `json:"targetNamespace"`
+		Install         struct {
+			CreateNamespace bool `json:"createNamespace"`
+		} `json:"install"`
 		KubeConfig   *struct{}   `json:"kubeConfig"`
 		HealthChecks []reference `json:"healthChecks"`
 		Wait         bool        `json:"wait"`
@@ -118,7 +132,11 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Remote:         spec.KubeConfig != nil,
 		HandlesSecrets: kind == HelmReleaseKind || spec.PostBuild != nil || spec.Decryption != nil,
 		Failing:        failing(in.Status.Conditions),
+		OptOut:         in.Metadata.Annotations.OptOut,
 		inventory:      in.Status.Inventory.Entries,
+	}
+	if spec.Install.CreateNamespace {
+		o.CreatesNamespace = spec.TargetNamespace
 	}
 	inputs := spec.ValuesFrom
 	if spec.PostBuild != nil {

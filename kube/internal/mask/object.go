@@ -54,6 +54,13 @@ func (o Object) Derived(keys ...string) []string {
 	return derived
 }
 
+// Taint returns o with the values at these paths counted as secret.
+func (o Object) Taint(paths []diff.Path) Object {
+	twin, _ := carrier(paths).carry(nil, o.Twin.Object, nil, nil).(map[string]any)
+	o.Twin = &unstructured.Unstructured{Object: twin}
+	return o
+}
+
 // Strings returns the strings and numbers in a decoded JSON value, as text.
 func Strings(value any) []string {
 	var all []string
@@ -93,6 +100,17 @@ func Pair(objects, others []*unstructured.Unstructured) []*unstructured.Unstruct
 		}
 	}
 	return paired
+}
+
+// Complete adds to a twin the keys that its real object gained between built and prepared, and that it lacks.
+func Complete(twin, built, prepared *unstructured.Unstructured) {
+	for _, field := range diff.Values(built.Object, prepared.Object) {
+		last := len(field.Path) - 1
+		parent, _ := field.Path[:last].Get(twin.Object)
+		if fields, ok := parent.(map[string]any); ok && field.Before == nil && !field.Path.Under("metadata") && fields[field.Path[last].Key] == nil {
+			fields[field.Path[last].Key] = field.After
+		}
+	}
 }
 
 // Carry gives a twin to an object as the cluster holds it, from the rendered

@@ -35,6 +35,9 @@ func (w Words) only(text string) string {
 	})
 }
 
+// Show returns text with [Hidden] from the first to the last word that is not known.
+func (w Words) Show(text string) string { return Name(text, w.only(text)) }
+
 // Blank makes up a twin for an object that the stand-in render did not give.
 // Every value in it counts as secret, and so does every word of a key or of
 // the name that is not known.

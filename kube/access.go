@@ -1,0 +1,188 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/rbac"
+)
+
+// An access is where an owner applies, and as whom.
+type access struct {
+	site    *site
+	account rbac.Account
+}
+
+func (a access) client() *cluster.Client { return a.site.client.As(a.account.User()) }
+
+// asPreflux reports whether preflux's identity stands in for the controller's,
+// so that a lack of rights says nothing about Flux.
+func (a access) asPreflux() bool { return a.site.host == "" && a.account.Name == "" }
+
+func (v *view) access(ctx context.Context, owner flux.ID, kubeConfig *meta.KubeConfigReference, account string) (access, error) {
+	a := access{site: v.home}
+	if account != "" {
+		a.account = rbac.Account{Namespace: owner.Namespace, Name: account}
+	}
+	if kubeConfig == nil {
+		return a, nil
+	}
+	var err error
+	a.site, err = v.remote(ctx, owner, kubeConfig)
+	return a, err
+}
+
+// remote connects to the cluster that an owner's kubeConfig names. Only a live
+// Secret counts, or a change could have secrets sent to a server of its choosing.
+func (v *view) remote(ctx context.Context, owner flux.ID, ref *meta.KubeConfigReference) (*site, error) {
+	if ref.SecretRef == nil {
+		return nil, fault.Unverifiedf("it reaches another cluster through a workload identity, which preflux does not have")
+	}
+	id := flux.NewID(flux.SecretKind, owner.Namespace, ref.SecretRef.Name)
+	if v.changed(id) != nil {
+		return nil, fault.Unverifiedf("its kubeconfig, %s, comes with this change, and preflux uses only one that is in the cluster", v.names.owner(id)).
+			Fix("Merge the kubeconfig first, and check again.")
+	}
+	secret, err := v.get(ctx, v.home, id)
+	if err == nil && secret == nil {
+		err = cmp.Or[error](v.madeLater(id, false),
+			fault.Failf("its kubeconfig, %s, will not exist", v.names.owner(id)).Fix("Create that Secret, or correct spec.kubeConfig."))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if v.planner.settings.Offline {
+		return nil, fault.Unverifiedf("it applies to another cluster, and preflux runs offline")
+	}
+	entries := flux.Data(secret)
+	kubeconfig := entries[ref.SecretRef.Key]
+	if ref.SecretRef.Key == "" {
+		kubeconfig = cmp.Or(entries["value"], entries["value.yaml"])
+	}
+	return v.remotes.Do(ctx, digestOf(kubeconfig), func() (*site, error) { return v.connect(ctx, kubeconfig) })
+}
+
+func (r *run) connect(ctx context.Context, kubeconfig string) (*site, error) {
+	config, err := cluster.RemoteConfig([]byte(kubeconfig))
+	if err != nil {
+		return nil, err
+	}
+	r.net.Add(kubeconfig, config.BearerToken, config.Password, config.Host)
+	client, err := cluster.New(config, r.cluster.Concurrency)
+	if err != nil {
+		return nil, fault.Failf("the kubeconfig's address or certificates are not valid")
+	}
+	s := &site{host: config.Host, client: client}
+	r.mu.Lock()
+	r.sites = append(r.sites, s)
+	r.mu.Unlock()
+	if s.catalog, err = client.Catalog(ctx); err != nil {
+		return nil, fmt.Errorf("the cluster in its kubeconfig cannot be reached: %w", cluster.Nameless(err))
+	}
+	return s, nil
+}
+
+func cannotImpersonate(what string) *fault.Error {
+	return fault.Unverifiedf("%s as a service account that preflux may not impersonate", what).
+		Fix("Add the account to preflux's impersonation component.")
+}
+
+func rbacKind(kind string) schema.GroupKind {
+	return schema.GroupKind{Group: rbacv1.GroupName, Kind: kind}
+}
+
+// arrivingRights returns the roles and bindings that others change before the reader starts.
+func (v *view) arrivingRights(a access) []*effect {
+	var arriving []*effect
+	for _, kind := range []string{"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"} {
+		for _, e := range v.lookup(allOf(a.site.host, rbacKind(kind))) {
+			if e.action != Delete && e.owner != v.reader && !v.world.order.Waits(e.owner, v.reader) {
+				arriving = append(arriving, e)
+			}
+		}
+	}
+	return arriving
+}
+
+// rightsArrive reports whether roles or bindings that arrive with the change allow a request in a namespace.
+func (v *view) rightsArrive(ctx context.Context, a access, namespace string, request rbac.Request) (bool, error) {
+	arriving := v.arrivingRights(a)
+	find := func(id flux.ID) *effect {
+		if i := slices.IndexFunc(arriving, func(e *effect) bool { return e.ID == id }); i >= 0 {
+			return arriving[i]
+		}
+		return nil
+	}
+	bindings, err := v.bindings(ctx, a.site, namespace, arriving)
+	if err != nil {
+		return false, err
+	}
+	for _, binding := range bindings {
+		ref, bound := a.account.Binding(binding)
+		roleID := flux.NewID(rbacKind(ref.Kind), "", ref.Name)
+		if ref.Kind == "Role" {
+			roleID.Namespace = binding.GetNamespace()
+		}
+		newBinding, newRole := find(flux.IDOf(binding)), find(roleID)
+		if !bound || newBinding == nil && newRole == nil {
+			continue
+		}
+		role, err := v.get(ctx, a.site, roleID)
+		if newRole != nil {
+			role = newRole.result.Real
+		} else if err != nil {
+			return false, err
+		}
+		if role != nil && rbac.Allows(role, request) {
+			v.use(cmp.Or(newBinding, newRole))
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// bindings returns those that hold in a namespace and may grant something new.
+func (v *view) bindings(ctx context.Context, s *site, namespace string, arriving []*effect) ([]*unstructured.Unstructured, error) {
+	var bindings []*unstructured.Unstructured
+	rolesChange := false
+	for _, e := range arriving {
+		if e.Kind == "ClusterRoleBinding" || e.Kind == "RoleBinding" && e.Namespace == namespace {
+			bindings = append(bindings, e.result.Real)
+		}
+		rolesChange = rolesChange || e.Kind == "Role" || e.Kind == "ClusterRole"
+	}
+	for _, kind := range []string{"ClusterRoleBinding", "RoleBinding"} {
+		if !rolesChange || kind == "RoleBinding" && namespace == "" {
+			break
+		}
+		live, err := v.listOnce(ctx, s, rbacKind(kind), namespace)
+		if err != nil {
+			return nil, err
+		}
+		bindings = append(bindings, live...)
+	}
+	return bindings, nil
+}
+
+// runsOperator reports whether an owner starts a workload that may install CRDs by itself.
+func (v *verdict) runsOperator() bool {
+	starts := slices.ContainsFunc(v.effects, func(e *effect) bool { return e.Group == "apps" && e.result.Real != nil })
+	return starts && slices.ContainsFunc(v.effects, func(e *effect) bool {
+		if e.manifest == nil || e.Group != rbacv1.GroupName {
+			return false
+		}
+		return e.Kind == "ClusterRoleBinding" && stringAt(e.manifest.Real, "roleRef", "name") == "cluster-admin" ||
+			e.Kind == "ClusterRole" && e.manifest.Real.Object["aggregationRule"] == nil &&
+				rbac.Allows(e.manifest.Real, rbac.Request{Verb: "create", Group: flux.CRDKind.Group, Resource: "customresourcedefinitions"})
+	})
+}

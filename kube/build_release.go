@@ -1,0 +1,326 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/preflux/preflux/kube/internal/chart"
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/standin"
+)
+
+// A release is a HelmRelease on one side of the change, with what it has installed so far.
+type release struct {
+	flux.Wish
+	owner      *flux.Owner
+	controller flux.Controller
+	place      flux.Place
+	chart      *chart.Chart
+	// unbumped is set if the chart's files change and its version does not, so that chart is the base's.
+	unbumped bool
+
+	// twin and twinValues are nil if no stand-in render can be made.
+	twin       *helmv2.HelmRelease
+	twinValues map[string]any
+	blind      bool
+
+	access access
+	// live is the HelmRelease in the cluster, and stored its place's latest release. Either may be nil.
+	live   *helmv2.HelmRelease
+	stored *flux.Release
+	// replaces is set if the release that live made is uninstalled first.
+	replaces bool
+}
+
+func (v *view) release(ctx context.Context, id flux.ID) (*release, error) {
+	in, err := v.spec(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	r := &release{owner: flux.OwnerOf(in.Real), controller: v.controller(id), blind: in.blind}
+	if r.Object, err = flux.ReadHelmRelease(in.Real); err != nil {
+		return nil, err
+	}
+	r.place = flux.PlaceOf(r.Object)
+	if r.twin, err = flux.ReadHelmRelease(in.Twin); err != nil {
+		r.twin = nil
+	}
+	live, err := v.get(ctx, v.home, id)
+	if err == nil && live != nil {
+		r.live, err = flux.ReadHelmRelease(live)
+	}
+	if err == nil {
+		err = v.composeValues(ctx, r)
+	}
+	if err == nil {
+		err = v.findChart(ctx, r, in, live)
+	}
+	if err == nil {
+		r.access, err = v.access(ctx, id, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.replaces = r.Replaces(r.live); !r.replaces {
+		r.stored, err = storedRelease(ctx, r.access.site, r.place)
+	}
+	return r, err
+}
+
+func storedRelease(ctx context.Context, s *site, place flux.Place) (*flux.Release, error) {
+	secrets, err := s.list(ctx, flux.SecretKind, cluster.Selector{Namespace: place.StorageNamespace, Labels: place.StorageLabels()})
+	switch {
+	case cluster.Denied(err):
+		return nil, unlessDenied(err, cluster.Resource{Name: "secrets"})
+	case cluster.Refusal(err):
+		return nil, fault.Failf("the release's name or storage namespace is not valid").Fix("Correct spec.releaseName or spec.storageNamespace.")
+	case err != nil:
+		return nil, err
+	}
+	return flux.LatestRelease(secrets)
+}
+
+func (v *view) composeValues(ctx context.Context, r *release) (err error) {
+	var inputs data
+	for _, ref := range r.Object.Spec.ValuesFrom {
+		id := flux.NewID(schema.GroupKind{Kind: ref.Kind}, r.Object.Namespace, ref.Name)
+		err := inputs.read(ctx, v, id, ref.Optional, func(key, value string) string {
+			var document map[string]any
+			if !readsWhole(r.Object, id, key) || yaml.Unmarshal([]byte(value), &document) != nil {
+				return standin.Text(value)
+			}
+			if id.GroupKind == flux.SecretKind {
+				v.net.Add(mask.Strings(document)...)
+			}
+			twin, _ := json.Marshal(standin.Value(document)) // It came from JSON.
+			return string(twin)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.blind = r.blind || inputs.blind
+	if r.Values, err = inputs.entries.Values(ctx, r.Object); err != nil {
+		return r.unlessBlind(err)
+	}
+	if r.twin != nil {
+		references := r.Object.DeepCopy()
+		references.Spec.Values = r.twin.Spec.Values
+		if r.twinValues, err = inputs.twins.Values(ctx, references); err != nil {
+			r.twin = nil
+		}
+	}
+	return nil
+}
+
+// readsWhole reports whether a release reads an entry as a file of values, rather than as one value.
+func readsWhole(hr *helmv2.HelmRelease, id flux.ID, key string) bool {
+	return !slices.ContainsFunc(hr.Spec.ValuesFrom, func(ref helmv2.ValuesReference) bool {
+		return ref.Kind == id.Kind && ref.Name == id.Name && ref.GetValuesKey() == key && ref.TargetPath != ""
+	})
+}
+
+// unlessBlind turns a failure that made-up values may have caused into a lasting limit.
+func (r *release) unlessBlind(err error) error {
+	if r.blind && fault.Is(err, fault.Failed) {
+		return fault.Unverifiedf("it cannot be rendered without values that are encrypted to a key that preflux lacks")
+	}
+	return err
+}
+
+func (v *view) findChart(ctx context.Context, r *release, in input, live *unstructured.Unstructured) (err error) {
+	if err := checkSource(r.controller, r.owner); err != nil {
+		return err
+	}
+	sameTemplate := sameAt(in.Real, live, "spec", "chart") && sameAt(in.Real, live, "spec", "chartRef")
+	if len(in.Derived("spec", "chart")) > 0 && !sameTemplate {
+		return fault.Unverifiedf("the chart's name or version comes from a secret, so preflux does not ask a repository for it")
+	}
+	fetch := func(v *view) (*chart.Chart, error) {
+		resolver := v.resolver()
+		resolver.DigestTracking = r.controller.TracksDigests()
+		return resolver.Chart(ctx, in.Real)
+	}
+	if r.chart, err = fetch(v); err != nil {
+		return v.sourceFailed(ctx, r.owner.Source, err)
+	}
+	if r.chart.Dir != "" {
+		v.restsOn(r.chart.Dir + "/")
+	}
+	// source-controller keeps the chart that it has packaged until its version changes.
+	if !v.onBase && sameTemplate && r.chart.Dir != "" && !r.chart.RevisionVersioned {
+		if old, err := fetch(v.view(v.world, true)); err == nil && old.Name == r.chart.Name && old.Version == r.chart.Version {
+			r.chart, r.unbumped = old, old.Files.ID(".") != r.chart.Files.ID(".")
+		}
+	}
+	r.Chart, r.ChartVersion = r.chart.Name, r.chart.Version
+	return nil
+}
+
+// job returns the render of an object and its values, which are r's or its twin's.
+func (r *release) job(object *helmv2.HelmRelease, values map[string]any, earlier any) render.HelmJob {
+	if kept, ok := earlier.(map[string]any); ok && r.Object.GetUpgrade().PreserveValues {
+		values = chartutil.MergeMaps(kept, values)
+	}
+	encoded, _ := json.Marshal(values) // They came from JSON.
+	place := flux.PlaceOf(object)
+	job := render.HelmJob{
+		Chart: r.chart.Files, Version: r.chart.Version, Values: encoded, Spec: object.Spec,
+		ObjectName: r.Object.Name, ObjectNamespace: r.Object.Namespace, Name: place.Name, Namespace: place.Namespace,
+		Revision: 1, KubeVersion: r.access.site.catalog.Version,
+		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(),
+	}
+	job.Spec.Values = nil
+	if r.stored != nil {
+		job.Revision, job.Upgrade = r.stored.Revision+1, true
+	}
+	return job
+}
+
+func (v *view) buildRelease(ctx context.Context, r *release) (*build, error) {
+	var earlier any
+	if r.stored != nil {
+		earlier = r.stored.Values
+	}
+	job := r.job(r.Object, r.Values, earlier)
+	var twin *render.HelmJob
+	if r.twin != nil {
+		twin = new(r.job(r.twin, r.twinValues, standin.Value(earlier)))
+	}
+	kinds := r.access.site.catalog.Kinds()
+	for _, e := range v.lookup(allOf(r.access.site.host, flux.CRDKind)) {
+		if e.action == Create && e.owner != r.owner.ID && !v.world.order.Waits(e.owner, r.owner.ID) {
+			kinds = append(kinds, servedKinds(e.result.Real)...)
+		}
+	}
+	b := releaseBuilder{view: v, release: r, job: job, twin: twin, apis: apiVersions(kinds)}
+	built, err := v.builds.Do(ctx, digestOf(r.chart.Files.ID("."), job, twin, b.apis, r.blind, r.access.site.host, r.access.account),
+		func() (*build, error) { return b.build(ctx, kinds) })
+	inRepo := func(name string) string {
+		if r.chart.Dir == "" || name == "" || v.revisions.Merge.ID(path.Join(r.chart.Dir, name)) == "" {
+			return ""
+		}
+		return path.Join(r.chart.Dir, name)
+	}
+	if err != nil {
+		return nil, placed(r.unlessBlind(err), inRepo)
+	}
+	own := *built
+	own.files, own.inRepo = r.chart.Files, inRepo
+	return &own, nil
+}
+
+// apiVersions lists kinds as Helm's capabilities do.
+func apiVersions(kinds []schema.GroupVersionKind) []string {
+	set := map[string]bool{}
+	for _, kind := range kinds {
+		groupVersion := kind.GroupVersion().String()
+		set[groupVersion], set[groupVersion+"/"+kind.Kind] = true, true
+	}
+	return slices.Sorted(maps.Keys(set))
+}
+
+// A releaseBuilder makes one build.
+type releaseBuilder struct {
+	*view
+	release *release
+	job     render.HelmJob
+	twin    *render.HelmJob
+	apis    []string
+}
+
+func (b releaseBuilder) build(ctx context.Context, kinds []schema.GroupVersionKind) (*build, error) {
+	r := b.release
+	found := &lookups{view: b.view, access: r.access}
+	rendered, err := b.render(ctx, found)
+	if err == nil && crdPolicy(r) != helmv2.Skip {
+		// Helm installs the chart's own CRDs before it renders.
+		for _, definition := range rendered.output.CRDs {
+			kinds = append(kinds, servedKinds(parseObject(definition.JSON))...)
+		}
+		if apis := apiVersions(kinds); len(apis) > len(b.apis) {
+			b.apis = apis
+			rendered, err = b.render(ctx, found)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for name := range r.chart.Files.Files() {
+		files = append(files, name)
+	}
+	public, _ := json.Marshal(b.twin) // Plain data always encodes.
+	if b.twin != nil {
+		public = append(public, b.twin.Values...)
+	}
+	rendered.known = wordsOf(r.chart.Files, files, string(public), r.owner.ID.String())
+
+	place := func(object *unstructured.Unstructured, isTwin bool) {
+		job := &b.job
+		if isTwin {
+			job = b.twin
+		}
+		if object.GetNamespace() == "" {
+			object.SetNamespace(job.Namespace)
+		}
+	}
+	built := rendered.newBuild()
+	built.manifests = rendered.manifests(objectsOf, place)
+	built.hooks = rendered.manifests(func(o *render.Output) []render.Object { return o.Hooks }, place)
+	built.crds = rendered.manifests(func(o *render.Output) []render.Object { return o.CRDs }, place)
+	for _, m := range built.manifests {
+		m.blind = r.blind && m.Tainted()
+	}
+	b.secretsIn(built.manifests)
+	built.index(&b.names)
+	return built, nil
+}
+
+func (b releaseBuilder) render(ctx context.Context, found *lookups) (rendering, error) {
+	run := func(job render.HelmJob, lookup func(context.Context, string, string, string, string) ([]byte, error)) (*render.Output, error) {
+		job.APIVersions = b.apis
+		return b.planner.workers.Helm(ctx, job, render.HelmHost{Lookup: lookup})
+	}
+	var rendered rendering
+	var err, twinErr error
+	if rendered.output, err = run(b.job, found.real); fault.Is(err, fault.Passing) {
+		return rendered, err
+	}
+	rendered.twinned = b.twin == nil || !reflect.DeepEqual(b.job, *b.twin) || found.any
+	if rendered.twinned && b.twin != nil {
+		twin := *b.twin
+		twin.StandIns = err == nil // A failure can be told only if the twin is free to fail in the same way.
+		if rendered.twin, twinErr = run(twin, found.twin); fault.Is(twinErr, fault.Passing) {
+			return rendered, twinErr
+		}
+	}
+	if err != nil {
+		return rendered, rendered.failed(err, twinErr)
+	}
+	if unmerged := b.release.chart.RevisionVersioned && !b.onBase && !b.request.Audit; unmerged || rendered.output.MayVary {
+		again := b.job
+		if unmerged {
+			again.Version += "0" // The merge's commit is not known yet.
+		}
+		if rendered.again, err = run(again, found.real); fault.Is(err, fault.Passing) {
+			return rendered, err
+		}
+	}
+	return rendered, nil
+}

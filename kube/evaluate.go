@@ -1,0 +1,175 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// An evaluation works out what one owner does on one side of the change.
+type evaluation struct {
+	*view
+	*verdict
+	access access
+	// own holds the definitions that the owner's earlier stages apply, by key and by topic.
+	own map[key]*effect
+	// prunes is set for a Kustomization that deletes what it no longer declares.
+	prunes bool
+	// unchangedRelease is set if the manifests are those that Helm has stored, so that every change is drift.
+	unchangedRelease bool
+	// guard protects the verdict while objects are judged in parallel.
+	guard sync.Mutex
+}
+
+// evaluate returns an owner's verdict on the merge. It fails only on a passing fault.
+func (r *run) evaluate(ctx context.Context, w *world, id flux.ID) (*verdict, error) {
+	merge, err := r.evaluateSide(ctx, w, id, false)
+	if err != nil {
+		return nil, err
+	}
+	if merge.outcome != Failed || r.owners[id] == nil || r.request.Audit || r.request.Root != "" {
+		return merge, nil
+	}
+	// Only new errors fail, so the base is tried too.
+	base, err := r.evaluateSide(ctx, w, id, true)
+	if err != nil {
+		return nil, err
+	}
+	for i, fact := range merge.facts {
+		merge.facts[i].Old = fact.Old || fails(fact.Kind) && fact.Hint != webhookDown && slices.ContainsFunc(base.facts, func(old Fact) bool {
+			return old.Kind == fact.Kind && old.Object == fact.Object && old.Subject == fact.Subject && old.Detail == fact.Detail
+		})
+	}
+	return merge, nil
+}
+
+func fails(kind FactKind) bool {
+	return slices.Contains([]FactKind{BuildFailed, Refused, RefusedOnceStripped, KindMissing, NamespaceMissing, APIRemoved}, kind)
+}
+
+func (r *run) evaluateSide(ctx context.Context, w *world, id flux.ID, onBase bool) (*verdict, error) {
+	e := &evaluation{view: r.view(w, onBase), own: map[key]*effect{}}
+	e.reader = id
+	e.verdict = &verdict{owner: w.owner(id), outcome: Applied, site: r.home, base: sync.OnceValue(func() *build {
+		if onBase || r.owners[id] == nil || r.request.Root != "" {
+			return nil
+		}
+		past := r.view(w, true)
+		past.reader = id
+		built, _ := past.build(ctx, id) // Without a base, every change is the pull request's.
+		return built
+	})}
+	switch err := e.reconcile(ctx); {
+	case fault.Is(err, fault.Passing):
+		return nil, err
+	case err != nil:
+		e.unrendered = e.merge == nil && e.outcome != Removed
+		e.report(fault.Of(err), nil)
+		e.unreadSecrets()
+	}
+	e.verdict.seen, e.verdict.used = e.view.seen, e.view.used
+	return e.verdict, context.Cause(ctx)
+}
+
+func (e *evaluation) reconcile(ctx context.Context) error {
+	id := e.owner.ID
+	if removal := e.changed(id); removal != nil && removal.action == Delete {
+		return e.remove(ctx, removal)
+	}
+	if limit := e.planner.settings.Limits.Nesting; len(e.world.ancestors(id)) > limit {
+		e.mu.Lock()
+		e.tooDeep = true
+		e.mu.Unlock()
+		return fault.Failf("owners nest more than %d deep, which is the limit", limit).
+			Fix("Look for a Kustomization whose path includes itself under ever new names.")
+	}
+	owner := e.owner
+	if e.onBase {
+		owner = e.owners[id]
+	}
+	switch {
+	case owner.Suspended:
+		_, err := e.spec(ctx, id) // Its name may come from a secret.
+		e.outcome = Suspended
+		e.note(Fact{Kind: OwnerSuspended}, nil)
+		return err
+	case id.GroupKind == flux.KustomizationKind:
+		return e.applyKustomization(ctx)
+	default:
+		return e.applyRelease(ctx)
+	}
+}
+
+// beforeApply is the stage of a failure that keeps everything from being applied.
+const beforeApply = -1
+
+// fail marks the owner as failing at a stage.
+func (e *evaluation) fail(stage int) {
+	e.guard.Lock()
+	defer e.guard.Unlock()
+	if e.outcome != Failed || stage < e.failedAt {
+		e.outcome, e.failedAt = Failed, stage
+	}
+}
+
+// report records a failure or a lasting limit of the whole owner, or of the object of an effect.
+func (e *evaluation) report(f *fault.Error, about *effect) {
+	fact := Fact{Kind: BuildFailed, Detail: f.Message, Hint: f.Hint, File: f.File, Line: f.Line}
+	switch {
+	case f.Class == fault.Failed:
+		e.fail(beforeApply)
+	case about != nil:
+		about.unjudged = true
+		fact.Kind, fact.Items, about = NotVerified, []string{e.names.owner(about.ID)}, nil
+	default:
+		fact.Kind = NotVerified
+		if e.outcome == Applied {
+			e.outcome = Unverified
+		}
+	}
+	e.note(fact, about)
+}
+
+// note records a fact about the owner, or about the object of an effect.
+func (e *evaluation) note(fact Fact, about *effect) {
+	e.guard.Lock()
+	defer e.guard.Unlock()
+	e.add(&e.names, fact, about)
+}
+
+// add completes a fact and records it. Lasting limits with the same cause become one fact.
+func (v *verdict) add(n *names, fact Fact, about *effect) {
+	fact.Owner = n.owner(v.owner.ID)
+	if about != nil {
+		fact.Object = n.object(about.ID, about.resource.Version)
+		if m := cmp.Or(about.manifest, about.base); m != nil {
+			fact.OptOut = optOuts(m.Real)
+		} else if about.deleted != nil {
+			fact.OptOut = optOuts(about.deleted)
+		}
+		if fact.File == "" {
+			fact.File, fact.Line = v.merge.place(about.manifest, "")
+		}
+	}
+	fact.OptOut = append(fact.OptOut, optOutList(v.owner.OptOut)...)
+	if i := slices.IndexFunc(v.facts, func(f Fact) bool { return f.Kind == NotVerified && f.Detail == fact.Detail }); i >= 0 && fact.Kind == NotVerified {
+		v.facts[i].Items = append(v.facts[i].Items, fact.Items...)
+		return
+	}
+	v.facts = append(v.facts, fact)
+}
+
+func optOuts(object *unstructured.Unstructured) []string {
+	return optOutList(object.GetAnnotations()[flux.OptOutAnnotation])
+}
+
+func optOutList(annotation string) []string {
+	return strings.FieldsFunc(annotation, func(r rune) bool { return r == ',' || r == ' ' })
+}

@@ -1,0 +1,111 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/standin"
+)
+
+// lookups answers a chart's lookup function under the release's identity, and
+// gives all renders of one build the same answers. It serves one render at a time.
+type lookups struct {
+	*view
+	access  access
+	answers map[question][]*unstructured.Unstructured
+	// any is set once something was found.
+	any bool
+}
+
+type question struct{ apiVersion, kind, namespace, name string }
+
+func (l *lookups) real(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error) {
+	return l.answer(ctx, question{apiVersion, kind, namespace, name}, func(object *unstructured.Unstructured) any { return object.Object })
+}
+
+// twin gives stand-ins for all that the cluster holds, but for the objects' names.
+func (l *lookups) twin(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error) {
+	return l.answer(ctx, question{apiVersion, kind, namespace, name}, func(object *unstructured.Unstructured) any {
+		fields, _ := standin.Value(object.Object).(map[string]any)
+		twin := &unstructured.Unstructured{Object: fields}
+		twin.SetGroupVersionKind(object.GroupVersionKind())
+		twin.SetNamespace(object.GetNamespace())
+		twin.SetName(object.GetName())
+		if encoded, ok := object.Object["data"].(map[string]any); ok && kind == flux.SecretKind.Kind {
+			data := map[string]any{}
+			for key, value := range encoded {
+				text, _ := value.(string)
+				data[key] = standin.Base64(text)
+			}
+			fields["data"] = data
+		}
+		return fields
+	})
+}
+
+func (l *lookups) answer(ctx context.Context, q question, show func(*unstructured.Unstructured) any) ([]byte, error) {
+	objects, asked := l.answers[q]
+	if !asked {
+		var err error
+		if objects, err = l.ask(ctx, q); err != nil {
+			return nil, err
+		}
+		if l.answers == nil {
+			l.answers = map[question][]*unstructured.Unstructured{}
+		}
+		l.answers[q], l.any = objects, l.any || len(objects) > 0
+	}
+	items := make([]any, len(objects))
+	for i, object := range objects {
+		items[i] = show(object)
+	}
+	switch {
+	case q.name == "":
+		return json.Marshal(map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items})
+	case len(items) == 0:
+		return nil, nil
+	default:
+		return json.Marshal(items[0])
+	}
+}
+
+func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstructured, error) {
+	resource, served := l.access.site.catalog.Find(schema.FromAPIVersionAndKind(q.apiVersion, q.kind))
+	if !served {
+		return nil, nil
+	}
+	client := l.access.client()
+	var objects []*unstructured.Unstructured
+	var err error
+	if q.name == "" {
+		objects, err = client.List(ctx, resource, cluster.Selector{Namespace: q.namespace})
+	} else if object, getErr := client.Get(ctx, resource, q.namespace, q.name); object != nil {
+		objects = append(objects, object)
+	} else {
+		err = getErr
+	}
+	switch {
+	case cluster.CannotImpersonate(err) && l.access.site.host == "":
+		return nil, cannotImpersonate("the chart looks objects up")
+	case cluster.Denied(err) && l.access.asPreflux():
+		return nil, unlessDenied(err, resource)
+	case cluster.Denied(err) && len(l.arrivingRights(l.access)) > 0:
+		return nil, fault.Unverifiedf("the chart looks up %s with rights that arrive with this change", resource.Name)
+	case cluster.Refusal(err):
+		return nil, fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")
+	}
+	for _, object := range objects {
+		if resource.GroupKind() == flux.SecretKind {
+			for _, value := range flux.Data(object) {
+				l.net.Add(value)
+			}
+		}
+	}
+	return objects, err
+}

@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// A dispute is between two owners about some objects.
+type dispute struct {
+	kind         FactKind
+	owner, other flux.ID
+	subject      string
+	old          bool
+}
+
+// resolveMoves settles the objects that one owner deletes and another declares, and finds those that two declare.
+func (c *conclusion) resolveMoves() {
+	disputes := map[dispute][]*effect{}
+	for _, v := range c.all {
+		v.effects = slices.DeleteFunc(v.effects, func(deletion *effect) bool {
+			heirs := c.world.declared[deletion.key]
+			if deletion.action != Delete || deletion.manifest != nil || len(heirs) == 0 {
+				return false
+			}
+			heir := heirs[0]
+			risk := c.moveRisk(deletion, heir)
+			if risk != "" {
+				d := dispute{kind: MoveDeletes, owner: heir.owner, other: deletion.owner, subject: risk}
+				disputes[d] = append(disputes[d], heir)
+			}
+			if c.held(heir) || heir.refused {
+				return c.held(deletion) // Otherwise it goes, and does not come back.
+			}
+			if risk == "certain" && !c.held(deletion) {
+				heir.recreate(deletion)
+			}
+			return true
+		})
+	}
+	for _, v := range c.all {
+		for _, e := range v.effects {
+			if other := c.rival(e); other != (flux.ID{}) {
+				live := c.owners[e.owner]
+				d := dispute{kind: DeclaredTwice, owner: e.owner, other: other}
+				d.old = c.isOld(live != nil && live.Holds(e.ID) && c.owners[other] != nil && c.owners[other].Holds(e.ID))
+				disputes[d] = append(disputes[d], e)
+			}
+		}
+	}
+	for d, effects := range disputes {
+		fact := Fact{Kind: d.kind, Other: c.names.owner(d.other), Subject: d.subject, Items: c.names.list(effects), Old: d.old}
+		c.note(c.verdicts[d.owner], fact, effects[0])
+	}
+}
+
+// moveRisk says whether an object that moves is deleted on the way: "certain", "race" or "" for no.
+func (c *conclusion) moveRisk(deletion, heir *effect) string {
+	from, to := deletion.owner, heir.owner
+	switch {
+	case from.GroupKind == flux.HelmReleaseKind || to.GroupKind == flux.HelmReleaseKind || heir.skipped || c.held(heir) || heir.refused:
+		return "certain" // Helm deletes without asking whose it is, and leaves a Kustomization's labels on.
+	case c.world.order.Waits(to, from):
+		return "certain"
+	case c.world.order.Waits(from, to) && c.world.owner(from).Source == c.world.owner(to).Source:
+		return ""
+	default:
+		return "race"
+	}
+}
+
+// recreate makes of an effect one that follows the deletion of its object.
+func (e *effect) recreate(deletion *effect) {
+	if e.skipped {
+		e.fields = slices.DeleteFunc(dryrun.Fields(deletion.deleted, e.manifest.Real), func(field diff.Field) bool { return field.After == nil })
+	}
+	e.action, e.deleted, e.drift, e.verified = Recreate, deletion.deleted, e.drift && deletion.drift, byServer
+	if e.GroupKind == flux.SecretKind {
+		e.secret = secretRecreated
+	}
+}
+
+// rival returns another owner that declares an effect's object. Of two that were evaluated, only one gets an answer.
+func (c *conclusion) rival(e *effect) flux.ID {
+	if !e.declares() || e.skipped {
+		return flux.ID{}
+	}
+	for _, other := range c.world.declared[e.key] {
+		// The newcomer is told, or else the later one.
+		if other.owner != e.owner && !other.skipped && (e.formerOwner == other.owner || other.formerOwner != e.owner && e.owner.Compare(other.owner) > 0) {
+			return other.owner
+		}
+	}
+	if former := c.owners[e.formerOwner]; former != nil && c.world.exists(former.ID) && !c.rendered(former.ID) && former.Holds(e.ID) {
+		return former.ID
+	}
+	return flux.ID{}
+}
+
+// rendered reports whether an owner's objects after the merge are known.
+func (c *conclusion) rendered(id flux.ID) bool {
+	v := c.verdicts[id]
+	return v != nil && v.merge != nil
+}

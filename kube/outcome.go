@@ -1,0 +1,177 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/locate"
+)
+
+// A conclusion judges what no single owner can: who waits for whom, and what owners do to each other's objects.
+type conclusion struct {
+	*run
+	world *world
+	// all holds the verdicts in the order of their owners.
+	all []*verdict
+	// waiting holds the owners that never get to apply, and unready those that never become ready.
+	waiting, unready map[flux.ID]bool
+}
+
+// conclude fills in the plan. After a fault, the plan still holds what was checked.
+func (r *run) conclude(ctx context.Context, w *world, plan *ClusterPlan) error {
+	c := &conclusion{run: r, world: w, all: r.sortedVerdicts(), waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}}
+	for _, v := range c.all {
+		c.checkDependencies(ctx, v)
+	}
+	c.spreadWaiting()
+	c.resolveMoves()
+	var err error
+	for _, step := range []func(context.Context) error{c.listContents, c.checkFresh, c.checkClasses} {
+		if err == nil {
+			err = step(ctx)
+		}
+	}
+	c.placeFacts(ctx)
+	c.present(plan)
+	return err
+}
+
+func (c *conclusion) note(v *verdict, fact Fact, about *effect) { v.add(&c.names, fact, about) }
+
+// checkDependencies finds the dependencies that will never be ready, whatever the change does to other owners.
+func (c *conclusion) checkDependencies(ctx context.Context, v *verdict) {
+	id, past := v.owner.ID, &world{live: c.owners}
+	if v.outcome == Removed || v.outcome == Suspended {
+		return
+	}
+	for _, dependency := range v.owner.DependsOn {
+		if !c.world.exists(dependency) {
+			c.missingDependency(v, dependency)
+		} else if cause, why := c.stuck(ctx, v.owner, dependency, map[flux.ID]bool{}); why != "" {
+			c.waiting[id] = true
+			c.note(v, Fact{Kind: DependencyStuck, Other: c.names.owner(cause), Subject: why}, nil)
+		}
+	}
+	if cycle := c.world.lasting.Cycle(id); cycle != nil {
+		c.waiting[id] = true
+		first := slices.MinFunc(slices.DeleteFunc(slices.Clone(cycle), func(id flux.ID) bool {
+			return c.verdicts[id] == nil || c.world.lasting.Cycle(id) == nil
+		}), flux.ID.Compare)
+		if first == id {
+			c.note(v, Fact{Kind: DependencyCycle, Items: c.shown(cycle), Old: c.isOld(past.lastingOrder().Cycle(id) != nil)}, nil)
+		}
+	}
+}
+
+func (c *conclusion) missingDependency(v *verdict, dependency flux.ID) {
+	id := v.owner.ID
+	// Charts seldom make owners, so only a Kustomization gets the benefit of the doubt.
+	if slices.ContainsFunc(c.world.changes[suppliers], func(e *effect) bool {
+		return e.unjudged && e.GroupKind == flux.KustomizationKind && e.owner != id && !c.world.order.Waits(e.owner, id)
+	}) {
+		c.note(v, Fact{Kind: NotVerified, Detail: "its dependencies do not exist yet, and may come from something that preflux could not render", Items: []string{c.names.owner(dependency)}}, nil)
+		return
+	}
+	c.waiting[id] = true
+	fact := Fact{Kind: DependencyMissing, Subject: c.names.owner(dependency)}
+	if live := c.owners[id]; live != nil {
+		fact.Old = c.isOld(slices.Contains(live.DependsOn, dependency) && c.owners[dependency] == nil)
+	}
+	candidates := slices.DeleteFunc(c.world.ownerIDs(), func(other flux.ID) bool {
+		return other.GroupKind != id.GroupKind || other == id || !c.world.exists(other)
+	})
+	if i := slices.IndexFunc(candidates, func(other flux.ID) bool { return other.Name == dependency.Name }); i >= 0 {
+		fact.Other = c.names.owner(candidates[i])
+	} else {
+		bare := make([]string, len(candidates))
+		for i, other := range candidates {
+			bare[i] = other.Name
+		}
+		if i := slices.Index(bare, locate.Nearest(dependency.Name, bare)); i >= 0 {
+			fact.Other = c.names.owner(candidates[i])
+		}
+	}
+	c.note(v, fact, nil)
+}
+
+// stuck follows a dependency that the change does not reach, and returns the owner that keeps it from being ready, and why.
+func (c *conclusion) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID, visited map[flux.ID]bool) (flux.ID, string) {
+	dependency := c.world.owner(id)
+	if dependency == nil || visited[id] || slices.Contains(dependant.ReadyByExpr, id) {
+		return flux.ID{}, ""
+	}
+	visited[id] = true
+	if dependency.Suspended && id.GroupKind == flux.KustomizationKind && dependency.Source == dependant.Source {
+		// On a shared source, a dependency must have applied the new revision.
+		if relation, _ := c.view(c.world, false).resolver().Relate(ctx, refOf(dependency.Source)); relation.Follows {
+			return id, "suspended"
+		}
+	}
+	if c.verdicts[id] != nil {
+		return flux.ID{}, ""
+	}
+	if dependency.Failing {
+		return id, "failing"
+	}
+	for _, next := range dependency.DependsOn {
+		if cause, why := c.stuck(ctx, dependency, next, visited); why != "" {
+			return cause, why
+		}
+	}
+	return flux.ID{}, ""
+}
+
+// spreadWaiting finds the owners that wait for one that fails or waits.
+func (c *conclusion) spreadWaiting() {
+	if len(c.waiting) == 0 && !slices.ContainsFunc(c.all, func(v *verdict) bool { return v.outcome == Failed }) {
+		return
+	}
+	ids := c.world.ownerIDs()
+	for settled := false; !settled; {
+		settled = true
+		for _, id := range ids {
+			owner, v := c.world.owner(id), c.verdicts[id]
+			if owner == nil || owner.Suspended && c.world.exists(id) {
+				continue
+			}
+			waits := c.waiting[id] || c.world.exists(id) && slices.ContainsFunc(owner.DependsOn, func(dependency flux.ID) bool {
+				return c.unready[dependency] && !slices.Contains(owner.ReadyByExpr, dependency)
+			})
+			if v != nil {
+				waits = waits || slices.ContainsFunc(v.used, func(e *effect) bool { return e.owner != id && c.held(e) })
+			}
+			unready := waits || v != nil && v.outcome == Failed ||
+				slices.ContainsFunc(c.world.lasting[id].Awaits, func(child flux.ID) bool { return c.unready[child] })
+			if waits != c.waiting[id] || unready != c.unready[id] {
+				c.waiting[id], c.unready[id], settled = waits, unready, false
+			}
+		}
+	}
+}
+
+// held reports whether an effect waits for a fault to be mended.
+func (c *conclusion) held(e *effect) bool {
+	v := c.verdicts[e.owner]
+	return v != nil && (c.waiting[e.owner] || v.outcome == Failed && e.stage >= v.failedAt && !e.certain)
+}
+
+// outcome returns how an owner's reconciliation ends, all things considered.
+func (c *conclusion) outcome(v *verdict) Outcome {
+	switch id := v.owner.ID; {
+	case c.waiting[id] && v.outcome != Suspended, c.unready[id] && v.outcome == Applied:
+		return Blocked
+	case v.outcome == Applied && slices.ContainsFunc(v.effects, func(e *effect) bool { return e.unjudged }):
+		return Unverified
+	default:
+		return v.outcome
+	}
+}
+
+func (c *conclusion) shown(ids []flux.ID) []string {
+	shown := make([]string, len(ids))
+	for i, id := range ids {
+		shown[i] = c.names.owner(id)
+	}
+	return shown
+}

@@ -1,0 +1,246 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/crd"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/remote"
+	"github.com/preflux/preflux/kube/internal/source"
+)
+
+// ownersAtOnce is enough evaluations to keep both the workers and the server busy.
+const ownersAtOnce = 8
+
+// A run makes the plan for one cluster. All that it holds, secrets included, ends with it.
+type run struct {
+	planner  *Planner
+	request  Request
+	cluster  Cluster
+	progress *progress
+
+	installation
+	revisions *revisions
+	fetcher   *remote.Session
+	// seeds are the objects that a bootstrap would make.
+	seeds []*effect
+
+	net   mask.Net
+	names names
+
+	objects memo.Group[key, *unstructured.Unstructured]
+	lists   memo.Group[key, []*unstructured.Unstructured]
+	remotes memo.Group[digest, *site]
+	keys    memo.Group[digest, *keyring]
+	builds  memo.Group[digest, *build]
+	schemas memo.Group[schemaKey, *crd.Schema]
+
+	mu       sync.Mutex
+	verdicts map[flux.ID]*verdict
+	// unchecked holds the owners that a passing fault kept from being judged.
+	unchecked map[flux.ID]error
+	inputs    map[string]bool
+	// looked holds, by owner, the state of its source in which its files were found untouched.
+	looked        map[flux.ID]*sourceChange
+	sourceChanges map[flux.ID]*sourceChange
+	// noticed holds facts about owners that the change does not reach.
+	noticed []Fact
+	// tooDeep is set once owners nest past the limit.
+	tooDeep bool
+	sites   []*site
+}
+
+func newRun(p *Planner, request Request, c Cluster, progress *progress) *run {
+	r := &run{
+		planner: p, request: request, cluster: c, progress: progress,
+		verdicts: map[flux.ID]*verdict{}, unchecked: map[flux.ID]error{}, inputs: map[string]bool{},
+		looked: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{},
+	}
+	r.names.net = &r.net
+	return r
+}
+
+// plan returns the cluster's plan, and the repository's paths that it rests on.
+func (r *run) plan(ctx context.Context, merged func() (*revisions, error)) (ClusterPlan, []string) {
+	plan := ClusterPlan{Name: r.cluster.Name, Optional: r.cluster.Optional}
+	conn, err := r.planner.connect(r.cluster)
+	if err == nil {
+		plan.Name = cmp.Or(plan.Name, conn.name)
+		r.installation, err = conn.discover(ctx)
+	}
+	if err == nil {
+		r.revisions, err = merged()
+	}
+	if err == nil {
+		r.progress.begin("discover")
+		err = r.predict(ctx, &plan)
+	}
+	if err != nil {
+		plan.Err = r.net.Scrub(cmp.Or(context.Cause(ctx), err).Error())
+	}
+	plan.Name = cmp.Or(plan.Name, r.cluster.Context, "cluster")
+	return plan, slices.Collect(maps.Keys(r.inputs))
+}
+
+func (r *run) predict(ctx context.Context, plan *ClusterPlan) error {
+	var hosts []string
+	for _, repository := range r.allSources() {
+		hosts = append(hosts, source.Host(stringAt(repository, "spec", "url")))
+	}
+	r.fetcher = r.planner.remote.Session(hosts)
+	defer r.close()
+
+	var err error
+	if r.request.Root != "" {
+		err = r.bootstrap(ctx)
+	} else {
+		err = r.follows(r.revisions.URL, r.cluster.Sources)
+	}
+	if err != nil {
+		return err
+	}
+	w, err := r.converge(ctx)
+	return cmp.Or(err, r.conclude(ctx, w, plan))
+}
+
+func (r *run) close() {
+	r.fetcher.Close()
+	for _, s := range r.sites {
+		s.client.Close()
+	}
+}
+
+// converge evaluates the owners that the change reaches, then those that their
+// effects reach or that had read something since changed, until none is left.
+// It returns the world that they make, even when it fails.
+func (r *run) converge(ctx context.Context) (*world, error) {
+	evaluations := map[flux.ID]int{}
+	for {
+		w := r.settle()
+		pending, err := r.reach(ctx, w)
+		if err != nil {
+			return w, err
+		}
+		if len(pending) == 0 || ctx.Err() != nil {
+			for _, id := range pending {
+				r.unchecked[id] = context.Cause(ctx)
+			}
+			return w, r.firstFault()
+		}
+		var tasks errgroup.Group
+		tasks.SetLimit(ownersAtOnce)
+		wave := r.nextWave(w, pending)
+		r.progress.add(0, len(wave))
+		for _, id := range wave {
+			evaluations[id]++
+			restless := evaluations[id] > 4*r.planner.settings.Limits.Nesting
+			tasks.Go(func() error {
+				defer r.progress.add(1, 0)
+				if restless {
+					r.record(id, nil, errors.New("it never settles, since owners keep changing each other's inputs"))
+				} else {
+					v, err := r.evaluate(ctx, w, id)
+					r.record(id, v, err)
+				}
+				return nil
+			})
+		}
+		_ = tasks.Wait() // Faults are recorded by owner.
+	}
+}
+
+func (r *run) record(id flux.ID, v *verdict, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if v != nil {
+		v.inherit(r.verdicts[id])
+		r.verdicts[id] = v
+		return
+	}
+	delete(r.verdicts, id)
+	if err != nil {
+		r.unchecked[id] = err
+	}
+}
+
+func (r *run) firstFault() error {
+	if len(r.unchecked) == 0 {
+		return nil
+	}
+	first := slices.MinFunc(slices.Collect(maps.Keys(r.unchecked)), flux.ID.Compare)
+	return fmt.Errorf("%s: %w", r.names.owner(first), r.unchecked[first])
+}
+
+// nextWave picks the pending owners that need not wait for another pending
+// one, since that one's effects would have them evaluated again.
+func (r *run) nextWave(w *world, pending []flux.ID) []flux.ID {
+	isPending := make(map[flux.ID]bool, len(pending))
+	for _, id := range pending {
+		isPending[id] = true
+	}
+	var wave []flux.ID
+	var deepest flux.ID
+	for _, id := range pending {
+		ancestors := w.ancestors(id)
+		switch {
+		case slices.ContainsFunc(slices.Concat(ancestors, w.owner(id).DependsOn), func(other flux.ID) bool { return other != id && isPending[other] }):
+		case w.repeatsAncestor(id):
+			// Owners that include themselves may multiply, so the limit is sought depth first.
+			if deepest == (flux.ID{}) || len(ancestors) > len(w.ancestors(deepest)) {
+				deepest = id
+			}
+		default:
+			wave = append(wave, id)
+		}
+	}
+	if deepest != (flux.ID{}) {
+		wave = append(wave, deepest)
+	}
+	if len(wave) == 0 {
+		return pending // They wait in a circle.
+	}
+	return wave
+}
+
+// get returns a live object at its preferred version, or nil. It asks once in a run.
+func (r *run) get(ctx context.Context, s *site, id flux.ID) (*unstructured.Unstructured, error) {
+	resource, served := s.catalog.Preferred(id.GroupKind)
+	if !served {
+		return nil, nil
+	}
+	return r.objects.Do(ctx, key{s.host, id}, func() (*unstructured.Unstructured, error) {
+		object, err := s.client.Get(ctx, resource, id.Namespace, id.Name)
+		return object, unlessDenied(err, resource)
+	})
+}
+
+// listOnce returns the live objects of a kind, in one namespace or in all. It asks once in a run.
+func (r *run) listOnce(ctx context.Context, s *site, kind schema.GroupKind, namespace string) ([]*unstructured.Unstructured, error) {
+	return r.lists.Do(ctx, key{s.host, flux.NewID(kind, namespace, "")}, func() ([]*unstructured.Unstructured, error) {
+		resource, _ := s.catalog.Preferred(kind)
+		objects, err := s.list(ctx, kind, cluster.Selector{Namespace: namespace})
+		return objects, unlessDenied(err, resource)
+	})
+}
+
+// restsOn records that the plan rests on a path of the repository.
+func (r *run) restsOn(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if name != "" {
+		r.inputs[name] = true
+	}
+}
