@@ -3,7 +3,6 @@ package review
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/google/go-github/v66/github"
 
@@ -12,29 +11,18 @@ import (
 )
 
 const (
-	// maxReport leaves room for a footer, or for an override with its reason.
+	// maxReport leaves room for an override with its reason.
 	maxReport     = ghapp.MaxText - 6000
-	maxBranch     = 250
 	maxAnnotation = 4000
 )
 
 var annotationLevels = map[checks.Level]string{checks.Error: "failure", checks.Warning: "warning", checks.Notice: "notice"}
 
-// merge says what is checked, in Markdown.
-func (r revision) merge() string {
-	return fmt.Sprintf("`%.7s` merged into %s", r.Head, checks.Code(cut(r.Branch, maxBranch)))
-}
-
-func footer(r revision, took time.Duration) string {
-	text := fmt.Sprintf("%s, checked in %.1f s.", r.merge(), took.Seconds())
-	if !r.isGroup() {
-		text += " Comment `/recheck` to run again."
-	}
-	return "\n<sub>" + text + "</sub>\n"
-}
-
 func planningOutput(r revision) ghapp.Output {
-	return ghapp.Output{Title: "Checking", Summary: "Working out what Flux will do with " + r.merge() + "."}
+	return ghapp.Output{
+		Title:   "Checking",
+		Summary: fmt.Sprintf("Working out what Flux will do once `%.7s` is merged into %s.", r.Head, checks.Code(r.Branch)),
+	}
 }
 
 func waitingOutput(r revision) ghapp.Output {
@@ -65,8 +53,11 @@ func overriddenOutput(r revision, last result) ghapp.Output {
 }
 
 // reportOutput never concludes neutral, which would pass a required check.
-func reportOutput(report *checks.Report, summary string) ghapp.Output {
-	output := ghapp.Output{Conclusion: "failure", Title: report.Title(), Summary: summary, Annotations: annotations(report.Findings())}
+func reportOutput(r revision, report *checks.Report) ghapp.Output {
+	output := ghapp.Output{Conclusion: "failure", Title: report.Title(), Summary: report.Markdown(maxReport), Annotations: annotations(report.Findings())}
+	if r.isGroup() {
+		output.Summary += "\n<sub>A merge group takes no comments: run it again with GitHub's Re-run button.</sub>\n"
+	}
 	if report.Passed() {
 		output.Conclusion = "success"
 	}

@@ -32,7 +32,7 @@ type result struct {
 	// Inputs are the plan's. Partial says that it was not finished, so that any file may matter.
 	Inputs  []string
 	Partial bool
-	// Report is the comment, less its footer.
+	// Report is the comment, less the time that it took.
 	Report string
 }
 
@@ -43,7 +43,6 @@ func (j *job) plan(ctx context.Context) error {
 		return err
 	}
 	j.service.Metrics.Stage("queue", j.attempt.Waited)
-	start := time.Now()
 	report, planned, err := j.evaluate(ctx, stored.revision)
 	if err != nil {
 		return err
@@ -51,12 +50,11 @@ func (j *job) plan(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	planned.Head, planned.Report = stored.Head, report.Markdown(maxReport)
-	took := time.Since(start)
+	planned.Head = stored.Head
 
 	defer j.service.Metrics.Time("publish")()
 	return j.with(ctx, j.task.Subject, func(s *subject, ctx context.Context) error {
-		return s.publish(ctx, report, planned, took)
+		return s.publish(ctx, report, planned)
 	})
 }
 
@@ -64,19 +62,16 @@ func (s state) awaits(tag string) bool { return s.Run.Tag == tag && !s.Run.Done 
 
 // evaluate returns an error only where a later try may do better.
 func (j *job) evaluate(ctx context.Context, r revision) (*checks.Report, result, error) {
+	start := time.Now()
 	if j.attempt.Crashes >= maxCrashes {
-		return checks.Unchecked(fmt.Errorf(
-			"preflux died %d times during this check: look at its log and its memory limit, then comment /recheck", j.attempt.Crashes,
-		)), result{Partial: true}, nil
+		return unchecked("", fmt.Errorf("preflux died %d times during this check: look at its log and its memory limit", j.attempt.Crashes))
 	}
 	base, err := j.fetch(ctx, r)
 	if err != nil {
 		if _, limited := errors.AsType[*ghapp.LimitError](err); limited || j.attempt.Failures+1 < fetchTries {
 			return nil, result{}, err
 		}
-		return checks.Unchecked(fmt.Errorf(
-			"cannot fetch the repository: %w. Run `preflux doctor`, then comment /recheck", err,
-		)), result{Partial: true}, nil
+		return unchecked("", fmt.Errorf("cannot fetch the repository, so run `preflux doctor`: %w", err))
 	}
 
 	defer j.service.Metrics.Time("plan")()
@@ -85,10 +80,18 @@ func (j *job) evaluate(ctx context.Context, r revision) (*checks.Report, result,
 		Clusters: j.Clusters, ShowLiveValues: j.ShowLiveValues,
 	})
 	if err != nil {
-		return checks.Unchecked(err), result{Base: base, Partial: true}, nil
+		return unchecked(base, err)
 	}
 	partial := slices.ContainsFunc(plan.Clusters, func(c kube.ClusterPlan) bool { return c.Err != "" })
-	return checks.Evaluate(plan, j.Policy), result{Base: base, Inputs: plan.Inputs, Partial: partial}, nil
+	plan.Took = 0
+	planned := result{Base: base, Inputs: plan.Inputs, Partial: partial, Report: checks.Evaluate(plan, j.Policy).Markdown(maxReport)}
+	plan.Took = time.Since(start)
+	return checks.Evaluate(plan, j.Policy), planned, nil
+}
+
+func unchecked(base string, cause error) (*checks.Report, result, error) {
+	report := checks.Unchecked(cause)
+	return report, result{Base: base, Partial: true, Report: report.Markdown(maxReport)}, nil
 }
 
 // fetch returns the commit to merge into: the branch's tip, since a pull request's base.sha can trail it.
@@ -133,7 +136,7 @@ func (j *job) planPatiently(ctx context.Context, request kube.Request) (plan *ku
 }
 
 // publish writes the comment and then the conclusion, so that a finished check has its comment.
-func (s *subject) publish(ctx context.Context, report *checks.Report, planned result, took time.Duration) error {
+func (s *subject) publish(ctx context.Context, report *checks.Report, planned result) error {
 	if !s.awaits(s.task.Run) {
 		return nil
 	}
@@ -143,7 +146,7 @@ func (s *subject) publish(ctx context.Context, report *checks.Report, planned re
 	if err := errors.Join(s.cancelAbandoned(ctx), s.show(ctx)); err != nil {
 		return err
 	}
-	output := reportOutput(report, planned.Report+footer(s.revision, took))
+	output := reportOutput(s.revision, report)
 	if unchanged, err := s.unchanged(ctx, planned); err != nil {
 		return err
 	} else if !unchanged {

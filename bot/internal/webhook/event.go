@@ -6,8 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/google/go-github/v66/github"
+	"time"
 
 	"github.com/preflux/preflux/bot/internal/task"
 )
@@ -17,101 +16,129 @@ var (
 	queueBranch = regexp.MustCompile(`/pr-(\d+)-[0-9a-f]+$`)
 )
 
-// readers turn an event's payload into a task, which has no kind if there is nothing to do.
-var readers = map[string]func(payload []byte) (task.Task, error){
-	"pull_request":              decoding(pullRequest),
-	"issue_comment":             decoding(issueComment),
-	"check_run":                 decoding(checkRun),
-	"check_suite":               decoding(checkSuite),
-	"merge_group":               decoding(mergeGroup),
-	"push":                      decoding(push),
-	"installation":              decoding(installation),
-	"installation_repositories": decoding(installation),
-}
-
-func decoding[Event any](read func(*Event) task.Task) func([]byte) (task.Task, error) {
-	return func(payload []byte) (task.Task, error) {
-		var event Event
-		if err := json.Unmarshal(payload, &event); err != nil {
-			return task.Task{}, err
-		}
-		t := read(&event)
-		if t.Kind == task.Enqueue && (!commitID.MatchString(t.Head) || !commitID.MatchString(t.Base)) {
-			return task.Task{}, errors.New("a merge group without commit ids")
-		}
-		t.Repo = strings.ToLower(t.Repo)
-		return t, nil
+// A payload holds what preflux reads of any event. go-github's types would refuse
+// a whole event for an odd timestamp in a field of no interest, as GitHub's own samples have.
+type payload struct {
+	Action     string
+	Repository struct {
+		FullName string `json:"full_name"`
 	}
-}
-
-func pullRequest(e *github.PullRequestEvent) task.Task {
-	pull := e.GetPullRequest()
-	t := task.Task{Repo: e.GetRepo().GetFullName(), Pull: pull.GetNumber()}
-	switch action := e.GetAction(); {
-	case action == "opened", action == "synchronize", action == "edited" && e.GetChanges().GetBase() != nil:
-		t.Kind, t.Head, t.Branch = task.Follow, pull.GetHead().GetSHA(), pull.GetBase().GetRef()
-	case action == "closed":
-		t.Kind = task.Follow
-	case action == "reopened", action == "ready_for_review":
-		t.Kind = task.Restart
+	PullRequest struct {
+		Number     int
+		Head, Base struct{ SHA, Ref string }
+	} `json:"pull_request"`
+	Changes struct{ Base *struct{} }
+	Issue   struct {
+		Number      int
+		PullRequest *struct{} `json:"pull_request"`
 	}
-	return t
+	Comment struct {
+		ID        int64
+		Body      string
+		User      struct{ Login, Type string }
+		CreatedAt time.Time `json:"created_at"`
+	}
+	CheckRun   headed `json:"check_run"`
+	CheckSuite headed `json:"check_suite"`
+	MergeGroup struct {
+		headed
+		HeadRef string `json:"head_ref"`
+		BaseSHA string `json:"base_sha"`
+		BaseRef string `json:"base_ref"`
+	} `json:"merge_group"`
+	Ref     string
+	Deleted bool
 }
 
-func issueComment(e *github.IssueCommentEvent) task.Task {
-	comment := e.GetComment()
-	if e.GetAction() != "created" || e.GetIssue().GetPullRequestLinks() == nil || comment.GetUser().GetType() != "User" {
+type headed struct {
+	HeadSHA string `json:"head_sha"`
+}
+
+var readers = map[string]func(*payload) task.Task{
+	"pull_request":              pullRequest,
+	"issue_comment":             issueComment,
+	"check_run":                 func(p *payload) task.Task { return rerun(p, p.CheckRun) },
+	"check_suite":               func(p *payload) task.Task { return rerun(p, p.CheckSuite) },
+	"merge_group":               mergeGroup,
+	"push":                      push,
+	"installation":              installation,
+	"installation_repositories": installation,
+}
+
+// read returns the task that an event asks for. It has no kind if there is nothing to do.
+func read(event string, body []byte) (task.Task, error) {
+	reader, ok := readers[event]
+	if !ok {
+		return task.Task{}, json.Unmarshal(body, &json.RawMessage{})
+	}
+	var p payload
+	if err := json.Unmarshal(body, &p); err != nil {
+		return task.Task{}, err
+	}
+	t := reader(&p)
+	if t.Kind == task.Enqueue && (!commitID.MatchString(t.Head) || !commitID.MatchString(t.Base)) {
+		return task.Task{}, errors.New("a merge group without commit ids")
+	}
+	t.Repo = strings.ToLower(p.Repository.FullName)
+	return t, nil
+}
+
+func pullRequest(p *payload) task.Task {
+	pull := p.PullRequest
+	switch {
+	case p.Action == "opened", p.Action == "synchronize", p.Action == "edited" && p.Changes.Base != nil:
+		return task.Task{Kind: task.Follow, Pull: pull.Number, Head: pull.Head.SHA, Branch: pull.Base.Ref}
+	case p.Action == "closed":
+		return task.Task{Kind: task.Follow, Pull: pull.Number}
+	case p.Action == "reopened", p.Action == "ready_for_review":
+		return task.Task{Kind: task.Restart, Pull: pull.Number}
+	}
+	return task.Task{}
+}
+
+func issueComment(p *payload) task.Task {
+	comment := p.Comment
+	if p.Action != "created" || p.Issue.PullRequest == nil || comment.User.Type != "User" {
 		return task.Task{}
 	}
-	kind, reason := parseCommand(comment.GetBody())
+	kind, reason := parseCommand(comment.Body)
 	return task.Task{
-		Kind: kind, Repo: e.GetRepo().GetFullName(), Pull: e.GetIssue().GetNumber(),
-		Comment: task.Comment{
-			ID: comment.GetID(), Author: comment.GetUser().GetLogin(), Written: comment.GetCreatedAt().Time, Reason: reason,
-		},
+		Kind: kind, Pull: p.Issue.Number,
+		Comment: task.Comment{ID: comment.ID, Author: comment.User.Login, Written: comment.CreatedAt, Reason: reason},
 	}
-}
-
-func checkRun(e *github.CheckRunEvent) task.Task {
-	return rerun(e.GetAction(), e.GetRepo(), e.GetCheckRun().GetHeadSHA())
-}
-
-func checkSuite(e *github.CheckSuiteEvent) task.Task {
-	return rerun(e.GetAction(), e.GetRepo(), e.GetCheckSuite().GetHeadSHA())
 }
 
 // rerun goes by the commit, since these events name no pull request for a fork.
-func rerun(action string, repo *github.Repository, head string) task.Task {
-	if action != "rerequested" {
+func rerun(p *payload, of headed) task.Task {
+	if p.Action != "rerequested" {
 		return task.Task{}
 	}
-	return task.Task{Kind: task.Rerun, Repo: repo.GetFullName(), Head: head}
+	return task.Task{Kind: task.Rerun, Head: of.HeadSHA}
 }
 
-func mergeGroup(e *github.MergeGroupEvent) task.Task {
-	group := e.GetMergeGroup()
+func mergeGroup(p *payload) task.Task {
+	group := p.MergeGroup
 	t := task.Task{
-		Kind: map[string]task.Kind{"checks_requested": task.Enqueue, "destroyed": task.Dequeue}[e.GetAction()],
-		Repo: e.GetRepo().GetFullName(),
-		Head: group.GetHeadSHA(), Base: group.GetBaseSHA(), Branch: strings.TrimPrefix(group.GetBaseRef(), "refs/heads/"),
+		Kind: map[string]task.Kind{"checks_requested": task.Enqueue, "destroyed": task.Dequeue}[p.Action],
+		Head: group.HeadSHA, Base: group.BaseSHA, Branch: strings.TrimPrefix(group.BaseRef, "refs/heads/"),
 	}
-	if match := queueBranch.FindStringSubmatch(group.GetHeadRef()); match != nil {
+	if match := queueBranch.FindStringSubmatch(group.HeadRef); match != nil {
 		t.Pull, _ = strconv.Atoi(match[1])
 	}
 	return t
 }
 
-func push(e *github.PushEvent) task.Task {
-	branch, ok := strings.CutPrefix(e.GetRef(), "refs/heads/")
-	if !ok || e.GetDeleted() {
+func push(p *payload) task.Task {
+	branch, ok := strings.CutPrefix(p.Ref, "refs/heads/")
+	if !ok || p.Deleted {
 		return task.Task{}
 	}
-	return task.Task{Kind: task.Rebase, Repo: e.GetRepo().GetFullName(), Branch: branch}
+	return task.Task{Kind: task.Rebase, Branch: branch}
 }
 
-// installation asks for a sweep of every repository, since more of them may be within reach now.
-func installation(e *github.InstallationEvent) task.Task {
-	switch e.GetAction() {
+// installation asks for a sweep, since more repositories may be within reach now.
+func installation(p *payload) task.Task {
+	switch p.Action {
 	case "created", "unsuspend", "new_permissions_accepted", "added":
 		return task.Task{Kind: task.Sweep}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
@@ -53,30 +52,23 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (status int, m
 	if !strings.HasPrefix(signature, "sha256=") {
 		return http.StatusUnauthorized, "no SHA-256 signature: give the App a webhook secret"
 	}
-	payload, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return http.StatusRequestEntityTooLarge, tooLarge
 	} else if err != nil {
 		return http.StatusBadRequest, "the body is cut short"
 	}
-	if github.ValidateSignature(signature, payload, h.Secret) != nil {
+	if github.ValidateSignature(signature, body, h.Secret) != nil {
 		return http.StatusUnauthorized, "wrong signature: the App's webhook secret is not the one that preflux has"
 	}
 
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		form, _ := url.ParseQuery(string(payload)) // What is left of a bad form is no JSON.
-		payload = []byte(form.Get("payload"))
+		form, _ := url.ParseQuery(string(body)) // What is left of a bad form is no JSON.
+		body = []byte(form.Get("payload"))
 	}
-	if !json.Valid(payload) {
-		return http.StatusBadRequest, "the payload is not JSON"
-	}
-	read, ok := readers[github.WebHookType(r)]
-	if !ok {
-		return http.StatusOK, "ignored"
-	}
-	t, err := read(payload)
+	t, err := read(github.WebHookType(r), body)
 	if err != nil {
-		return http.StatusBadRequest, "the payload does not fit its event: " + err.Error()
+		return http.StatusBadRequest, "the payload is malformed: " + err.Error()
 	}
 	if t.Kind == "" {
 		return http.StatusOK, "ignored"

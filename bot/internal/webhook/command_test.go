@@ -1,0 +1,64 @@
+package webhook
+
+import (
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/preflux/preflux/bot/internal/task"
+)
+
+var commands = []struct {
+	body   string
+	kind   task.Kind
+	reason string
+}{
+	{body: "/recheck", kind: task.Recheck},
+	{body: "Mended.\r\n  /recheck \r\nThanks", kind: task.Recheck},
+	{body: "```\nlog\n```\n/recheck", kind: task.Recheck},
+	{body: "/preflux override the  shop is down\nMore.", kind: task.Override, reason: "the shop is down"},
+	{body: "/preflux override", kind: task.Override},
+	{body: "/preflux override x" + strings.Repeat("é", 300), kind: task.Override, reason: "x" + strings.Repeat("é", 249)},
+	{body: ""},
+	{body: "Try /recheck"},
+	{body: "/recheck please"},
+	{body: "/rechecked"},
+	{body: "/preflux overrides"},
+	{body: "`/recheck`"},
+	{body: "> /recheck"},
+	{body: "    /recheck"},
+	{body: "\t/recheck"},
+	{body: "```sh\n/preflux override why\n```"},
+	{body: "````\n```\n/recheck\n````"},
+	{body: "~~~\n```\n/recheck"},
+}
+
+func TestParseCommand(t *testing.T) {
+	for _, c := range commands {
+		if kind, reason := parseCommand(c.body); kind != c.kind || reason != c.reason {
+			t.Errorf("parseCommand(%q) = %q, %q, want %q, %q", c.body, kind, reason, c.kind, c.reason)
+		}
+	}
+}
+
+func FuzzParseCommand(f *testing.F) {
+	for _, c := range commands {
+		f.Add(c.body)
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		kind, reason := parseCommand(body)
+		if kind != "" && !strings.Contains(body, string(kind)) {
+			t.Errorf("found %q, which is not there", kind)
+		}
+		if len(reason) > maxReasonBytes || !utf8.ValidString(reason) || strings.ContainsAny(reason, "\r\n") {
+			t.Errorf("the reason %q is not one short line", reason)
+		}
+		quoted := "> " + strings.NewReplacer("\n", "\n> ", "\r", "\r> ").Replace(body)
+		fenced := strings.Repeat("`", len(body)+3) + "\n" + body
+		for _, mention := range []string{quoted, fenced} {
+			if kind, _ := parseCommand(mention); kind != "" {
+				t.Errorf("found %q in %q", kind, mention)
+			}
+		}
+	})
+}

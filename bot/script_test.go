@@ -1,0 +1,139 @@
+package bot_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/preflux/preflux/kube"
+)
+
+const scriptFile = "apps/order"
+
+// A script is a planner that obeys the words in the head's scriptFile, which it reads from the mirror.
+type script struct {
+	mu       sync.Mutex
+	requests []kube.Request
+	active   map[string]int
+	released bool
+}
+
+func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, error) {
+	text, err := exec.CommandContext(ctx, "git", "-C", request.Dir, "show", request.Head+":"+scriptFile).Output()
+	if err != nil {
+		return nil, err
+	}
+	try := s.enter(request)
+	defer s.leave(request)
+
+	const owner = "Kustomization/flux-system/apps"
+	cluster := kube.ClusterPlan{Name: "production", Owners: []kube.Owner{{ID: owner, Outcome: kube.Applied}}}
+	change := func(name string) {
+		cluster.Changes = append(cluster.Changes, kube.Change{
+			Owner: owner, Action: kube.Update, Verified: "server",
+			Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "web", Name: name},
+			Fields: []kube.Field{{Path: "/data/head", Before: json.RawMessage(`""`), After: must(json.Marshal(request.Head))}},
+		})
+	}
+	fail := func(line int) {
+		cluster.Owners[0].Outcome = kube.Failed
+		cluster.Facts = append(cluster.Facts, kube.Fact{
+			Kind: kube.Refused, Owner: owner, File: scriptFile, Line: line, Detail: fmt.Sprint("no such field ", line),
+			Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "web", Name: fmt.Sprint("broken-", line)},
+		})
+	}
+	for word := range strings.FieldsSeq(string(text)) {
+		switch word {
+		case "hang": // until released or cancelled
+			for !s.isReleased() && ctx.Err() == nil {
+				time.Sleep(5 * time.Millisecond)
+			}
+		case "ignore-cancel":
+			ctx = context.WithoutCancel(ctx)
+		case "slow":
+			time.Sleep(300 * time.Millisecond)
+		case "pass":
+			change("settings")
+		case "fail":
+			fail(3)
+		case "huge":
+			for i := range 5000 {
+				change(fmt.Sprint("object-", i))
+			}
+			for line := range 200 {
+				fail(line)
+			}
+		case "nothing":
+			cluster.Owners = nil
+		case "down":
+			cluster.Err = "production does not answer"
+		case "flicker":
+			if try == 1 {
+				cluster.Err = "production does not answer"
+			}
+		case "conflict":
+			return nil, errors.New("the merge has a conflict in " + scriptFile)
+		case "panic":
+			panic("the password is hunter2")
+		case "crash":
+			os.Exit(3)
+		}
+	}
+	return &kube.Plan{
+		Branch: request.Branch, Base: request.Base, Head: request.Head,
+		Clusters: []kube.ClusterPlan{cluster}, Inputs: []string{"apps/", "cluster/apps.yaml"},
+	}, nil
+}
+
+func (s *script) enter(request kube.Request) (try int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.active == nil {
+		s.active = map[string]int{}
+	}
+	s.active[request.Head]++
+	s.requests = append(s.requests, request)
+	for _, earlier := range s.requests {
+		if earlier.Head == request.Head {
+			try++
+		}
+	}
+	return try
+}
+
+func (s *script) leave(request kube.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.active[request.Head]--
+}
+
+func (s *script) running(head string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.active[head] > 0
+}
+
+func (s *script) asked() []kube.Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
+func (s *script) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.released = true
+}
+
+func (s *script) isReleased() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.released
+}
