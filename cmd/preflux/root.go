@@ -29,6 +29,9 @@ apply it. It never writes to a cluster, and never shows a secret.`,
 	root.AddCommand(
 		newPlanCommand(),
 		newAuditCommand(),
+		newServeCommand(),
+		newSetupCommand(),
+		newRBACCommand(),
 		newVersionCommand(),
 	)
 	return root

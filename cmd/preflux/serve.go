@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/preflux/preflux/bot"
+	"github.com/preflux/preflux/cmd/preflux/internal/config"
+	"github.com/preflux/preflux/kube"
+)
+
+const serviceConfig = "/etc/preflux/config.yaml"
+
+func newServeCommand() *cobra.Command {
+	var path, levelName string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Check every pull request, as a GitHub App",
+		Long: `Serve answers each pull request of the configured repositories with one comment
+and one check. It takes webhooks at /webhook, beside /healthz and /readyz, serves
+/metrics on a port of its own, and logs JSON to standard error.
+
+On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.`,
+		Example: `  preflux serve --config preflux/config.yaml`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var level slog.Level
+			if level.UnmarshalText([]byte(levelName)) != nil {
+				return fmt.Errorf("--log-level %q is not debug, info, warn or error", levelName)
+			}
+			service, planner, err := loadService(path, true)
+			if err != nil {
+				return err
+			}
+			defer planner.Close()
+			// The Kubernetes client's own log would not be JSON, and can quote objects.
+			klog.SetLogger(logr.Discard())
+			return bot.Serve(cmd.Context(), service, planner, slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})))
+		},
+	}
+	cmd.Flags().StringVar(&path, "config", serviceConfig, "configuration `FILE`")
+	cmd.Flags().StringVar(&levelName, "log-level", "info", "least `LEVEL` that is logged: debug, info, warn or error")
+	return cmd
+}
+
+// loadService reads the operator's file. The planner must be closed.
+func loadService(path string, watch bool) (bot.Config, *kube.Planner, error) {
+	file, err := config.Load(path)
+	if err != nil {
+		return bot.Config{}, nil, err
+	}
+	service, err := file.Bot()
+	if err != nil {
+		return bot.Config{}, nil, err
+	}
+	settings := file.Settings()
+	settings.Watch = watch
+	planner, err := kube.NewPlanner(settings)
+	return service, planner, err
+}
