@@ -6,7 +6,7 @@ import "strings"
 // is close. Of equally close ones it returns the first.
 func Nearest(word string, candidates []string) string {
 	lower := []rune(strings.ToLower(word))
-	nearest, least := "", min(len(lower)/4, 3)+1
+	nearest, least := "", min((len(lower)+1)/4, 3)+1
 	for _, candidate := range candidates {
 		other := []rune(strings.ToLower(candidate))
 		if candidate == word || max(len(other)-len(lower), len(lower)-len(other)) >= least {
