@@ -43,7 +43,7 @@ func hostilePlan(s string, kinds []kube.FactKind) *kube.Plan {
 	}
 	cluster := kube.ClusterPlan{
 		Name: s, Changes: changes, Held: changes, Stages: [][]string{{s}},
-		Owners:  []kube.Owner{{ID: owner, Outcome: kube.Failed, Release: s, Hooks: []string{s}}},
+		Owners:  []kube.Owner{{ID: owner, Outcome: kube.Unverified, Release: s, Hooks: []string{s}}},
 		Secrets: []kube.Secret{{Namespace: s, Name: s, Reason: s}},
 	}
 	for i, kind := range kinds {

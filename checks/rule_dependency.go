@@ -22,9 +22,9 @@ func dependency(facts []kube.Fact) []finding {
 func dependencyMissing(f kube.Fact) finding {
 	hint := prose.Say("Add it, or take it out of `dependsOn`.")
 	if f.Other != "" {
-		hint = prose.Say("Did you mean {}?", f.Other)
+		hint = prose.Say("Did you mean {}?", prose.Object(f.Other))
 	}
-	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it waits for ever.", owner(f), f.Subject), hint)
+	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it waits for ever.", owner(f), prose.Object(f.Subject)), hint)
 }
 
 func dependencyCycle(group []kube.Fact) finding {

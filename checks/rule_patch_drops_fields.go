@@ -1,6 +1,9 @@
 package checks
 
 import (
+	"strings"
+
+	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
 )
@@ -14,9 +17,14 @@ func patchDropsFields(facts []kube.Fact) []finding {
 		if f.File != "" {
 			patch = prose.Say("The patch in {}", f.File)
 		}
+		list := fielddiff.Path(f.Subject)
+		lost := make([]string, len(f.Items))
+		for i, item := range f.Items {
+			lost[i] = strings.TrimPrefix(fielddiff.Path(item), list[:strings.LastIndex(list, ".")+1])
+		}
 		return aboutAll(group, Warning,
 			prose.Say("{} replaces the whole list {} of {}, and so drops {}. Kustomize has no schema for {}, and cannot merge its lists.",
-				patch, fields([]string{f.Subject}), objects(group), fields(f.Items), kindOf(f.Object)),
+				patch, list, objects(group), fields(lost), kindOf(f.Object)),
 			prose.Say("Use the current API version if the kind is built in. Otherwise use a JSON patch (`op: add`), "+
 				"or give kustomize the schema with `openapi`."))
 	})

@@ -13,10 +13,11 @@ func undecrypted(facts []kube.Fact) []finding {
 		if f.Subject == "refused" {
 			message = prose.Say("{} does not decrypt {}, and fails.", owner(f), objects(group))
 		}
-		found := aboutAll(group, Error, message, nil)
+		found := aboutAll(group, Error, message, prose.Say("Keep the file's `sops` section, and give the Kustomization the key:"))
 		found.Blocks = f.Subject == "refused"
-		found.Hint = found.Hint.Then("Flux decrypts a file that keeps its `sops` section, where the Kustomization has:")
-		found.Example = "spec:\n  decryption:\n    provider: sops\n    secretRef:\n      name: sops-age # the Secret with the key"
+		if f.Hint == "" {
+			found.Example = "spec:\n  decryption:\n    provider: sops\n    secretRef:\n      name: sops-age # the Secret with the key"
+		}
 		return found
 	})
 }

@@ -5,6 +5,9 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
+// shortReason is the length up to which a reason is part of the sentence, and no quotation.
+const shortReason = 200
+
 // unverified reports what a lasting limit kept preflux from judging.
 func unverified(facts []kube.Fact) []finding {
 	limit := func(f kube.Fact) string { return f.Detail + "\x00" + f.Hint }
@@ -29,6 +32,9 @@ func unverified(facts []kube.Fact) []finding {
 			prose.Say("preflux could not verify {}.", what),
 			prose.Say("Review this part by hand: it may change, or fail, in ways that the plan does not show."))
 		found.Items = unjudged
+		if reason := found.Quote; reason != "" && len(reason) <= shortReason {
+			found.Message, found.Quote = prose.Say("preflux could not verify {}: {}.", what, fault(reason)), ""
+		}
 		return found
 	})
 }

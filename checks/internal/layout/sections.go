@@ -48,7 +48,7 @@ func (d *digest) sectionsByOwner(changes []shared[change]) []section {
 
 	releases := map[string][]prose.Text{}
 	for _, o := range d.owners {
-		if o.item.Release != "" {
+		if o.item.Release != "" && o.item.Outcome != kube.Failed && o.item.Outcome != kube.Blocked {
 			releases[o.item.ID] = append(releases[o.item.ID], d.releaseNote(o))
 			if _, listed := byOwner[o.item.ID]; !listed {
 				byOwner[o.item.ID] = nil // its hooks run, although no object of its own is shown

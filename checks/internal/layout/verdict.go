@@ -71,18 +71,15 @@ func (d *digest) headline() prose.Text {
 	add(len(unchecked) > 0, "could not check {}", clusterNames(unchecked))
 	add(len(d.result.Plan.Clusters) == 0 && !d.result.Complete(), "could not check")
 	add(errors > 0, prose.Count(errors, "error"))
-	if len(checked) > 0 {
-		count := prose.Count(changes, "change")
-		if changes == 0 && held > 0 {
-			count = prose.Count(held, "change") + " held back"
-		} else if changes == 0 {
-			count = "no changes"
-		}
-		add(true, "{} on {}", count, clusterNames(checked))
-	}
 	add(warnings > 0, prose.Count(warnings, "warning"))
-	add(len(parts) == 0, "no changes")
-	return prose.Join(parts, ", ")
+	add(changes > 0, prose.Count(changes, "change"))
+	add(changes == 0 && held > 0, "{} held back", prose.Count(held, "change"))
+	// An owner that does not build has changes that nobody knows.
+	add(changes+held+errors == 0 && (len(checked) > 0 || len(parts) == 0), "no changes")
+	if len(checked) == 0 {
+		return prose.Join(parts, ", ")
+	}
+	return prose.Say("{} on {}", prose.Join(parts, ", "), clusterNames(checked))
 }
 
 // counted reports whether a change is in the verdict's counts. Drift is not a
