@@ -1,0 +1,113 @@
+// Demo shows preflux at work: the real `preflux serve`, between a real API
+// server and a stand-in for GitHub. Run it with `make demo`.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/preflux/preflux/bot/githubtest"
+	"github.com/preflux/preflux/kube/kubetest"
+)
+
+const patience = 5 * time.Minute
+
+func main() {
+	program := flag.String("preflux", filepath.Join(kubetest.Root(), "bin", "preflux"), "the `program` to run")
+	flag.Parse()
+	if err := run(*program); err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(program string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+
+	step("Starting an API server, a stand-in for GitHub, and preflux serve")
+	var s stage
+	defer s.strike()
+	if err := s.build(ctx, program); err != nil {
+		return err
+	}
+	if err := s.play(ctx); err != nil {
+		return fmt.Errorf("%w\npreflux logged:\n%s", err, s.log())
+	}
+	step("Done; cleaning up")
+	return nil
+}
+
+func (s *stage) play(ctx context.Context) error {
+	const branch, author = "bump-shop", "dev"
+	s.repo.Grant(author, "write")
+
+	step("Opening a pull request: a new image, a new Secret, and a setting that holds a password")
+	if err := s.push(branch, "change"); err != nil {
+		return err
+	}
+	pull, err := s.repo.Open(branch, author)
+	if err != nil {
+		return err
+	}
+	run, err := s.check(ctx, pull, 0, "success")
+	if err != nil {
+		return err
+	}
+	printComments(pull)
+
+	step("Pushing a commit that the API server will refuse")
+	if err := s.push(branch, "broken"); err != nil {
+		return err
+	}
+	if run, err = s.check(ctx, pull, run.ID, "failure"); err != nil {
+		return err
+	}
+	printComments(pull)
+
+	step("Commenting /recheck")
+	pull.Comment(author, "/recheck")
+	_, err = s.check(ctx, pull, run.ID, "failure")
+	return err
+}
+
+// check delivers the webhooks that wait, and prints the next finished run.
+func (s *stage) check(ctx context.Context, pull *githubtest.Pull, after int64, want string) (githubtest.CheckRun, error) {
+	start := time.Now()
+	if err := s.hub.Deliver(ctx); err != nil {
+		return githubtest.CheckRun{}, err
+	}
+	run, err := s.repo.Await(ctx, pull.Head(), after)
+	if err != nil {
+		return run, err
+	}
+	fmt.Printf("Check %q on %.7s, %.1f s after the webhook: %s (%s)\n", run.Name, run.Head, time.Since(start).Seconds(), run.Conclusion, run.Title)
+	for _, a := range run.Annotations {
+		message, _, _ := strings.Cut(a.GetMessage(), "\n")
+		fmt.Printf("  %s:%d: %s: %s\n", a.GetPath(), a.GetStartLine(), a.GetAnnotationLevel(), message)
+	}
+	if run.Conclusion != want {
+		return run, fmt.Errorf("the check should have ended in %s:\n%s", want, run.Summary)
+	}
+	return run, nil
+}
+
+func printComments(pull *githubtest.Pull) {
+	for _, comment := range pull.Comments(githubtest.BotLogin) {
+		fmt.Printf("\nComment %d, as Markdown:\n\n", comment.ID)
+		for line := range strings.Lines(comment.Body) {
+			fmt.Print("  │ ", line)
+		}
+	}
+}
+
+func step(what string) { fmt.Printf("\n━━ %s\n\n", what) }

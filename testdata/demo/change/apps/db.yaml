@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: db
+  namespace: web
+stringData:
+  password: ${DB_PASSWORD}
