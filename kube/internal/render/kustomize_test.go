@@ -149,9 +149,29 @@ A=1
 	for _, o := range out.Objects {
 		got = append(got, append([]string{o.File}, o.Inputs...))
 	}
-	want := [][]string{{"lib/sub/a.yaml"}, {"lib/kustomization.yaml", "apps/more.env", "lib/db.env"}, {"lib/kustomization.yaml", "lib/admin.txt"}}
+	want := [][]string{{"lib/sub/a.yaml"}, {"lib/kustomization.yaml", "lib/db.env", "apps/more.env"}, {"lib/kustomization.yaml", "lib/admin.txt"}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestNamesakesAndRenamedObjectsAreTraced(t *testing.T) {
+	out := build(t, render.KustomizeJob{Lint: true}, render.KustomizeHost{Files: files(`
+-- kustomization.yaml --
+resources: [old.yaml, eu, us]
+patches: [{target: {name: old}, patch: '[{"op": "replace", "path": "/metadata/name", "value": "new"}]'}]
+-- eu/kustomization.yaml --
+{namespace: eu, resources: [a.yaml, ../shared.yaml]}
+-- us/kustomization.yaml --
+{namespace: us, resources: [a.yaml, ../shared.yaml]}
+-- old.yaml --
+` + configMap("old") + "-- shared.yaml --\n" + configMap("a-shared") + "-- eu/a.yaml --\n" + configMap("a") + "-- us/a.yaml --\n" + configMap("a"))})
+	var got []string
+	for _, o := range out.Objects {
+		got = append(got, o.File)
+	}
+	if want := []string{"old.yaml", "eu/a.yaml", "shared.yaml", "us/a.yaml", "shared.yaml"}; !slices.Equal(got, want) {
+		t.Errorf("files = %q, want %q", got, want)
 	}
 }
 

@@ -103,6 +103,11 @@ func TestMemoryIsLimitedAndThePoolLivesOn(t *testing.T) {
 	}
 }
 
+func TestAValueThatHoldsItselfIsStopped(t *testing.T) {
+	_, err := pool.Helm(t.Context(), release(`{{ $a := dict }}{{ $_ := set $a "a" $a }}{{ $a }}`), render.HelmHost{})
+	wantError(t, err, fault.Failed, "stack limit")
+}
+
 func TestAPanicIsNotQuoted(t *testing.T) {
 	_, err := pool.Kustomize(t.Context(), render.KustomizeJob{}, render.KustomizeHost{Files: files(`
 -- kustomization.yaml --

@@ -111,9 +111,14 @@ func (w *process) converse(ctx context.Context, o order, limits Limits, respond 
 func (w *process) death(limits Limits) error {
 	w.kill()
 	<-w.exited
-	if w.cmd.ProcessState.ExitCode() == exitOutOfMemory {
+	switch w.cmd.ProcessState.ExitCode() {
+	case exitOutOfMemory:
 		return fault.Failf("the render passes the memory limit of %sB", resource.NewQuantity(limits.Memory, resource.BinarySI)).
 			Fix("Look for something that grows without end, or raise the limit in preflux's configuration.")
+	case exitOutOfStack:
+		return fault.Failf("the render passes the stack limit of %d MiB", maxStack>>20).
+			Fix("Look for a template or a value that includes itself.")
+	default:
+		return fmt.Errorf("a render worker crashed (%s)", w.cmd.ProcessState)
 	}
-	return fmt.Errorf("a render worker crashed (%s)", w.cmd.ProcessState)
 }

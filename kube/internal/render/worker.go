@@ -22,7 +22,11 @@ const workerArgument = "--preflux-render-worker"
 const (
 	exitOrphaned    = 3
 	exitOutOfMemory = 4
+	exitOutOfStack  = 5
 )
+
+// maxStack lies well below the size at which the runtime would crash without a word of why.
+const maxStack = 128 << 20
 
 // Serve does not return if this process is a worker. A program that uses a
 // [Pool] calls it first of all, and so does its TestMain.
@@ -84,12 +88,14 @@ func (p parent) carryOut(o order) (r *result) {
 	return &result{Output: *out}
 }
 
-// watch ends the process if it holds more than limit bytes or loses its parent, until stop is called.
+// watch ends the process if it holds more than limit bytes, recurses without end or loses its parent, until stop is called.
 func watch(limit int64) (stop func()) {
 	debug.SetMemoryLimit(limit / 4 * 3) // Garbage alone must not pass the limit.
 	done, parentID := make(chan struct{}), os.Getppid()
 	go func() {
-		samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+		samples := []metrics.Sample{
+			{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"},
+		}
 		ticker := time.NewTicker(20 * time.Millisecond)
 		defer ticker.Stop()
 		for {
@@ -99,10 +105,12 @@ func watch(limit int64) (stop func()) {
 			case <-ticker.C:
 			}
 			metrics.Read(samples)
-			if samples[0].Value.Uint64()-samples[1].Value.Uint64() > uint64(limit) {
+			switch total, released, stacks := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64(); {
+			case total-released > uint64(limit):
 				os.Exit(exitOutOfMemory)
-			}
-			if os.Getppid() != parentID {
+			case stacks > maxStack:
+				os.Exit(exitOutOfStack)
+			case os.Getppid() != parentID:
 				os.Exit(exitOrphaned)
 			}
 		}

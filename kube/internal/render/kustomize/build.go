@@ -5,7 +5,6 @@
 package kustomize
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 
@@ -79,40 +78,22 @@ func (b *build) run() (*job.Output, error) {
 		openapi.Schema()
 		defer openapi.ResetOpenAPI()
 	}
-	out, err := b.render(b.job.Lint)
-	if errors.Is(err, errTraceShows) {
-		out, err = b.render(false)
+	built, err := b.kustomize()
+	if err != nil {
+		return nil, b.diagnose(err)
 	}
+	objects, err := b.finish(built.Resources())
 	if err != nil {
 		return nil, err
 	}
-	out.Reads = b.files.reads(b.scanned)
-	out.Remote = len(b.bases)+len(b.files.fetched) > 0
-	out.SecretInputs = b.decrypted
+	out := &job.Output{
+		Objects: objects, Reads: b.files.reads(b.scanned),
+		Remote: len(b.bases)+len(b.files.fetched) > 0, SecretInputs: b.decrypted,
+	}
 	if b.job.Lint {
 		out.Notes = slices.Concat(b.unknownKeys(), b.misnamedFiles(), b.patchDrops(out.Objects))
 	}
 	return out, nil
-}
-
-// render runs kustomize, and takes each object through the steps that follow.
-func (b *build) render(trace bool) (*job.Output, error) {
-	top := *b.top.spec
-	if trace {
-		top.BuildMetadata = withOrigins(top.BuildMetadata)
-	}
-	if err := b.files.writeJSON(b.top.file, top); err != nil {
-		return nil, err
-	}
-	resources, err := b.kustomize()
-	if err != nil {
-		return nil, b.diagnose(err)
-	}
-	if err := b.limits.TooMany(resources.Size()); err != nil {
-		return nil, err
-	}
-	objects, err := b.finish(resources.Resources(), trace)
-	return &job.Output{Objects: objects}, err
 }
 
 func (b *build) kustomize() (resmap.ResMap, error) {

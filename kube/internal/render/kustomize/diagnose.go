@@ -37,7 +37,7 @@ func (b *build) diagnose(failure error) error {
 }
 
 func (b *build) diagnoseRef(l *layer, ref kustfile.Ref) error {
-	p, mounted := placeOf(path.Join(l.dir.abs(), ref.Target))
+	p, mounted := l.dir.reach(ref.Target)
 	if ref.Inline() || !mounted || kustfile.IsURL(ref.Target) {
 		return nil
 	}

@@ -38,6 +38,9 @@ func (p place) join(relative string) (place, bool) {
 	return joined, !path.IsAbs(relative) && joined.path != ".." && !strings.HasPrefix(joined.path, "../")
 }
 
+// reach returns the place of a relative path that may lead to another tree's mount, and whether it has one.
+func (p place) reach(relative string) (place, bool) { return placeOf(path.Join(p.abs(), relative)) }
+
 // member returns the place of a name in the folder p.
 func (p place) member(name string) place { return place{p.tree, path.Join(p.path, name)} }
 

@@ -75,7 +75,7 @@ func (b *build) include(l *layer, depth int) error {
 		rewritten = rewritten || ref.Field != nil && *ref.Field != ref.Target
 	}
 	l.loaded = true
-	if rewritten {
+	if rewritten || l == b.top {
 		return b.files.writeJSON(l.file, l.spec)
 	}
 	return nil

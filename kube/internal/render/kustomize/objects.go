@@ -21,13 +21,17 @@ var resources = provider.NewDefaultDepProvider().GetResourceFactory()
 var errInvalid = fault.Failf("the result is not a valid Kubernetes object")
 
 // finish decrypts, substitutes and parses what kustomize has built.
-func (b *build) finish(built []*resource.Resource, traced bool) ([]job.Object, error) {
+func (b *build) finish(built []*resource.Resource) ([]job.Object, error) {
 	checkVariables := sync.OnceValue(b.checkVariables)
 	objects := make([]job.Object, 0, len(built))
 	seen := make(map[job.ObjectID]bool, len(built))
-	for _, res := range built {
-		var o job.Object
-		if err := b.readOrigin(res, &o, traced); err != nil {
+	declared := make([]declaration, len(built))
+	if b.job.Lint {
+		declared = b.trace(built)
+	}
+	for i, res := range built {
+		o := job.Object{File: declared[i].file, Inputs: declared[i].inputs}
+		if err := b.unmountOrigin(res); err != nil {
 			return nil, err
 		}
 		kind, name := res.GetKind(), res.GetName()
@@ -44,9 +48,6 @@ func (b *build) finish(built []*resource.Resource, traced bool) ([]job.Object, e
 		var err error
 		if o.JSON, err = res.MarshalJSON(); err != nil {
 			return nil, b.diagnose(err)
-		}
-		if traced && !b.keepsOrigins() && bytes.Contains(o.JSON, []byte(originKey)) {
-			return nil, errTraceShows
 		}
 
 		// An object that stays encrypted is substituted too, so that it gets its true name.

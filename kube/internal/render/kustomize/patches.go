@@ -61,7 +61,7 @@ func (b *build) patchDrops(objects []job.Object) []job.Note {
 			}
 			probe.Patches = append(probe.Patches, patch)
 		}
-		if (len(suspects) > before || l == b.top) && b.files.writeJSON(l.file, probe) != nil {
+		if len(suspects) > before && b.files.writeJSON(l.file, probe) != nil {
 			return nil
 		}
 	}

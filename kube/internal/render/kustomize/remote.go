@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"sigs.k8s.io/kustomize/api/resource"
+
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/tree"
@@ -63,6 +65,32 @@ func (b *build) resolve(l *layer, ref kustfile.Ref) (p place, local bool, err er
 	relative, err := filepath.Rel(l.dir.abs(), mounted.dir.abs())
 	*ref.Field = filepath.ToSlash(relative)
 	return mounted.dir, true, err
+}
+
+// unmountOrigin makes an object's origin annotation, if it has one, name the repository rather than its mount.
+func (b *build) unmountOrigin(res *resource.Resource) error {
+	if len(b.bases) == 0 {
+		return nil
+	}
+	origin, _ := res.GetOrigin() // A patch may have replaced it with anything.
+	if origin == nil {
+		return nil
+	}
+	file := &origin.Path
+	if origin.ConfiguredIn != "" {
+		file = &origin.ConfiguredIn
+	}
+	p, _ := b.top.dir.reach(*file)
+	mounted := b.baseOf(p.tree)
+	if mounted == nil {
+		return nil
+	}
+	remote := kustfile.Repository(mounted.spec)
+	if inner, inside := tree.Within(mounted.dir.path, p.path); inside {
+		p.path = path.Join(remote.Path, inner)
+	}
+	origin.Repo, origin.Ref, *file = remote.Repo, remote.Ref, p.path
+	return res.SetOrigin(origin)
 }
 
 // looksLikeRepository reports whether a URL is so plainly one for Git that it is not worth fetching as a file.

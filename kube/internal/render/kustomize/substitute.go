@@ -2,7 +2,6 @@ package kustomize
 
 import (
 	"bytes"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,11 +26,11 @@ func (b *build) substitutes(res *resource.Resource) bool {
 		res.GetAnnotations(substituteKey)[substituteKey] != kustomizev1.DisabledValue
 }
 
-// checkVariables refuses a bad name, used or not.
+// checkVariables refuses a bad name, used or not. It does not quote it, since it may be a Secret's key.
 func (b *build) checkVariables() error {
-	for _, name := range slices.Sorted(maps.Keys(b.job.Vars)) {
+	for name := range b.job.Vars {
 		if !variableName.MatchString(name) {
-			return fault.Failf("the variable name %q is invalid", name).
+			return fault.Failf("a variable name is invalid").
 				Fix("Use only letters, digits and underscores in every key that postBuild reads, and no digit first.")
 		}
 	}
