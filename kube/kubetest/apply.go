@@ -109,8 +109,8 @@ func (c *Cluster) ReconcileObjects(ctx context.Context, namespace, name string, 
 	})
 }
 
-// Restore creates recorded objects with the field owners that they had, and Flux's with their status.
-func (c *Cluster) Restore(ctx context.Context, objects ...*unstructured.Unstructured) error {
+// restore creates recorded objects with the field owners that they had, and Flux's with their status.
+func (c *Cluster) restore(ctx context.Context, objects ...*unstructured.Unstructured) error {
 	return c.inOrder(ctx, objects, func(recorded *unstructured.Unstructured) error {
 		owners := recorded.GetManagedFields()
 		if len(owners) == 0 {

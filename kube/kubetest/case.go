@@ -52,8 +52,8 @@ type Change struct {
 	Fields []string `json:"fields"`
 }
 
-// ReadCases reads the cases in testdata/cases whose names match the pattern. No match is an error.
-func ReadCases(pattern string) ([]*Case, error) {
+// readCases reads the cases in testdata/cases whose names match the pattern. No match is an error.
+func readCases(pattern string) ([]*Case, error) {
 	paths, err := filepath.Glob(filepath.Join(Root(), "testdata", "cases", pattern+".txtar"))
 	if err != nil {
 		return nil, err
@@ -63,15 +63,15 @@ func ReadCases(pattern string) ([]*Case, error) {
 	}
 	cases := make([]*Case, len(paths))
 	for i, path := range paths {
-		if cases[i], err = ReadCase(path); err != nil {
+		if cases[i], err = readCase(path); err != nil {
 			return nil, err
 		}
 	}
 	return cases, nil
 }
 
-// ReadCase reads one txtar file.
-func ReadCase(path string) (*Case, error) {
+// readCase reads one txtar file.
+func readCase(path string) (*Case, error) {
 	archive, err := txtar.ParseFile(path)
 	if err != nil {
 		return nil, err
@@ -115,9 +115,9 @@ func (c *Case) add(file txtar.File) (err error) {
 	return err
 }
 
-// Commit makes the case's repository in dir: the base on BaseBranch, tagged v1, and the pull request
+// commit makes the case's repository in dir: the base on BaseBranch, tagged v1, and the pull request
 // on HeadBranch, which is left checked out. The commits have the ids that the recorded status names.
-func (c *Case) Commit(ctx context.Context, dir string) error {
+func (c *Case) commit(ctx context.Context, dir string) error {
 	repo, err := NewRepo(ctx, dir)
 	if err != nil {
 		return err

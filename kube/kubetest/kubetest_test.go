@@ -5,8 +5,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,6 +16,9 @@ import (
 )
 
 func TestMain(m *testing.M) { kubetest.Main(m) }
+
+// ignoreServer leaves out the API server, which writes a CRD's status when it likes.
+var ignoreServer = cmpopts.IgnoreSliceElements(func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "kube-apiserver" })
 
 func TestLoadAndReset(t *testing.T) {
 	for _, recorded := range kubetest.Cases(t, "flux-admission-policy", "flux-crd-gains-field", "flux-prune-namespace", "helm-chart-bump") {
@@ -29,7 +34,7 @@ func TestLoadAndReset(t *testing.T) {
 				if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(want), got); err != nil {
 					t.Fatal(err)
 				}
-				if diff := cmp.Diff(want.GetManagedFields(), got.GetManagedFields()); diff != "" {
+				if diff := cmp.Diff(want.GetManagedFields(), got.GetManagedFields(), ignoreServer); diff != "" {
 					t.Errorf("field owners of %s (-want +got):\n%s", want.GetName(), diff)
 				}
 				revision, _, _ := unstructured.NestedString(got.Object, "status", "artifact", "revision")

@@ -14,7 +14,7 @@ import (
 // tether runs the server that is linked beside it, and kills it when asked to stop or when the
 // process that started it is gone. envtest alone leaves its servers behind after a panic or timeout.
 const tether = `#!/bin/sh
-"$0.real" "$@" &
+"${0%.sh}" "$@" &
 server=$!
 trap 'kill -9 $server; wait $server' TERM
 while kill -0 $server; do
@@ -60,8 +60,8 @@ func tethered(dir, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	script := filepath.Join(dir, name)
-	if err := os.Symlink(program, script+".real"); err != nil {
+	script := filepath.Join(dir, name+".sh")
+	if err := os.Symlink(program, filepath.Join(dir, name)); err != nil {
 		return "", err
 	}
 	// A child forked while the script is open would inherit it, and make it "text file busy".

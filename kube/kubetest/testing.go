@@ -57,25 +57,10 @@ func borrow(ctx context.Context) (*Cluster, error) {
 	return c, c.Reset(ctx)
 }
 
-// New starts a cluster that ends with the test.
-func New(t testing.TB) *Cluster {
-	t.Helper()
-	c, err := Start(t.Context())
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Stop()) })
-	return c
-}
-
 // MustApply is Apply for tests.
 func (c *Cluster) MustApply(t testing.TB, manager, manifests string) {
 	t.Helper()
 	must(t, c.Apply(t.Context(), manager, manifests))
-}
-
-// MustReconcile is Reconcile for tests.
-func (c *Cluster) MustReconcile(t testing.TB, namespace, name, manifests string) {
-	t.Helper()
-	must(t, c.Reconcile(t.Context(), namespace, name, manifests))
 }
 
 // Object parses a manifest of one object.
@@ -93,8 +78,8 @@ func Object(t testing.TB, manifest string) *unstructured.Unstructured {
 func (c *Cluster) Load(t testing.TB, recorded *Case) string {
 	t.Helper()
 	dir := t.TempDir()
-	must(t, recorded.Commit(t.Context(), dir))
-	must(t, c.Restore(t.Context(), recorded.Live...))
+	must(t, recorded.commit(t.Context(), dir))
+	must(t, c.restore(t.Context(), recorded.Live...))
 	return dir
 }
 
@@ -103,7 +88,7 @@ func Cases(t testing.TB, patterns ...string) []*Case {
 	t.Helper()
 	var cases []*Case
 	for _, pattern := range patterns {
-		matched, err := ReadCases(pattern)
+		matched, err := readCases(pattern)
 		must(t, err)
 		cases = append(cases, matched...)
 	}
