@@ -1,4 +1,4 @@
-# The programs that tests need are installed into .tools, and nowhere else.
+# The programs that tests need are installed into .tools.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
 # Everything but the race detector builds as the shipped binary does, and so shares its build cache.
