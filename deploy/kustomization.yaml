@@ -4,6 +4,8 @@
 # The pod starts once namespace preflux has a Secret named preflux, with the App's key.pem and secret.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+sortOptions:
+  order: fifo # so that kubectl applies the admission policy before it grants the role
 resources:
   - access
   - deployment.yaml
