@@ -138,8 +138,9 @@ func (b *bench) run(ctx context.Context) error {
 		lines = append(lines, measured...)
 	}
 	printTable(lines, b.flux)
+	failure := errors.Join(append(errs, ctx.Err())...)
 	if b.keep && l != nil {
-		l.pause(ctx, errors.Join(errs...))
+		l.pause(ctx, failure)
 	}
-	return errors.Join(append(errs, ctx.Err())...)
+	return failure
 }
