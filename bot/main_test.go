@@ -92,6 +92,7 @@ func (r *replica) start() {
 func (r *replica) launch() {
 	r.cmd = exec.Command(must(os.Executable()))
 	r.cmd.Env = append(append(os.Environ(), r.env...), replicaVariable+"=1")
+	r.cmd.Dir = r.Config.DataDir
 	r.cmd.Stdout, r.cmd.Stderr = &r.world.log, &r.world.log
 	r.cmd.WaitDelay = time.Second
 	stdin := must(r.cmd.StdinPipe())

@@ -31,6 +31,7 @@ apply it. It never writes to a cluster, and never shows a secret.`,
 		newAuditCommand(),
 		newServeCommand(),
 		newSetupCommand(),
+		newDoctorCommand(),
 		newRBACCommand(),
 		newVersionCommand(),
 	)

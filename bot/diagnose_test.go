@@ -1,0 +1,59 @@
+package bot_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/preflux/preflux/bot"
+	"github.com/preflux/preflux/kube"
+)
+
+// echoClusters passes every cluster, and tells what it was asked.
+type echoClusters struct{}
+
+func (echoClusters) Diagnose(_ context.Context, _ kube.Cluster, urls ...string) []kube.Diagnosis {
+	return []kube.Diagnosis{{Check: "follows", Detail: strings.Join(urls, " ")}}
+}
+
+func (w *world) diagnose() (passed, failed string) {
+	bot.Diagnose(w.ctx, w.config, echoClusters{}, func(subject string, found []kube.Diagnosis) {
+		for _, d := range found {
+			if d.Err == "" {
+				passed += fmt.Sprintf("%s: %s: %s\n", subject, d.Check, d.Detail)
+			} else {
+				failed += fmt.Sprintf("%s: %s: %s. %s\n", subject, d.Check, d.Err, d.Fix)
+			}
+		}
+	})
+	return passed, failed
+}
+
+func TestDiagnose(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	other := w.addRepo("acme/other")
+	passed, failed := w.diagnose()
+	contains(t, passed, "signed in as preflux", "acme/other: git: can be fetched", "Cluster production: follows: "+w.repo.URL+" "+other.URL)
+	if failed != "" {
+		t.Errorf("a sound installation fails:\n%s", failed)
+	}
+
+	w.hub.Withhold("contents")
+	w.hub.Withhold("merge_group")
+	w.config.Repositories[1].Name = "acme/typo"
+	_, failed = w.diagnose()
+	contains(t, failed,
+		"permissions: lacks contents: read. Add them", "events: lacks merge_group. Subscribe",
+		"acme/Fleet: installation: lacks contents: read", "acme/Fleet: git: ", "acme/typo: installation: the App is not installed", "/installations/new")
+
+	w.config.GitHub.AppID++
+	_, failed = w.diagnose()
+	contains(t, failed, "credentials: ", "the same App's")
+
+	w.config.GitHub.WebhookSecret = nil
+	passed, failed = w.diagnose()
+	contains(t, failed, "github.webhookSecretFile")
+	contains(t, passed, "Cluster production")
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/preflux/preflux/bot"
+	"github.com/preflux/preflux/kube"
+)
+
+func newDoctorCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check an installation, and say how to mend it",
+		Long: `Doctor checks the App's credentials and permissions, each repository, and each
+cluster: its access, its Flux version, and whether the write guard is in force.
+It changes nothing. Run it where the service runs, so that it has its identity.
+
+Exit code 0: all is well. 1: a check failed. 2: the configuration cannot be read.`,
+		Example: `  kubectl -n preflux exec deploy/preflux -- preflux doctor`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			service, planner, err := loadService(path, false)
+			if err != nil {
+				return err
+			}
+			defer planner.Close()
+			bot.Diagnose(cmd.Context(), service, planner, func(subject string, found []kube.Diagnosis) {
+				if !printDiagnoses(cmd.OutOrStdout(), subject, found) {
+					err = exitFailed
+				}
+			})
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&path, "config", serviceConfig, "configuration `FILE`")
+	return cmd
+}
+
+func printDiagnoses(w io.Writer, subject string, found []kube.Diagnosis) (healthy bool) {
+	healthy = true
+	_, _ = fmt.Fprintln(w, subject)
+	for _, d := range found {
+		verdict, text := "ok", d.Detail
+		if d.Err != "" {
+			verdict, text, healthy = "FAIL", strings.TrimSpace(d.Err+"\n"+d.Fix), false
+		}
+		_, _ = fmt.Fprintf(w, "  %-5s %s: %s\n", verdict, d.Check, strings.ReplaceAll(text, "\n", "\n        "))
+	}
+	return healthy
+}
