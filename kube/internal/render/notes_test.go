@@ -109,7 +109,10 @@ func TestOnlySomePatchesAreSuspect(t *testing.T) {
 		files string
 		notes int
 	}{
-		"adds a sidecar alone":    {rollout + top + patchOf("[{name: proxy, image: p}]"), 1},
+		"adds a sidecar alone": {rollout + top + patchOf("[{name: proxy, image: p}]"), 1},
+		"also meets an object without a spec": {
+			rollout + "---\n" + configMap("shop") + strings.Replace(top, "p.yaml}", "p.yaml, target: {name: shop}}", 1) + patchOf("[{name: shop, tty: true}]"), 1,
+		},
 		"restates the list":       {rollout + top + patchOf(`[{name: shop, image: "shop:2", env: [], livenessProbe: {}}]`), 0},
 		"restates all but one":    {rollout + top + patchOf(`[{name: shop, image: "shop:1", env: [{name: MODE, value: a}]}]`), 0},
 		"says to replace":         {rollout + top + patchOf("[{name: shop, tty: true}, {$patch: replace}]"), 0},

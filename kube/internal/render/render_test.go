@@ -83,7 +83,7 @@ func names(t testing.TB, objects []render.Object) string {
 }
 
 // wantError checks an error's class, and that its message and hint hold each of texts.
-func wantError(t testing.TB, err error, class fault.Class, texts ...string) *fault.Error {
+func wantError(t testing.TB, err error, class fault.Class, texts ...string) fault.Error {
 	t.Helper()
 	if !fault.Is(err, class) {
 		t.Fatalf("error = %#v, want one of class %d", fault.Of(err), class)
@@ -94,5 +94,5 @@ func wantError(t testing.TB, err error, class fault.Class, texts ...string) *fau
 			t.Errorf("error %q with hint %q lacks %q", got.Message, got.Hint, text)
 		}
 	}
-	return got
+	return *got
 }

@@ -104,7 +104,8 @@ type Object struct {
 	// Template is the JSON before substitution, or nil if that changed nothing.
 	Template []byte
 	// File is the manifest, or the kustomization file that generates or fetches
-	// the object. For a chart, it is the template's path from the chart's root.
+	// the object, as matched by kind, name and order. For a chart, it is the
+	// template's path from the chart's root.
 	File string
 	// Inputs are the files that the object's generator reads.
 	Inputs []string

@@ -152,9 +152,6 @@ func (b *build) diagnoseSyntax(file place, data []byte, inspect func(document *y
 }
 
 func (b *build) diagnoseManifest(file place, data []byte) error {
-	if err := b.files.check(file); err != nil {
-		return err
-	}
 	return b.diagnoseSyntax(file, data, func(document *yaml.Node) error {
 		text, err := yaml.Marshal(document)
 		if err != nil || document.Tag == "!!null" || isManifest(text) {
