@@ -231,7 +231,11 @@ func (e *evaluation) interpret(ef *effect, live *unstructured.Unstructured, resu
 // created, and one whose manifest changes is followed as Git has it.
 func (e *evaluation) guess(ef *effect, live *unstructured.Unstructured, limit *fault.Error) {
 	m := ef.manifest
-	e.report(limit, ef)
+	if m.blind && e.merge.wrongKey() {
+		ef.unjudged = true // The owner fails on that.
+	} else {
+		e.report(limit, ef)
+	}
 	ef.verified, ef.blind = notVerified, m.blind
 	_, name := m.Names()
 	switch base := e.baseOf(ef); {
@@ -281,7 +285,7 @@ func sameContent(base, merge *manifest) bool {
 // lens returns the lens through which an effect's object is shown.
 func (v *verdict) lens(r *run, ef *effect) *mask.Lens {
 	var forms []mask.Object
-	for _, m := range []*manifest{v.baseOf(ef), ef.manifest} {
+	for _, m := range []*manifest{v.baseOf(ef), ef.manifest, ef.former} {
 		if m != nil {
 			forms = append(forms, m.Object)
 		}

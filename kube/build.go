@@ -81,6 +81,11 @@ func (b *build) find(id flux.ID) *manifest {
 	return nil
 }
 
+// wrongKey reports whether Flux's own key fails to decrypt a file of the build.
+func (b *build) wrongKey() bool {
+	return b != nil && b.keyFault != nil && b.keyFault.Class == fault.Failed
+}
+
 // place returns where a manifest, or a field of it, is written in the repository.
 func (b *build) place(m *manifest, field string) (file string, line int) {
 	if b == nil || m == nil {

@@ -88,10 +88,7 @@ func (v *view) buildKustomization(ctx context.Context, k *kustomization) (*build
 	if err != nil {
 		return nil, v.sourceFailed(ctx, k.owner.Source, err)
 	}
-	paths := v.planner.reads.Of(artifact.Files, cmp.Or(k.owner.Path, "."), k.owner.Components).Paths()
-	for _, name := range paths {
-		v.restsOn(repoPath(artifact, name))
-	}
+	paths := v.restsOnBuild(artifact, k.owner)
 	job, twin, blind, err := v.jobs(ctx, k)
 	if err != nil {
 		return nil, err

@@ -210,7 +210,7 @@ func (v *view) buildRelease(ctx context.Context, r *release) (*build, error) {
 	}
 	b := releaseBuilder{view: v, release: r, job: job, twin: twin, apis: apiVersions(kinds)}
 	built, err := v.builds.Do(ctx, digestOf(r.chart.Files.ID("."), job, twin, b.apis, r.blind, r.access.site.host, r.access.account),
-		func() (*build, error) { return b.build(ctx, kinds) })
+		func() (*build, error) { return b.build(ctx) })
 	inRepo := func(name string) string {
 		if r.chart.Dir == "" || name == "" || v.revisions.Merge.ID(path.Join(r.chart.Dir, name)) == "" {
 			return ""
@@ -244,20 +244,9 @@ type releaseBuilder struct {
 	apis    []string
 }
 
-func (b releaseBuilder) build(ctx context.Context, kinds []schema.GroupVersionKind) (*build, error) {
+func (b releaseBuilder) build(ctx context.Context) (*build, error) {
 	r := b.release
-	found := &lookups{view: b.view, access: r.access}
-	rendered, err := b.render(ctx, found)
-	if err == nil && crdPolicy(r) != helmv2.Skip {
-		// Helm installs the chart's own CRDs before it renders.
-		for _, definition := range rendered.output.CRDs {
-			kinds = append(kinds, servedKinds(parseObject(definition.JSON))...)
-		}
-		if apis := apiVersions(kinds); len(apis) > len(b.apis) {
-			b.apis = apis
-			rendered, err = b.render(ctx, found)
-		}
-	}
+	rendered, err := b.render(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -292,7 +281,8 @@ func (b releaseBuilder) build(ctx context.Context, kinds []schema.GroupVersionKi
 	return built, nil
 }
 
-func (b releaseBuilder) render(ctx context.Context, found *lookups) (rendering, error) {
+func (b releaseBuilder) render(ctx context.Context) (rendering, error) {
+	found := &lookups{view: b.view, access: b.release.access}
 	run := func(job render.HelmJob, lookup func(context.Context, string, string, string, string) ([]byte, error)) (*render.Output, error) {
 		job.APIVersions = b.apis
 		return b.planner.workers.Helm(ctx, job, render.HelmHost{Lookup: lookup})

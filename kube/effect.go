@@ -44,6 +44,8 @@ type effect struct {
 	resource cluster.Resource
 	// manifest is nil for a deletion, and base is the manifest on the base, once it was needed.
 	manifest, base *manifest
+	// former is the manifest on the base of the owner that the object moves from.
+	former *manifest
 	// stage orders the effects of an owner: one that fails stops its own stage and all later ones.
 	stage int
 

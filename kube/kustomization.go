@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/dryrun"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 
@@ -61,8 +60,7 @@ func (e *evaluation) applyKustomization(ctx context.Context) error {
 
 // reportKeyFault reports a key that does not fit. One that preflux merely lacks is reported by object.
 func (e *evaluation) reportKeyFault() {
-	f := e.merge.keyFault
-	if f == nil || f.Class != fault.Failed {
+	if !e.merge.wrongKey() {
 		return
 	}
 	var about *effect
@@ -71,5 +69,5 @@ func (e *evaluation) reportKeyFault() {
 	} else if i := slices.IndexFunc(e.effects, func(e *effect) bool { return e.manifest.blind }); i >= 0 {
 		about = e.effects[i]
 	}
-	e.report(f, about)
+	e.report(e.merge.keyFault, about)
 }

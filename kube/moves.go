@@ -26,6 +26,7 @@ func (c *conclusion) resolveMoves() {
 				return false
 			}
 			heir := heirs[0]
+			heir.former = deletion.base
 			risk := c.moveRisk(deletion, heir)
 			if risk != "" {
 				d := dispute{kind: MoveDeletes, owner: heir.owner, other: deletion.owner, subject: risk}

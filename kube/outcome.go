@@ -33,6 +33,7 @@ func (r *run) conclude(ctx context.Context, w *world, plan *ClusterPlan) error {
 		}
 	}
 	c.placeFacts(ctx)
+	c.restOnProducers(ctx)
 	c.present(plan)
 	return err
 }

@@ -34,6 +34,8 @@ const keptRenders = 64 << 20
 type Planner struct {
 	settings Settings
 	ownKey   []byte
+	// reachAll has every owner evaluated, so that a test can hold reach against it.
+	reachAll bool
 	lifetime context.Context
 	stop     context.CancelFunc
 

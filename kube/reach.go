@@ -29,7 +29,7 @@ func (r *run) reach(ctx context.Context, w *world) ([]flux.ID, error) {
 		case r.unchecked[id] != nil, r.tooDeep && v == nil && w.repeatsAncestor(id):
 		case v != nil:
 			reached = w.differs(v.seen)
-		case r.reachedByObjects(w, w.owner(id)) || upheaval.reaches(w.owner(id)):
+		case r.planner.reachAll || r.reachedByObjects(w, w.owner(id)) || upheaval.reaches(w.owner(id)):
 			reached = true
 		case r.request.Root == "":
 			var err error
@@ -152,50 +152,61 @@ func redirects(e *effect) bool {
 // reachedBySource reports whether the files that an owner reads from its source change.
 func (r *run) reachedBySource(ctx context.Context, w *world, owner *flux.Owner) (bool, error) {
 	change, err := r.sourceChange(ctx, w, owner.Source)
-	if err != nil || r.looked[owner.ID] == change {
+	if err != nil || r.untouched[owner.ID] == change {
 		return false, err
 	}
-	if change.replaced || r.request.Audit && (change.relation.Names || change.relation.Follows) {
+	switch relation := change.relation; {
+	case change.replaced, r.request.Audit && (relation.Names || relation.Follows):
 		return true, nil
+	case len(change.changed) > 0:
+		file, err := r.firstRead(ctx, w, owner, change.changed, change.merge.Files)
+		if file != "" || err != nil {
+			return err == nil, err
+		}
+	case relation.Names && !relation.Follows && change.merge == nil:
+		file, err := r.firstRead(ctx, w, owner, r.revisions.changed, r.revisions.Merge)
+		if err != nil {
+			return false, err
+		}
+		if file != "" {
+			r.noticed = append(r.noticed, Fact{
+				Kind: SourcePinned, Owner: owner.ID.String(), Other: owner.Source.String(), Subject: relation.Pin, File: file, Line: 1,
+			})
+		}
 	}
-	r.looked[owner.ID] = change
-	pinned := change.relation.Names && !change.relation.Follows
-	changed, trees := change.changed, []*tree.Tree{r.revisions.Base, r.revisions.Merge}
-	if pinned && change.merge == nil {
-		changed = r.revisions.changed
-	} else if len(changed) > 0 {
-		trees = []*tree.Tree{change.base.Files, change.merge.Files}
-	}
-	if len(changed) == 0 {
-		return false, nil
-	}
-	touches, err := r.toucher(ctx, w, owner, trees)
-	if err != nil || !touches(changed) {
-		return false, err
-	}
-	if pinned && change.merge == nil {
-		file := changed[max(0, slices.IndexFunc(changed, func(name string) bool { return touches([]string{name}) }))]
-		r.noticed = append(r.noticed, Fact{
-			Kind: SourcePinned, Owner: owner.ID.String(), Other: owner.Source.String(), Subject: change.relation.Pin, File: file, Line: 1,
-		})
-		return false, nil
-	}
-	return true, nil
+	r.untouched[owner.ID] = change
+	return false, nil
 }
 
-// toucher returns a test of whether any of some paths matters to an owner in any of the trees.
-func (r *run) toucher(ctx context.Context, w *world, owner *flux.Owner, trees []*tree.Tree) (func([]string) bool, error) {
+// firstRead returns the first of the changed files that an owner reads on either side, or "".
+func (r *run) firstRead(ctx context.Context, w *world, owner *flux.Owner, changed []string, merge *tree.Tree) (string, error) {
+	var reads func(name string) bool
 	if owner.ID.GroupKind == flux.KustomizationKind {
-		return func(changed []string) bool {
-			return slices.ContainsFunc(trees, func(files *tree.Tree) bool {
-				return r.planner.reads.Of(files, cmp.Or(owner.Path, "."), owner.Components).Touches(changed)
+		set := r.planner.reads.Of(merge, cmp.Or(owner.Path, "."), owner.Components) // It differs from the base's only if it is touched.
+		reads = func(name string) bool { return set.Touches([]string{name}) }
+	} else {
+		folders, err := r.chartFolders(ctx, w, owner.ID)
+		if err != nil {
+			return "", err
+		}
+		reads = func(name string) bool {
+			return slices.ContainsFunc(folders, func(folder string) bool {
+				_, within := tree.Within(tree.Clean(folder), name)
+				return within
 			})
-		}, nil
+		}
 	}
-	var folders []string
+	if i := slices.IndexFunc(changed, reads); i >= 0 {
+		return changed[i], nil
+	}
+	return "", nil
+}
+
+// chartFolders returns the paths that a release's chart is made of, on either side.
+func (r *run) chartFolders(ctx context.Context, w *world, id flux.ID) (folders []string, err error) {
 	for _, onBase := range []bool{true, false} {
 		v := r.view(w, onBase)
-		release, err := v.object(ctx, owner.ID)
+		release, err := v.object(ctx, id)
 		if release != nil {
 			var paths []string
 			_, paths, err = v.resolver().ChartFolder(ctx, release)
@@ -205,12 +216,31 @@ func (r *run) toucher(ctx context.Context, w *world, owner *flux.Owner, trees []
 			return nil, err
 		}
 	}
-	return func(changed []string) bool {
-		return slices.ContainsFunc(changed, func(name string) bool {
-			return slices.ContainsFunc(folders, func(folder string) bool {
-				_, within := tree.Within(tree.Clean(folder), name)
-				return within
-			})
-		})
-	}, nil
+	return folders, nil
+}
+
+// restOnProducers records that the plan also rests on the files from which the owners' own specs are made.
+func (c *conclusion) restOnProducers(ctx context.Context) {
+	done := map[flux.ID]bool{}
+	for _, v := range c.all {
+		for _, id := range c.world.ancestors(v.owner.ID) {
+			if done[id] || c.verdicts[id] != nil || id.GroupKind != flux.KustomizationKind {
+				continue
+			}
+			done[id] = true
+			owner := c.world.owner(id)
+			if change, err := c.sourceChange(ctx, c.world, owner.Source); err == nil && change.merge != nil {
+				c.restsOnBuild(change.merge, owner)
+			}
+		}
+	}
+}
+
+// restsOnBuild records that the plan rests on the paths that a Kustomization reads, and returns them.
+func (r *run) restsOnBuild(artifact *source.Artifact, owner *flux.Owner) []string {
+	paths := r.planner.reads.Of(artifact.Files, cmp.Or(owner.Path, "."), owner.Components).Paths()
+	for _, name := range paths {
+		r.restsOn(repoPath(artifact, name))
+	}
+	return paths
 }

@@ -53,8 +53,8 @@ type run struct {
 	// unchecked holds the owners that a passing fault kept from being judged.
 	unchecked map[flux.ID]error
 	inputs    map[string]bool
-	// looked holds, by owner, the state of its source in which its files were found untouched.
-	looked        map[flux.ID]*sourceChange
+	// untouched holds, by owner, the state of its source in which its files were found not to change.
+	untouched     map[flux.ID]*sourceChange
 	sourceChanges map[flux.ID]*sourceChange
 	// noticed holds facts about owners that the change does not reach.
 	noticed []Fact
@@ -67,7 +67,7 @@ func newRun(p *Planner, request Request, c Cluster, progress *progress) *run {
 	r := &run{
 		planner: p, request: request, cluster: c, progress: progress,
 		verdicts: map[flux.ID]*verdict{}, unchecked: map[flux.ID]error{}, inputs: map[string]bool{},
-		looked: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{},
+		untouched: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{},
 	}
 	r.names.net = &r.net
 	return r

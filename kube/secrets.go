@@ -12,7 +12,6 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/dryrun"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/mask"
 	"github.com/preflux/preflux/kube/internal/tree"
@@ -46,7 +45,7 @@ var (
 func (e *evaluation) secretState(ef *effect, live *unstructured.Unstructured) *secretState {
 	m := ef.manifest
 	switch {
-	case m.blind && e.merge.keyFault != nil && e.merge.keyFault.Class == fault.Failed:
+	case m.blind && e.merge.wrongKey():
 		return secretWrongKey
 	case m.blind:
 		return secretNoKey

@@ -3,6 +3,7 @@ package crd
 import (
 	"context"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
@@ -26,17 +28,21 @@ import (
 // only its owner labels, and otherwise kustomize-controller. Admission and conversion webhooks play
 // no part. The arguments are left as they are.
 //
-// A refusal is an Invalid status error, with a cause for each field.
+// A refusal is a status error with a cause for each field. As on the server, it
+// is Invalid unless a field is unknown or of the wrong type, so force ignores those.
 func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	if live != nil {
 		live = live.DeepCopy()
 		s.readBack(live)
 	}
 	obj, errs := s.merger.apply(desired, live)
-	if len(errs) == 0 {
-		s.keepServerFields(obj, live)
-		errs = s.validate(ctx, obj, live)
+	if len(errs) > 0 {
+		refusal := apierrors.NewInvalid(s.kind.GroupKind(), desired.GetName(), errs)
+		refusal.ErrStatus.Code, refusal.ErrStatus.Reason = http.StatusInternalServerError, metav1.StatusReasonUnknown
+		return nil, refusal
 	}
+	s.keepServerFields(obj, live)
+	errs = s.validate(ctx, obj, live)
 	if err := ctx.Err(); err != nil {
 		return nil, err // an interrupted rule is no verdict
 	}

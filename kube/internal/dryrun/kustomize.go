@@ -9,6 +9,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/takeover"
 )
@@ -20,7 +21,7 @@ type Kustomize struct {
 	OverrideManagers []string
 }
 
-// Apply predicts the apply of desired over live, which may be nil. It fails only on a passing fault.
+// Apply predicts the apply of desired over live, which may be nil. It fails on a passing fault or a lasting limit.
 func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
 	request, err := t.request(desired, flux.KustomizeController)
 	if err != nil {
@@ -30,7 +31,8 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 	if err != nil || live == nil {
 		return result, err
 	}
-	if result.Refusal == nil && !flux.Merge.On(desired, live) {
+	// A marker that this apply removes only puts the cleanup off until the next one.
+	if result.Refusal == nil && !flux.Merge.On(result.After) {
 		if result, err = k.takeOver(ctx, t, request, result, desired, live); err != nil {
 			return Result{}, err
 		}
@@ -55,6 +57,10 @@ func (k Kustomize) takeOver(ctx context.Context, t Target, request cluster.DryRu
 	}
 	if len(Fields(applied.After, predicted.Object)) == 0 {
 		return applied, nil
+	}
+	if len(predicted.Emptied) > 0 && flux.BuiltIn(desired.GroupVersionKind()) == nil {
+		return Result{}, fault.Unverifiedf("taking kubectl's fields over empties a map or list that Git declares, and a CRD's schema may refuse that").
+			Fix("Remove the empty map or list from the manifest, or give it the entries that kubectl set.")
 	}
 	result := Result{After: predicted.Object, BySchema: applied.BySchema}
 	if !applied.BySchema {
@@ -87,5 +93,5 @@ func defaulted(field diff.Field) bool {
 		return true
 	}
 	empty, isMap := field.Before.(map[string]any)
-	return isMap && len(empty) == 0
+	return isMap && len(empty) == 0 || field.Before == "RollingUpdate"
 }

@@ -1,0 +1,275 @@
+package kube_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/kustomize"
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/kubetest"
+)
+
+// files holds a repository's files by path. In a change, an empty one is deleted.
+type files map[string]string
+
+// A fleet is a repository, and a cluster that follows it from the folder "cluster".
+type fleet struct {
+	t        *testing.T
+	cluster  *kubetest.Cluster
+	repo     kubetest.Repo
+	settings kube.Settings
+}
+
+// newFleet commits the base and applies it. byHand are objects that exist outside Git, besides the namespace web.
+func newFleet(t *testing.T, base files, byHand ...string) *fleet {
+	t.Helper()
+	f := &fleet{t: t, cluster: kubetest.Shared(t)}
+	f.commitBase(base)
+	f.cluster.MustApply(t, "admin", stream(append(byHand,
+		object("v1", "Namespace", "flux-system", ""), object("v1", "Namespace", "web", ""),
+		gitRepository("flux-system", kubetest.RepoURL, ""), kustomization("flux-system", "cluster", ""))...))
+	f.reconcile("flux-system", "flux-system")
+	return f
+}
+
+func (f *fleet) commitBase(base files) {
+	f.t.Helper()
+	var err error
+	f.repo, err = kubetest.NewRepo(f.t.Context(), f.t.TempDir())
+	must(f.t, err)
+	_, err = f.repo.Commit(f.t.Context(), "base", base)
+	must(f.t, err)
+}
+
+// reconcile applies a Kustomization and its children with Flux's own packages. It decrypts nothing.
+func (f *fleet) reconcile(namespace, name string) {
+	t := f.t
+	t.Helper()
+	owner := &unstructured.Unstructured{}
+	owner.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
+	must(t, f.cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, owner))
+	root := t.TempDir()
+	must(t, os.CopyFS(root, os.DirFS(f.repo.Dir)))
+	path, _, _ := unstructured.NestedString(owner.Object, "spec", "path")
+	_, err := kustomize.NewGenerator(root, *owner).WriteFile(filepath.Join(root, path))
+	must(t, err)
+	built, err := kustomize.SecureBuild(root, filepath.Join(root, path), false)
+	must(t, err)
+	if _, substitutes, _ := unstructured.NestedMap(owner.Object, "spec", "postBuild"); substitutes {
+		for _, resource := range built.Resources() {
+			substituted, err := kustomize.SubstituteVariables(t.Context(), f.cluster.Client, *owner, resource)
+			must(t, err)
+			_, err = built.Replace(substituted)
+			must(t, err)
+		}
+	}
+	text, err := built.AsYaml()
+	must(t, err)
+	objects, err := ssautils.ReadObjects(bytes.NewReader(text))
+	must(t, err)
+	must(t, f.cluster.ReconcileObjects(t.Context(), namespace, name, objects...))
+	for _, child := range objects {
+		if child.GetKind() == kustomizev1.KustomizationKind {
+			f.reconcile(child.GetNamespace(), child.GetName())
+		}
+	}
+}
+
+// propose makes the head branch anew from the base, and returns the request for its plan.
+func (f *fleet) propose(change files) kube.Request {
+	t := f.t
+	t.Helper()
+	_, err := f.repo.Git(t.Context(), "checkout", "-B", kubetest.HeadBranch, kubetest.BaseBranch)
+	must(t, err)
+	written := files{}
+	for name, text := range change {
+		if text == "" {
+			must(t, os.RemoveAll(filepath.Join(f.repo.Dir, name)))
+		} else {
+			written[name] = text
+		}
+	}
+	_, err = f.repo.Commit(t.Context(), "head", written)
+	must(t, err)
+	return pullRequest(f.repo.Dir, f.cluster)
+}
+
+// A result is a plan for one cluster, with all that a user sees of it.
+type result struct {
+	kube.ClusterPlan
+	t *testing.T
+	kubetest.Output
+}
+
+func (f *fleet) plan(change files) result { return f.run(f.propose(change)) }
+
+func (f *fleet) run(request kube.Request) result {
+	f.t.Helper()
+	return planWith(f.t, newPlanner(f.t, f.settings), request)
+}
+
+func planWith(t *testing.T, planner *kube.Planner, request kube.Request) result {
+	t.Helper()
+	plan, err := planner.Plan(t.Context(), request)
+	must(t, err)
+	plan.Base, plan.Head, plan.Took = "", "", 0
+	return result{plan.Clusters[0], t, printed(t, plan)}
+}
+
+func (r result) want(what string, got, want []string) result {
+	r.t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.SortSlices(strings.Compare)); diff != "" {
+		r.t.Errorf("%s (-want +got):\n%s\n%s", what, diff, r.Text)
+	}
+	return r
+}
+
+// wantChanges checks the changes, each as "action Kind/namespace/name", with " (drift)" for drift.
+func (r result) wantChanges(want ...string) result {
+	r.t.Helper()
+	var got []string
+	for _, c := range r.Changes {
+		got = append(got, fmt.Sprint(c.Action, " ", c.Object, map[bool]string{true: " (drift)"}[c.Drift]))
+	}
+	return r.want("changes", got, want)
+}
+
+// wantOwners checks the owners, each as "outcome Kind/namespace/name", and that the plan is complete.
+func (r result) wantOwners(want ...string) result {
+	r.t.Helper()
+	if r.Err != "" {
+		r.t.Errorf("the plan is not complete: %s", r.Err)
+	}
+	var got []string
+	for _, o := range r.Owners {
+		got = append(got, fmt.Sprint(o.Outcome, " ", o.ID))
+	}
+	return r.want("owners", got, want)
+}
+
+// wantSecrets checks the Secrets, each as "namespace/name code".
+func (r result) wantSecrets(want ...string) result {
+	r.t.Helper()
+	var got []string
+	for _, s := range r.Secrets {
+		got = append(got, fmt.Sprintf("%s/%s %d", s.Namespace, s.Name, s.ExitCode))
+	}
+	return r.want("Secrets", got, want)
+}
+
+// wantFacts checks the kinds of the new facts, but for the notice that the namespace web was made by hand.
+func (r result) wantFacts(want ...kube.FactKind) result {
+	r.t.Helper()
+	var got, wanted []string
+	for _, fact := range r.Facts {
+		if !fact.Old && fact.Kind != kube.FreshNamespaceByHand {
+			got = append(got, string(fact.Kind))
+		}
+	}
+	for _, kind := range want {
+		wanted = append(wanted, string(kind))
+	}
+	slices.Sort(got)
+	return r.want("facts", slices.Compact(got), wanted)
+}
+
+func (r result) shows(texts ...string) result {
+	r.t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(r.Text, text) {
+			r.t.Errorf("the output lacks %q:\n%s", text, r.Text)
+		}
+	}
+	return r
+}
+
+func (r result) hides(secrets ...string) result {
+	r.t.Helper()
+	for _, secret := range secrets {
+		if kubetest.Leaks(r.JSON+r.Markdown+r.Text+fmt.Sprintf("%+v", r.ClusterPlan), secret) {
+			r.t.Errorf("the output holds %q:\n%s", secret, r.Text)
+		}
+	}
+	return r
+}
+
+func stream(manifests ...string) string { return strings.Join(manifests, "---\n") }
+
+// object writes a manifest. name may be namespace/name, and rest is YAML at the top level.
+func object(apiVersion, kind, name, rest string) string {
+	metadata := fmt.Sprintf("name: %q", name)
+	if namespace, bare, ok := strings.Cut(name, "/"); ok {
+		metadata = fmt.Sprintf("name: %q\n  namespace: %q", bare, namespace)
+	}
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata:\n  %s\n%s\n", apiVersion, kind, metadata, rest)
+}
+
+func configMap(name, data string) string {
+	return object("v1", "ConfigMap", name, "data: {"+data+"}")
+}
+
+func secret(name, data string) string { return object("v1", "Secret", name, "stringData: {"+data+"}") }
+
+// The spec arguments below are further members of a flow mapping.
+
+func kustomization(name, path, spec string) string {
+	return object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/"+name,
+		fmt.Sprintf("spec: {interval: 1h, prune: true, path: %q, sourceRef: {kind: GitRepository, name: flux-system}, %s}", path, spec))
+}
+
+func gitRepository(name, url, spec string) string {
+	return object("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system/"+name,
+		fmt.Sprintf("spec: {interval: 1h, url: %q, ref: {branch: main}, %s}", url, spec))
+}
+
+func helmRepository(url, spec string) string {
+	return object("source.toolkit.fluxcd.io/v1", "HelmRepository", "web/charts", fmt.Sprintf("spec: {interval: 1h, url: %q, %s}", url, spec))
+}
+
+func helmRelease(name, chart, version, spec string) string {
+	return object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web/"+name, fmt.Sprintf(
+		"spec: {interval: 1h, chart: {spec: {chart: %s, version: %q, sourceRef: {kind: HelmRepository, name: charts}}}, %s}", chart, version, spec))
+}
+
+// widgets writes the CRD of the kind Widget, whose spec has these properties.
+func widgets(properties string) string {
+	return object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.example.com", `spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {`+properties+`}}}}}}`)
+}
+
+func widget(name, spec string) string {
+	return object("example.com/v1", "Widget", name, "spec: {"+spec+"}")
+}
+
+const (
+	root = "Kustomization/flux-system/flux-system"
+	apps = "Kustomization/flux-system/apps"
+)
+
+// oneApp is a repository whose root applies the Kustomization apps, which applies the ConfigMap web/a.
+func oneApp(spec string) files {
+	return files{"cluster/apps.yaml": kustomization("apps", "apps", spec), "apps/a.yaml": configMap("web/a", "mode: a")}
+}
+
+func (f files) with(more files) files {
+	for name, text := range more {
+		f[name] = text
+	}
+	return f
+}
