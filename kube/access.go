@@ -31,7 +31,7 @@ func (a access) asPreflux() bool { return a.site.host == "" && a.account.Name ==
 
 func (v *view) access(ctx context.Context, owner flux.ID, kubeConfig *meta.KubeConfigReference, account string) (access, error) {
 	a := access{site: v.home}
-	if account != "" {
+	if account != "" && !v.bootstrapMakes(owner.Namespace, account) {
 		a.account = rbac.Account{Namespace: owner.Namespace, Name: account}
 	}
 	if kubeConfig == nil {

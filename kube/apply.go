@@ -46,9 +46,11 @@ func (e *evaluation) applyStage(ctx context.Context, stage int, manifests []*man
 	}
 	for _, ef := range effects {
 		switch {
-		case ef.result.Real == nil:
+		case ef.refused && (ef.IsOwner() || ef.Group == flux.SourceGroup):
+			e.unrendered = true // What would have come of it is not known.
+		case ef.result.Real == nil && !ef.refused:
 		case ef.GroupKind == flux.CRDKind:
-			e.own[definitionOf(ef.host, definedKind(ef.result.Real))] = ef
+			e.own[definitionOf(ef.host, definedKind(ef.manifest.Real))] = ef
 		case ef.GroupKind == flux.NamespaceKind:
 			e.own[ef.key] = ef
 		}
@@ -158,7 +160,7 @@ func (e *evaluation) asFlux(ctx context.Context, ef *effect, t dryrun.Target, tr
 	result, err := try(t)
 	own := e.access.asPreflux() || result.BySchema && t.NewNamespace
 	if err == nil && !own && e.site.host == "" && cluster.CannotImpersonate(result.Refusal) {
-		limit := cannotImpersonate("their rights were not checked, since Flux applies them")
+		limit := cannotImpersonate("the rights were not checked, since Flux applies")
 		e.note(Fact{Kind: NotVerified, Detail: limit.Message, Hint: limit.Hint, Items: []string{e.names.owner(ef.ID)}}, nil)
 		t.Client, own = e.site.client, true
 		result, err = try(t)
@@ -253,7 +255,7 @@ func (e *evaluation) blindLimit() error {
 	if f := e.merge.keyFault; f != nil {
 		return &fault.Error{Class: fault.Unverified, Message: f.Message, Hint: f.Hint}
 	}
-	return fault.Unverifiedf("they are made from values that are encrypted to a key that preflux lacks")
+	return fault.Unverifiedf("some values are encrypted to a key that preflux lacks")
 }
 
 // settleCause decides whether a change is drift.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -26,14 +27,11 @@ func (r *run) bootstrap(ctx context.Context) error {
 	if r.revisions.Merge.Sub(root) == nil {
 		return fmt.Errorf("the root %s is not a folder of the repository; name the one that Flux is bootstrapped on, such as clusters/production", root)
 	}
-	// The root's source serves the head, whatever address and branch the repository gives it.
 	r.cluster.Sources = maps.Clone(r.cluster.Sources)
 	if r.cluster.Sources == nil {
 		r.cluster.Sources = map[string]string{}
 	}
-	r.cluster.Sources[rootSourceID.String()] = "."
-
-	r.seed(rootSourceID, "v1", map[string]any{"url": r.revisions.URL, "ref": map[string]any{"branch": r.revisions.Branch}})
+	r.seedSource(rootSourceID)
 	r.seed(rootID, "v1", map[string]any{
 		"path": root, "prune": true,
 		"sourceRef": map[string]any{"kind": rootSourceID.Kind, "name": rootSourceID.Name},
@@ -44,6 +42,35 @@ func (r *run) bootstrap(ctx context.Context) error {
 		r.seed(namespace, "v1", map[string]any{})
 	}
 	return err
+}
+
+// seedSource adds a source that serves the head, whatever address and branch the repository gives it.
+func (r *run) seedSource(id flux.ID) {
+	if _, known := r.cluster.Sources[id.String()]; !known {
+		r.cluster.Sources[id.String()] = "."
+	}
+	if !slices.ContainsFunc(r.seeds, func(seed *effect) bool { return seed.ID == id }) {
+		r.seed(id, "v1", map[string]any{"url": r.revisions.URL, "ref": map[string]any{"branch": r.revisions.Branch}})
+	}
+}
+
+// seedSync adds the source that Flux Operator makes for a bootstrap, if the repository gives it a name of its own.
+func (r *run) seedSync(w *world) {
+	if r.request.Root == "" {
+		return
+	}
+	for k, effects := range w.declared {
+		if k.GroupKind == flux.InstanceKind && !effects[0].manifest.Tainted() {
+			if name := stringAt(effects[0].manifest.Real, "spec", "sync", "name"); name != "" {
+				r.seedSource(flux.NewID(flux.GitRepositoryKind, k.Namespace, name))
+			}
+		}
+	}
+}
+
+// bootstrapMakes reports whether an account is one of those that a bootstrap makes administrators.
+func (r *run) bootstrapMakes(namespace, account string) bool {
+	return r.request.Root != "" && namespace == fluxNamespace && (account == flux.KustomizeController || account == flux.HelmController)
 }
 
 func (r *run) seed(id flux.ID, version string, spec map[string]any) {

@@ -110,7 +110,7 @@ func (v *view) buildKustomization(ctx context.Context, k *kustomization) (*build
 	shared, err := v.builds.Do(ctx, digestOf(b.key, twin, keysID, blind, k.owner.ID, k.object.Spec.CommonMetadata, k.commonTwin()),
 		func() (*build, error) { return b.build(ctx, paths) })
 
-	inRepo := func(name string) string { return repoPath(artifact, name) }
+	inRepo := func(name string) string { return v.ifSame(repoPath(artifact, name), artifact.Files.ID(name)) }
 	if err != nil {
 		return nil, placed(err, inRepo)
 	}

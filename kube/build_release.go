@@ -212,10 +212,10 @@ func (v *view) buildRelease(ctx context.Context, r *release) (*build, error) {
 	built, err := v.builds.Do(ctx, digestOf(r.chart.Files.ID("."), job, twin, b.apis, r.blind, r.access.site.host, r.access.account),
 		func() (*build, error) { return b.build(ctx) })
 	inRepo := func(name string) string {
-		if r.chart.Dir == "" || name == "" || v.revisions.Merge.ID(path.Join(r.chart.Dir, name)) == "" {
+		if r.chart.Dir == "" || name == "" {
 			return ""
 		}
-		return path.Join(r.chart.Dir, name)
+		return v.ifSame(path.Join(r.chart.Dir, name), r.chart.Files.ID(name))
 	}
 	if err != nil {
 		return nil, placed(r.unlessBlind(err), inRepo)

@@ -35,7 +35,7 @@ type classReference struct {
 // classesIn returns the classes that a manifest names, each once. A release's values are judged in what they render.
 func classesIn(m *manifest) []classReference {
 	id := flux.IDOf(m.Real)
-	if id.IsOwner() || id.GroupKind == flux.CRDKind || id.GroupKind == volumeKind || id.Group == "fluxcd.controlplane.io" || stringAt(m.Real, "spec", "volumeName") != "" {
+	if id.IsOwner() || id.GroupKind == flux.CRDKind || id.GroupKind == volumeKind || id.Group == flux.OperatorGroup || stringAt(m.Real, "spec", "volumeName") != "" {
 		return nil
 	}
 	var references []classReference

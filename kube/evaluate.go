@@ -127,6 +127,7 @@ func (e *evaluation) report(f *fault.Error, about *effect) {
 		e.fail(beforeApply)
 	case about != nil:
 		about.unjudged = true
+		fact.File, fact.Line = e.merge.place(about.manifest, "")
 		fact.Kind, fact.Items, about = NotVerified, []string{e.names.owner(about.ID)}, nil
 	default:
 		fact.Kind = NotVerified
@@ -160,7 +161,10 @@ func (v *verdict) add(n *names, fact Fact, about *effect) {
 	}
 	fact.OptOut = append(fact.OptOut, optOutList(v.owner.OptOut)...)
 	if i := slices.IndexFunc(v.facts, func(f Fact) bool { return f.Kind == NotVerified && f.Detail == fact.Detail }); i >= 0 && fact.Kind == NotVerified {
-		v.facts[i].Items = append(v.facts[i].Items, fact.Items...)
+		known := &v.facts[i]
+		if known.Items = append(known.Items, fact.Items...); cmp.Or(cmp.Compare(fact.File, known.File), fact.Line-known.Line) < 0 {
+			known.File, known.Line = fact.File, fact.Line // Whichever came first, the place is the same.
+		}
 		return
 	}
 	v.facts = append(v.facts, fact)

@@ -46,6 +46,12 @@ func (e *evaluation) findKind(ctx context.Context, ef *effect, t *dryrun.Target)
 	kind := ef.manifest.Real.GroupVersionKind()
 	resource, served := e.site.catalog.Find(kind)
 	definition, waiting := e.arriving(definitionOf(e.site.host, kind.GroupKind()))
+	if definition != nil && definition.refused {
+		if !served {
+			return nil, fault.Unverifiedf("the kind's own CRD is refused")
+		}
+		definition = nil
+	}
 	if definition != nil && !served && definition.owner == e.owner.ID && e.owner.ID.GroupKind == flux.HelmReleaseKind && !definition.incidental {
 		return &Fact{Kind: KindMissing, Hint: "Helm looks every kind up before it applies anything, so the CRD must move from the chart's templates to its crds folder, or to a release of its own."}, nil
 	}
@@ -114,10 +120,10 @@ func (e *evaluation) unserved(kind schema.GroupVersionKind, instead string, wait
 	case waiting != flux.ID{}:
 		fact.Other = e.names.owner(waiting)
 	case custom && e.request.Root != "" && e.comesWithCluster(kind.GroupKind()):
-		return nil, fault.Unverifiedf("this cluster does not serve their kinds yet, which come with Flux or with the cluster")
+		return nil, fault.Unverifiedf("the kind comes with Flux or with the cluster, and this cluster does not serve it yet")
 	case custom && e.maybeSupplied():
-		return nil, fault.Unverifiedf("their kinds are not served yet, and may come from an operator or from something that preflux could not render").
-			Fix("Merge what installs them first, and check again.")
+		return nil, fault.Unverifiedf("the kind is not served yet, and may come from an operator or from something that preflux could not render").
+			Fix("Merge what installs it first, and check again.")
 	case instead != "":
 		fact.Hint = "The cluster serves this kind as " + other + "."
 	}
@@ -134,7 +140,7 @@ func (e *evaluation) maybeSupplied() bool {
 
 // comesWithCluster reports whether Flux, or the operator's list, provides a kind.
 func (r *run) comesWithCluster(kind schema.GroupKind) bool {
-	return strings.HasSuffix(kind.Group, ".fluxcd.io") || kind.Group == "fluxcd.controlplane.io" ||
+	return strings.HasSuffix(kind.Group, ".fluxcd.io") || kind.Group == flux.OperatorGroup ||
 		slices.Contains(r.cluster.Provides, kind.Group) || slices.Contains(r.cluster.Provides, kind.String())
 }
 
@@ -153,7 +159,7 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 	case arrival != nil && arrival.action == Delete:
 		missing.Hint = "This change deletes the namespace: keep it, or remove the object too."
 		return missing, nil
-	case arrival != nil && arrival.action == Create:
+	case arrival != nil && (arrival.action == Create || arrival.refused):
 		t.NewNamespace = true
 		return nil, nil
 	case live != nil:
@@ -169,7 +175,7 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 		return missing, nil
 	}
 	if len(e.unrenderedSuppliers()) > 0 {
-		return nil, fault.Unverifiedf("their namespace does not exist yet, and may come from something that preflux could not render")
+		return nil, fault.Unverifiedf("the namespace does not exist yet, and may come from something that preflux could not render")
 	}
 	all, _ := e.listOnce(ctx, e.site, flux.NamespaceKind, "") // The hint can do without.
 	if meant := locate.Nearest(missing.Subject, e.names.all(all)); meant != "" {

@@ -88,10 +88,13 @@ func (v *view) madeLater(id flux.ID, optional bool) error {
 	}
 }
 
-// unrenderedSuppliers returns the owners that could not be rendered, and so may supply anything.
+// unrenderedSuppliers returns the owners that could not be rendered, and so may
+// supply anything. One that waits for the reader comes too late, unless the
+// cluster merely stands in for the one that the repository runs on.
 func (v *view) unrenderedSuppliers() []*effect {
+	standIn := v.request.Root != "" && !v.request.Fresh
 	return slices.DeleteFunc(slices.Clone(v.lookup(suppliers)), func(e *effect) bool {
-		return !e.unjudged || e.owner == v.reader || v.world.order.Waits(e.owner, v.reader)
+		return !e.unjudged || e.owner == v.reader || !standIn && v.world.order.Waits(e.owner, v.reader)
 	})
 }
 

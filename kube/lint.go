@@ -90,7 +90,7 @@ func (e *evaluation) lint(ef *effect) {
 		e.guard.Lock()
 		e.unrendered = true
 		e.guard.Unlock()
-		e.note(Fact{Kind: NotVerified, Detail: "preflux does not follow what a controller makes of them", Items: []string{e.names.owner(ef.ID)}}, nil)
+		e.note(Fact{Kind: NotVerified, Detail: "preflux does not follow what a controller makes of this kind", Items: []string{e.names.owner(ef.ID)}}, nil)
 	}
 }
 
@@ -113,7 +113,7 @@ func (e *evaluation) noteDropped(ef *effect, unknown flux.Unknown) {
 
 // followsNot reports whether an object makes others that preflux does not plan.
 func followsNot(ef *effect) bool {
-	return ef.Group == "fluxcd.controlplane.io" && ef.Kind != "FluxReport" || ef.IsOwner() && ef.host != ""
+	return ef.Group == flux.OperatorGroup && ef.Kind != "FluxReport" || ef.IsOwner() && ef.host != ""
 }
 
 var ciphertext = regexp.MustCompile(`ENC\[AES256_GCM,data:[^,]*,iv:[^,]+,tag:[^,]+,type:\w+\]`)

@@ -75,8 +75,8 @@ func (r *run) upheavalIn(w *world) upheaval {
 	}
 	for k, effects := range w.changes {
 		switch e := effects[0]; {
-		case k == controllerNamed(e.Name) && e.action != Delete:
-			u.controllers[e.Name] = !reflect.DeepEqual(flux.ReadController(e.result.Real), flux.ReadController(r.controllers[e.Name]))
+		case k == controllerNamed(k.Name):
+			u.controllers[k.Name] = !reflect.DeepEqual(r.controllerAfter(k.Name, effects), r.controllerAfter(k.Name, nil))
 		case k != e.key || e.host != "":
 		case e.action == Delete:
 			u.gone[k] = true

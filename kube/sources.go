@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -56,6 +55,15 @@ func repoPath(artifact *source.Artifact, name string) string {
 	return inRepo
 }
 
+// ifSame returns a path of the repository if either side of the change has that
+// content there, and otherwise "": a pinned source serves another revision's files.
+func (r *run) ifSame(name, contentID string) string {
+	if name == "" || r.revisions.Merge.ID(name) != contentID && r.revisions.Base.ID(name) != contentID {
+		return ""
+	}
+	return name
+}
+
 // checkSource fails as a controller does that may not use sources of other namespaces.
 func checkSource(controller flux.Controller, owner *flux.Owner) error {
 	if controller.NoCrossNamespace && owner.Source.Namespace != owner.ID.Namespace {
@@ -71,10 +79,12 @@ func (v *view) sourceFailed(ctx context.Context, id flux.ID, err error) error {
 		for _, derived := range in.Derived("spec") {
 			v.net.AddAtLeast(shortestDerived, derived, source.Host(derived))
 		}
+	} else if len(v.world.declared[key{ID: id}]) > 0 {
+		return fault.Unverifiedf("its source is refused")
 	} else if fault.Is(err, fault.Failed) && len(v.unrenderedSuppliers()) > 0 {
 		return fault.Unverifiedf("its source does not exist yet, and may come from something that preflux could not render")
 	}
-	return fmt.Errorf("source %s: %w", v.names.owner(id), err)
+	return err
 }
 
 // sourceObjects shows a view to the resolver.

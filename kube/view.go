@@ -150,12 +150,22 @@ func (v *view) mayPassSecrets(id flux.ID) bool {
 // controller returns the version and flags of the controller for an owner.
 func (v *view) controller(owner flux.ID) flux.Controller {
 	name := flux.ControllerOf(owner.GroupKind)
-	for _, e := range v.lookup(controllerNamed(name)) {
-		if e.action != Delete {
-			return flux.ReadController(e.result.Real)
+	return v.controllerAfter(name, v.lookup(controllerNamed(name)))
+}
+
+// controllerAfter returns a controller as some effects leave it.
+func (in installation) controllerAfter(name string, effects []*effect) flux.Controller {
+	controller := flux.ReadController(in.controllers[name])
+	for _, e := range effects {
+		switch {
+		case e.action == Delete:
+		case e.GroupKind == flux.InstanceKind:
+			controller = controller.In(name, stringAt(e.result.Real, "spec", "distribution", "version"))
+		default:
+			controller = flux.ReadController(e.result.Real)
 		}
 	}
-	return flux.ReadController(v.controllers[name])
+	return controller
 }
 
 // unlessDenied turns the refusal of preflux's own identity into a lasting limit.

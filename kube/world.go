@@ -40,7 +40,7 @@ func makersOf(namespace, name string) key {
 	return key{"", flux.NewID(schema.GroupKind{Kind: "?maker"}, namespace, name)}
 }
 
-// controllerNamed is the topic of a Flux controller's Deployment.
+// controllerNamed is the topic of a Flux controller's Deployment, and of the FluxInstance that makes it.
 func controllerNamed(name string) key {
 	return key{"", flux.NewID(schema.GroupKind{Kind: "?controller"}, "", name)}
 }
@@ -62,6 +62,12 @@ func (r *run) settle() *world {
 			}
 		}
 	}
+	r.seedSync(w)
+	for _, seed := range r.seeds {
+		if seed.GroupKind == flux.NamespaceKind || !slices.ContainsFunc(w.declared[seed.key], (*effect).changes) {
+			w.file(seed)
+		}
+	}
 	for _, v := range verdicts {
 		for _, e := range v.effects {
 			// An object that another owner declares is not gone for long.
@@ -71,11 +77,6 @@ func (r *run) settle() *world {
 		}
 		if supplier := v.supplier(); supplier != nil {
 			w.changes[suppliers] = append(w.changes[suppliers], supplier)
-		}
-	}
-	for _, seed := range r.seeds {
-		if len(w.changes[seed.key]) == 0 {
-			w.file(seed)
 		}
 	}
 	w.emptyNamespaces()
@@ -152,6 +153,8 @@ func (w *world) file(e *effect) {
 		}
 	case e.GroupKind == flux.DeploymentKind && (e.Name == flux.KustomizeController || e.Name == flux.HelmController):
 		topics = append(topics, controllerNamed(e.Name))
+	case e.GroupKind == flux.InstanceKind:
+		topics = append(topics, controllerNamed(flux.KustomizeController), controllerNamed(flux.HelmController))
 	case e.action != Delete && flux.BuiltIn(object.GroupVersionKind()) == nil && e.Group != flux.SourceGroup:
 		// As an ExternalSecret, a SealedSecret or a Certificate does.
 		made := cmp.Or(stringAt(object, "spec", "target", "name"), stringAt(object, "spec", "secretName"), e.Name)

@@ -149,7 +149,7 @@ func TestApplyAgreesWithTheServer(t *testing.T) {
 			if serverErr == nil || !strings.Contains(serverErr.Error(), test.refused) {
 				t.Errorf("the server answered %v, want a refusal of %s", serverErr, test.refused)
 			}
-			if !apierrors.IsInvalid(err) || !slices.Contains(fieldsOf(err), test.refused) {
+			if err == nil || apierrors.IsInvalid(err) != apierrors.IsInvalid(serverErr) || !slices.Contains(fieldsOf(err), test.refused) {
 				t.Errorf("got %v, want a refusal of %s", err, test.refused)
 			}
 		})

@@ -107,18 +107,30 @@ func (t Target) elsewhere(ctx context.Context, request cluster.DryRun, desired *
 	moved.SetNamespace(metav1.NamespaceDefault)
 	t.Client = t.Client.As("")
 	result, err := t.create(ctx, moved, request.Manager, request.Strict || request.Patch == types.ApplyPatchType)
-	if refusal := result.Refusal; refusal != nil && !cluster.Denied(refusal) {
-		byAdmission := admission.MatchString(refusal.Error())
-		// A quota, a Pod Security level or a policy about namespaces belongs to the substitute.
-		if byAdmission && aboutNamespace.MatchString(refusal.Error()) || !byAdmission && (apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)) {
-			result = Result{After: moved}
-		}
+	if result.Refusal != nil && fromSubstitute(result.Refusal) {
+		result = Result{After: moved}
 	}
 	if result.After != nil {
 		result.After.SetNamespace(desired.GetNamespace())
 	}
 	result.BySchema = true
 	return result, err
+}
+
+// fromSubstitute reports whether a refusal is about the namespace that stood
+// in, such as its quota, its Pod Security level or its labels.
+func fromSubstitute(refusal error) bool {
+	switch message := refusal.Error(); {
+	case cluster.Denied(refusal):
+		return false
+	case admission.MatchString(message):
+		return aboutNamespace.MatchString(message)
+	case apierrors.IsInvalid(refusal):
+		cause, _ := apierrors.StatusCause(refusal, metav1.CauseTypeForbidden)
+		return aboutNamespace.MatchString(cause.Message)
+	default:
+		return apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)
+	}
 }
 
 // anew judges an object as if its live namesake had been deleted.

@@ -1,6 +1,7 @@
 package flux
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,6 +78,22 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	for _, gate := range *gates {
 		name, value, _ := strings.Cut(gate, "=")
 		c.Gates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
+	}
+	return c
+}
+
+// In returns the named controller as a release of Flux, such as "2.9.x", ships it.
+// A range that leaves the minor version open, or names the one that runs, changes nothing.
+func (c Controller) In(name, release string) Controller {
+	var minor uint64
+	if _, err := fmt.Sscanf(strings.TrimPrefix(release, "v"), "2.%d", &minor); err != nil {
+		return c
+	}
+	if name == HelmController {
+		minor -= min(minor, 3) // Flux 2.9 has helm-controller 1.6.
+	}
+	if series := fmt.Sprintf("1.%d.", minor); !strings.HasPrefix(c.Version, series) {
+		c.Version = series + "99" // The latest of the series.
 	}
 	return c
 }

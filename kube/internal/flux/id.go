@@ -14,6 +14,9 @@ import (
 // SourceGroup is the API group of sources.
 const SourceGroup = "source.toolkit.fluxcd.io"
 
+// OperatorGroup is the API group of Flux Operator, whose objects make others.
+const OperatorGroup = "fluxcd.controlplane.io"
+
 // The kinds that planning treats in a way of their own.
 var (
 	KustomizationKind = schema.GroupKind{Group: kustomizev1.GroupVersion.Group, Kind: kustomizev1.KustomizationKind}
@@ -21,6 +24,7 @@ var (
 	GitRepositoryKind = schema.GroupKind{Group: SourceGroup, Kind: "GitRepository"}
 	HelmChartKind     = schema.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
 	GeneratorKind     = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
+	InstanceKind      = schema.GroupKind{Group: OperatorGroup, Kind: "FluxInstance"}
 	CRDKind           = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	DeploymentKind    = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	NamespaceKind     = schema.GroupKind{Kind: "Namespace"}
