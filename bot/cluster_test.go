@@ -96,6 +96,6 @@ func TestPlanThatRunsOutOfTimeSaysWhatWasNotChecked(t *testing.T) {
 		}
 	}
 	head := must(w.repo.Push(kubetest.HeadBranch, endless))
-	w.spawn(w.config, &kube.Settings{Limits: kube.Limits{PlanTime: 16 * time.Second}})
+	w.spawn(w.config, &kube.Settings{Limits: kube.Limits{PlanTime: 10 * time.Second}})
 	contains(t, w.expect(head, 0, "failure").Summary, "longer than its limit", "HelmRelease")
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/preflux/preflux/bot"
 	"github.com/preflux/preflux/bot/githubtest"
 )
@@ -61,6 +63,7 @@ func TestEveryHeadIsAnsweredThroughKillsAndFaults(t *testing.T) {
 		}
 		if len(replicas) > 1 {
 			replicas[1].kill() // for good
+			w.hub.SetWebhook(webhookURL(configs[0]))
 		}
 
 		w.idle()
@@ -145,6 +148,22 @@ func TestChangeThatKillsTheServerFailsInTheEnd(t *testing.T) {
 	if err := replica.signal(syscall.SIGTERM); err != nil {
 		t.Errorf("after SIGTERM: %v", err)
 	}
+}
+
+func TestLostDatabaseSessionsLoseNoCheck(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.usePostgres()
+	w.serve()
+	pull := w.open("bump", "hang pass")
+	w.underWay(pull.Head())
+
+	conn := must(pgx.Connect(w.ctx, w.config.Database))
+	must(conn.Exec(w.ctx, `SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`))
+	check(conn.Close(w.ctx))
+	w.script.release()
+	w.expect(pull.Head(), 0, "success")
+	w.comment(pull)
 }
 
 func TestRateLimitsAreWaitedOut(t *testing.T) {

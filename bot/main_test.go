@@ -30,8 +30,8 @@ func TestMain(m *testing.M) {
 		}
 		os.Exit(0)
 	}
-	defer stopPostgres()
 	kubetest.Main(m)
+	stopPostgres()
 }
 
 // replicaOrders are what a replica reads from its standard input. It ends when that does.

@@ -67,7 +67,6 @@ func TestWarmCheckMakesNoNeedlessRequest(t *testing.T) {
 	w := newWorld(t)
 	w.serve()
 	w.expect(w.open("bump", "pass").Head(), 0, "success")
-	w.eventually("upkeep", func() bool { return len(apiCalls(w, 0, "/hook/deliveries")) > 0 })
 	w.idle()
 
 	before := len(w.hub.Requests())

@@ -179,6 +179,20 @@ func TestStopDrains(t *testing.T) {
 	w.expect(late, 0, "success")
 }
 
+func TestCheckThatOutlastsTheDrainIsLeftToTheNextStart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	stop := w.serve()
+	pull := w.open("bump", "hang pass")
+	w.underWay(pull.Head())
+	stop()
+	w.wantConclusions(pull.Head(), "in_progress")
+
+	w.script.release()
+	w.serve()
+	w.wantConclusions(pull.Head(), "success")
+}
+
 func TestServeRefusesToStart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -21,7 +21,6 @@ func TestGitHubsOwnPayloadsAreUnderstood(t *testing.T) {
 	w := newWorld(t)
 	w.repo = w.addRepo("Codertocat/Hello-World")
 	w.serve()
-	w.idle()
 	w.open("first", "pass")
 	second := w.open("changes", "pass")
 	w.hub.Take()

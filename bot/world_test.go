@@ -117,7 +117,7 @@ func (w *world) serve() (stop func()) { return w.serveAs(w.config) }
 
 func (w *world) serveAs(config bot.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(w.ctx)
-	done := make(chan struct{})
+	done, before := make(chan struct{}), len(w.hub.Requests())
 	go func() {
 		defer close(done)
 		if err := bot.Serve(ctx, config, &w.script, debugLog(&w.log)); err != nil {
@@ -133,6 +133,9 @@ func (w *world) serveAs(config bot.Config) (stop func()) {
 		stop()
 	})
 	w.awaitReady(config)
+	// The first sweep is over before the test goes on, so that it cannot stand in for a webhook.
+	w.eventually("upkeep", func() bool { return len(apiCalls(w, before, "/hook/deliveries")) > 0 })
+	w.awaitEmptyQueue()
 	return stop
 }
 
@@ -174,6 +177,11 @@ func (w *world) metrics() string {
 func (w *world) idle() {
 	w.t.Helper()
 	w.deliver()
+	w.awaitEmptyQueue()
+}
+
+func (w *world) awaitEmptyQueue() {
+	w.t.Helper()
 	w.eventually("an empty queue", func() bool {
 		text := w.metrics()
 		return strings.Contains(text, `{state="available"} 0`) && strings.Contains(text, `{state="running"} 0`)

@@ -132,7 +132,7 @@ func (s *stage) serve(ctx context.Context, program, kubeconfig string) (err erro
 	}
 	defer func() { _ = log.Close() }()
 
-	server := exec.CommandContext(ctx, program, "serve", "--config", config) //nolint:gosec // The user's own program.
+	server := exec.CommandContext(ctx, program, "serve", "--config", config)
 	// A user's own PREFLUX_DATABASE or credentials must not reach the demo.
 	server.Env, server.Stderr = []string{"PATH=" + os.Getenv("PATH")}, log
 	if err := server.Start(); err != nil {

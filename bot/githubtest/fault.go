@@ -21,7 +21,7 @@ func (s *Server) Inject(choose func(*http.Request) Fault) {
 
 // OneIn fails one request in n, with [Unavailable], [LostAnswer] or [Disconnect].
 func OneIn(n int, seed uint64) func(*http.Request) Fault {
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Repeatable on purpose.
+	random := rand.New(rand.NewPCG(seed, 0))
 	faults := []Fault{Unavailable, LostAnswer, Disconnect}
 	return func(*http.Request) Fault {
 		if random.IntN(n) != 0 {

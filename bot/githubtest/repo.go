@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/cgi" //nolint:gosec // The flaw that gosec means was mended in Go 1.6.3.
 	"os"
 	"os/exec"
 	"path"
@@ -123,7 +122,7 @@ func (r *Repo) moved(branch, commit string) error {
 
 func (r *Repo) git(input string, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.Command("git", args...) //nolint:gosec,noctx // Local, brief, and the test's own arguments.
+	cmd := exec.Command("git", args...)
 	cmd.Env = append(slices.Clone(gitEnv), "GIT_DIR="+r.dir)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	out, err := cmd.Output()
@@ -131,34 +130,6 @@ func (r *Repo) git(input string, args ...string) (string, error) {
 		return "", fmt.Errorf("git %s: %w: %s", args[0], err, &stderr)
 	}
 	return strings.TrimSpace(string(out)), nil
-}
-
-func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
-	user, token, _ := r.BasicAuth()
-	s.mu.Lock()
-	repo := s.repoOf(r)
-	status, message := s.authorizeToken(token, repo, "contents:read")
-	s.mu.Unlock()
-	if user != "x-access-token" || status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="GitHub"`)
-		status = http.StatusUnauthorized
-	}
-	if status != http.StatusOK {
-		http.Error(w, message, status)
-		return
-	}
-	git, err := exec.LookPath("git")
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	backend := cgi.Handler{
-		Path: git,
-		Args: []string{"http-backend"},
-		Root: "/" + r.PathValue("owner") + "/" + r.PathValue("repo"),
-		Env:  append(slices.Clone(gitEnv), "GIT_PROJECT_ROOT="+repo.dir, "GIT_HTTP_EXPORT_ALL=1"),
-	}
-	backend.ServeHTTP(w, r)
 }
 
 func (r *Repo) json() *github.Repository {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +26,7 @@ writes the App's key, its webhook secret and a starting configuration.`,
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote key.pem, secret and config.yaml to %s. Keep the first two out of Git.\n"+
-				"Install the App at %s\nThen run: preflux doctor --config %s\n", options.Dir, installURL, filepath.Join(options.Dir, "config.yaml"))
+				"Install the App at %s\nThen deploy preflux, as docs/install.md describes.\n", options.Dir, installURL)
 			return err
 		},
 	}

@@ -45,7 +45,7 @@ func retry(ctx context.Context, try func() error) error {
 		select {
 		case <-ctx.Done():
 			return err
-		case <-time.After(pause + rand.N(pause/2)): //nolint:gosec // Jitter.
+		case <-time.After(pause + rand.N(pause/2)):
 		}
 	}
 }

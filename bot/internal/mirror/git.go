@@ -51,7 +51,7 @@ func (m *Mirror) git(ctx context.Context, token, input string, args ...string) (
 	}
 
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", args...) //nolint:gosec // No argument starts with a caller's text.
+	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Env, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = env, strings.NewReader(input), &stderr, 2*time.Second
 	// Asked to stop, git removes its lock files.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

@@ -46,7 +46,7 @@ func (q *Queue) openPostgres(ctx context.Context, url string, config *river.Conf
 		p.pool.Close()
 		return err
 	}
-	q.backend, q.db = p, stdlib.OpenDBFromPool(p.pool)
+	q.backend, q.db, q.turns = p, stdlib.OpenDBFromPool(p.pool), make(chan struct{}, poolSize)
 
 	unlock, err := p.lock(ctx, "migrate")
 	if err != nil {

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	maxAttempts = 12
+	// maxAttempts outlasts an outage of an hour.
+	maxAttempts = 40
 	retention   = 24 * time.Hour
 	// drainTime is a little under the 30 seconds that Kubernetes gives a pod to stop.
 	drainTime = 25 * time.Second
@@ -47,6 +48,8 @@ type Job struct {
 	Key     string
 	Once    bool
 	Payload json.RawMessage
+	// Awaited says that someone waits for the job to be stored, so that it goes ahead of other use of the database.
+	Awaited bool
 }
 
 // An Attempt is one try at a job.
@@ -84,8 +87,10 @@ type Queue struct {
 	backend backend
 	jobs    jobs
 	db      *sql.DB
-	locks   keyLocks
-	log     *slog.Logger
+	// turns has room for as many callers as db has connections. All but awaited jobs line up for it.
+	turns chan struct{}
+	locks keyLocks
+	log   *slog.Logger
 }
 
 // Open connects to the database and brings its schema up to date. The Queue must be closed.
@@ -164,6 +169,9 @@ func (q *Queue) Add(ctx context.Context, job Job) (int64, error) {
 	if job.Delay > 0 {
 		options.ScheduledAt = time.Now().Add(job.Delay)
 	}
+	if !job.Awaited {
+		defer q.takeTurn()()
+	}
 	result, err := q.jobs.Insert(ctx, args{job.Key, job.Payload}, options)
 	if err != nil {
 		return 0, fmt.Errorf("adding a job: %w", err)
@@ -173,10 +181,16 @@ func (q *Queue) Add(ctx context.Context, job Job) (int64, error) {
 
 // Cancel drops a job, and cancels its context on whichever replica runs it.
 func (q *Queue) Cancel(ctx context.Context, id int64) error {
+	defer q.takeTurn()()
 	if _, err := q.jobs.JobCancel(ctx, id); err != nil && !errors.Is(err, rivertype.ErrNotFound) {
 		return fmt.Errorf("cancelling a job: %w", err)
 	}
 	return nil
+}
+
+func (q *Queue) takeTurn() (end func()) {
+	q.turns <- struct{}{}
+	return func() { <-q.turns }
 }
 
 // Ping reports whether the database answers.

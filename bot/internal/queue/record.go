@@ -15,18 +15,19 @@ const createRecords = `CREATE TABLE IF NOT EXISTS preflux_record (
 
 // Records are named values of one kind, within one scope, stored as JSON.
 type Records[T any] struct {
-	db          *sql.DB
+	queue       *Queue
 	scope, kind string
 }
 
 // NewRecords returns a view of q's records.
-func NewRecords[T any](q *Queue, scope, kind string) Records[T] { return Records[T]{q.db, scope, kind} }
+func NewRecords[T any](q *Queue, scope, kind string) Records[T] { return Records[T]{q, scope, kind} }
 
 // Get returns a record, or the zero value if there is none.
 func (r Records[T]) Get(ctx context.Context, name string) (T, error) {
+	defer r.queue.takeTurn()()
 	var value T
 	var text []byte
-	err := r.db.QueryRowContext(ctx, `SELECT value FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`,
+	err := r.queue.db.QueryRowContext(ctx, `SELECT value FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`,
 		r.scope, r.kind, name).Scan(&text)
 	if errors.Is(err, sql.ErrNoRows) {
 		return value, nil
@@ -39,7 +40,8 @@ func (r Records[T]) Get(ctx context.Context, name string) (T, error) {
 
 // All returns every record by name.
 func (r Records[T]) All(ctx context.Context) (map[string]T, error) {
-	rows, err := r.db.QueryContext(ctx, `SELECT name, value FROM preflux_record WHERE scope = $1 AND kind = $2`, r.scope, r.kind)
+	defer r.queue.takeTurn()()
+	rows, err := r.queue.db.QueryContext(ctx, `SELECT name, value FROM preflux_record WHERE scope = $1 AND kind = $2`, r.scope, r.kind)
 	if err != nil {
 		return nil, r.wrap("listing", err)
 	}
@@ -58,9 +60,10 @@ func (r Records[T]) All(ctx context.Context) (map[string]T, error) {
 
 // Put stores a record.
 func (r Records[T]) Put(ctx context.Context, name string, value T) error {
+	defer r.queue.takeTurn()()
 	text, err := json.Marshal(value)
 	if err == nil {
-		_, err = r.db.ExecContext(ctx, `INSERT INTO preflux_record VALUES ($1, $2, $3, $4)
+		_, err = r.queue.db.ExecContext(ctx, `INSERT INTO preflux_record VALUES ($1, $2, $3, $4)
 			ON CONFLICT (scope, kind, name) DO UPDATE SET value = excluded.value`, r.scope, r.kind, name, string(text))
 	}
 	return r.wrap("storing", err)
@@ -68,7 +71,8 @@ func (r Records[T]) Put(ctx context.Context, name string, value T) error {
 
 // Delete removes a record, if there is one.
 func (r Records[T]) Delete(ctx context.Context, name string) error {
-	_, err := r.db.ExecContext(ctx, `DELETE FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`, r.scope, r.kind, name)
+	defer r.queue.takeTurn()()
+	_, err := r.queue.db.ExecContext(ctx, `DELETE FROM preflux_record WHERE scope = $1 AND kind = $2 AND name = $3`, r.scope, r.kind, name)
 	return r.wrap("deleting", err)
 }
 
@@ -89,7 +93,7 @@ func (q *Queue) deleteUnless(ctx context.Context, table, column string, keep []s
 	for i, value := range keep {
 		places[i], values[i] = fmt.Sprintf("$%d", i+1), value
 	}
-	query := fmt.Sprintf("DELETE FROM %s WHERE %s NOT IN (%s)", table, column, strings.Join(places, ", ")) //nolint:gosec // Names are constants.
+	query := fmt.Sprintf("DELETE FROM %s WHERE %s NOT IN (%s)", table, column, strings.Join(places, ", "))
 	_, err := q.db.ExecContext(ctx, query, values...)
 	return err
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
-	_ "modernc.org/sqlite" // The driver "sqlite".
 )
 
 // In WAL mode, synchronous=NORMAL survives the death of the process without an fsync for each webhook.
@@ -37,7 +36,7 @@ func (q *Queue) openSQLite(ctx context.Context, path string, config *river.Confi
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	claim, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600) //nolint:gosec // The operator's path.
+	claim, err := os.OpenFile(path+".lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return err
 	}
@@ -45,10 +44,9 @@ func (q *Queue) openSQLite(ctx context.Context, path string, config *river.Confi
 	if err := syscall.Flock(int(claim.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return fmt.Errorf("another preflux uses %s: stop it, or give several replicas a postgres:// database: %w", path, err)
 	}
-	if q.db, err = sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path}).String()+pragmas); err != nil {
-		return err
-	}
+	q.db = sql.OpenDB(preparing{(&url.URL{Scheme: "file", Path: path}).String() + pragmas})
 	q.db.SetMaxOpenConns(1)
+	q.turns = make(chan struct{}, 1)
 	driver := inProcess{riversqlite.New(q.db)}
 	if err := migrate(ctx, driver, q.db, config.Logger); err != nil {
 		return fmt.Errorf("%s: %w", path, err)

@@ -23,7 +23,7 @@ const (
 	planTries  = 3
 	maxCrashes = 5
 	// retryWindow keeps a plan that ran into its time limit from being made again.
-	retryWindow = 30 * time.Second
+	retryWindow = 10 * time.Second
 )
 
 // A result is what is stored of a subject's last plan.

@@ -36,6 +36,9 @@ const (
 	eventWidth = 16
 )
 
+// refusalRetries covers a 404 for something that GitHub has only just made.
+const refusalRetries = 3
+
 // Priorities within a lane.
 const (
 	forPeople = iota + 1
@@ -129,7 +132,7 @@ func (s *Service) Accept(ctx context.Context, t task.Task) error {
 		s.Log.InfoContext(ctx, "ignored an event of a repository that is not configured", "delivery", t.Delivery, "repository", t.Repo)
 		return nil
 	}
-	job := queue.Job{Lane: eventLane, Priority: forPeople, Key: t.Delivery, Once: true}
+	job := queue.Job{Lane: eventLane, Priority: forPeople, Key: t.Delivery, Once: true, Awaited: true}
 	if t.Kind == task.Rebase {
 		job.Lane, job.Priority, job.Delay = planLane(t.Repo), forUpkeep, s.ReplanDelay
 	}
@@ -180,6 +183,9 @@ func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
 	if err != nil {
 		s.Metrics.Failed(r.Name, string(t.Kind))
 		j.log.WarnContext(ctx, "a task failed", "failures", attempt.Failures+1, "error", err)
+	}
+	if ghapp.Refused(err) && attempt.Failures >= refusalRetries {
+		return nil // It takes a person to mend this, and the next sweep after that finds what is left to do.
 	}
 	return err
 }

@@ -13,12 +13,19 @@ import (
 	"strings"
 
 	"github.com/google/go-github/v66/github"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/preflux/preflux/bot/internal/task"
 )
 
-// maxBody is the size above which GitHub sends no payload.
-const maxBody = 25 << 20
+const (
+	// maxBody is the size above which GitHub sends no payload, and usualBody that which few reach.
+	maxBody   = 25 << 20
+	usualBody = 256 << 10
+)
+
+// largeBodies bounds the memory that strangers can fill, since a signature is checked only after its body is read.
+var largeBodies = semaphore.NewWeighted(4)
 
 // A Handler answers deliveries.
 type Handler struct {
@@ -51,6 +58,12 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (status int, m
 	}
 	if !strings.HasPrefix(signature, "sha256=") {
 		return http.StatusUnauthorized, "no SHA-256 signature: give the App a webhook secret"
+	}
+	if r.ContentLength < 0 || r.ContentLength > usualBody {
+		if largeBodies.Acquire(r.Context(), 1) != nil {
+			return http.StatusServiceUnavailable, "too many large bodies at once"
+		}
+		defer largeBodies.Release(1)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
