@@ -39,7 +39,7 @@ func ownerSuspended(f kube.Fact) finding {
 
 func chartNotBumped(f kube.Fact) finding {
 	return about(f, Notice,
-		prose.Say("The chart of {} changes, but its version stays {}, so Flux does not upgrade the release.", owner(f), f.Subject),
+		prose.Say("The chart of {} changes, but its version stays {}, so Flux keeps using the chart as it was.", owner(f), f.Subject),
 		prose.Say("Raise `version` in `Chart.yaml`, or set `spec.chart.spec.reconcileStrategy: Revision`."))
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// ownership reports objects that two owners claim, at once or in turn.
+// ownership reports objects that two owners claim, at once or in turn, or that lose their owner.
 func ownership(facts []kube.Fact) []finding {
 	// Either owner may tell of the same quarrel.
 	quarrel := func(f kube.Fact) string {
@@ -17,7 +17,16 @@ func ownership(facts []kube.Fact) []finding {
 	return slices.Concat(
 		grouped(ofKind(facts, kube.DeclaredTwice), quarrel, declaredTwice),
 		each(facts, kube.MoveDeletes, moveDeletes),
+		each(facts, kube.LeftBehind, leftBehind),
 	)
+}
+
+func leftBehind(f kube.Fact) finding {
+	n := len(f.Items)
+	return about(f, Warning,
+		prose.Say("{} moves to another namespace, and leaves {} running without an owner: Helm looks for {} in the new one.",
+			owner(f), prose.Objects(f.Items), prose.Pick(n, "it", "them")),
+		prose.Say("Remove the HelmRelease in one change, and add it again in the next."))
 }
 
 func declaredTwice(group []kube.Fact) finding {

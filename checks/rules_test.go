@@ -113,6 +113,7 @@ func TestWording(t *testing.T) {
 		{Kind: kube.DeclaredTwice, Other: infra, Items: two},
 		{Kind: kube.MoveDeletes, Other: infra, Subject: "certain", Items: two[:1]},
 		{Kind: kube.MoveDeletes, Other: release, Subject: "race", Items: two},
+		{Kind: kube.LeftBehind, Owner: release, Items: two},
 		{Kind: kube.HandEditReverted, Object: shop, Items: []string{"/spec/replicas"}},
 		{Kind: kube.HandEditRemoved, Object: shop, Items: []string{"/metadata/annotations/example.com~1note", "/spec/paused"}},
 		{Kind: kube.HandEditStays, Owner: release, Object: core("ConfigMap", "shop"), Items: []string{"/data/hotfix"}},

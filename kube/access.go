@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/fluxcd/pkg/apis/meta"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -95,94 +91,4 @@ func (r *run) connect(ctx context.Context, kubeconfig string) (*site, error) {
 func cannotImpersonate(what string) *fault.Error {
 	return fault.Unverifiedf("%s as a service account that preflux may not impersonate", what).
 		Fix("Add the account to preflux's impersonation component.")
-}
-
-func rbacKind(kind string) schema.GroupKind {
-	return schema.GroupKind{Group: rbacv1.GroupName, Kind: kind}
-}
-
-// arrivingRights returns the roles and bindings that others change before the reader starts.
-func (v *view) arrivingRights(a access) []*effect {
-	var arriving []*effect
-	for _, kind := range []string{"Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"} {
-		for _, e := range v.lookup(allOf(a.site.host, rbacKind(kind))) {
-			if e.action != Delete && e.owner != v.reader && !v.world.order.Waits(e.owner, v.reader) {
-				arriving = append(arriving, e)
-			}
-		}
-	}
-	return arriving
-}
-
-// rightsArrive reports whether roles or bindings that arrive with the change allow a request in a namespace.
-func (v *view) rightsArrive(ctx context.Context, a access, namespace string, request rbac.Request) (bool, error) {
-	arriving := v.arrivingRights(a)
-	find := func(id flux.ID) *effect {
-		if i := slices.IndexFunc(arriving, func(e *effect) bool { return e.ID == id }); i >= 0 {
-			return arriving[i]
-		}
-		return nil
-	}
-	bindings, err := v.bindings(ctx, a.site, namespace, arriving)
-	if err != nil {
-		return false, err
-	}
-	for _, binding := range bindings {
-		ref, bound := a.account.Binding(binding)
-		roleID := flux.NewID(rbacKind(ref.Kind), "", ref.Name)
-		if ref.Kind == "Role" {
-			roleID.Namespace = binding.GetNamespace()
-		}
-		newBinding, newRole := find(flux.IDOf(binding)), find(roleID)
-		if !bound || newBinding == nil && newRole == nil {
-			continue
-		}
-		role, err := v.get(ctx, a.site, roleID)
-		if newRole != nil {
-			role = newRole.result.Real
-		} else if err != nil {
-			return false, err
-		}
-		if role != nil && rbac.Allows(role, request) {
-			v.use(cmp.Or(newBinding, newRole))
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-// bindings returns those that hold in a namespace and may grant something new.
-func (v *view) bindings(ctx context.Context, s *site, namespace string, arriving []*effect) ([]*unstructured.Unstructured, error) {
-	var bindings []*unstructured.Unstructured
-	rolesChange := false
-	for _, e := range arriving {
-		if e.Kind == "ClusterRoleBinding" || e.Kind == "RoleBinding" && e.Namespace == namespace {
-			bindings = append(bindings, e.result.Real)
-		}
-		rolesChange = rolesChange || e.Kind == "Role" || e.Kind == "ClusterRole"
-	}
-	for _, kind := range []string{"ClusterRoleBinding", "RoleBinding"} {
-		if !rolesChange || kind == "RoleBinding" && namespace == "" {
-			break
-		}
-		live, err := v.listOnce(ctx, s, rbacKind(kind), namespace)
-		if err != nil {
-			return nil, err
-		}
-		bindings = append(bindings, live...)
-	}
-	return bindings, nil
-}
-
-// runsOperator reports whether an owner starts a workload that may install CRDs by itself.
-func (v *verdict) runsOperator() bool {
-	starts := slices.ContainsFunc(v.effects, func(e *effect) bool { return e.Group == "apps" && e.result.Real != nil })
-	return starts && slices.ContainsFunc(v.effects, func(e *effect) bool {
-		if e.manifest == nil || e.Group != rbacv1.GroupName {
-			return false
-		}
-		return e.Kind == "ClusterRoleBinding" && stringAt(e.manifest.Real, "roleRef", "name") == "cluster-admin" ||
-			e.Kind == "ClusterRole" && e.manifest.Real.Object["aggregationRule"] == nil &&
-				rbac.Allows(e.manifest.Real, rbac.Request{Verb: "create", Group: flux.CRDKind.Group, Resource: "customresourcedefinitions"})
-	})
 }

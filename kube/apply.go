@@ -15,7 +15,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/rbac"
 )
 
 // objectsAtOnce bounds one owner's goroutines. The client bounds the requests.
@@ -121,6 +120,9 @@ func (e *evaluation) judge(ctx context.Context, ef *effect, how method) (live *u
 	}
 	result, err := e.asFlux(ctx, ef, t, func(t dryrun.Target) (dryrun.Result, error) { return how.apply(ctx, t, m, live) })
 	if err == nil {
+		if e.admittedLater(ef, result.Refusal) {
+			result = dryrun.Result{After: m.Real, BySchema: true, Recreated: result.Recreated}
+		}
 		e.interpret(ef, live, result)
 	}
 	return live, err
@@ -152,31 +154,6 @@ func (e *evaluation) liveObject(ctx context.Context, ef *effect, t dryrun.Target
 		return nil, fault.Unverifiedf("the server will not show the live objects")
 	}
 	return live, unlessDenied(err, resource)
-}
-
-// asFlux runs a dry run under the identity that Flux would use or, where that cannot be, under preflux's own.
-func (e *evaluation) asFlux(ctx context.Context, ef *effect, t dryrun.Target, try func(dryrun.Target) (dryrun.Result, error)) (dryrun.Result, error) {
-	t.Client = e.access.client()
-	result, err := try(t)
-	own := e.access.asPreflux() || result.BySchema && t.NewNamespace
-	if err == nil && !own && e.site.host == "" && cluster.CannotImpersonate(result.Refusal) {
-		limit := cannotImpersonate("the rights were not checked, since Flux applies")
-		e.note(Fact{Kind: NotVerified, Detail: limit.Message, Hint: limit.Hint, Items: []string{e.names.owner(ef.ID)}}, nil)
-		t.Client, own = e.site.client, true
-		result, err = try(t)
-	}
-	if err == nil && !own && cluster.Denied(result.Refusal) {
-		request := rbac.Request{Verb: "patch", Group: ef.Group, Resource: t.Resource.Name, Name: ef.Name}
-		if own, err = e.rightsArrive(ctx, e.access, ef.Namespace, request); own {
-			t.Client = e.site.client
-			result, err = try(t)
-			result.BySchema = true
-		}
-	}
-	if err == nil && own && cluster.Denied(result.Refusal) {
-		err = unlessDenied(result.Refusal, t.Resource)
-	}
-	return result, err
 }
 
 // interpret turns the result of a dry run into an effect, and into facts.

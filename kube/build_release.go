@@ -273,10 +273,10 @@ func (b releaseBuilder) build(ctx context.Context) (*build, error) {
 	built.manifests = rendered.manifests(objectsOf, place)
 	built.hooks = rendered.manifests(func(o *render.Output) []render.Object { return o.Hooks }, place)
 	built.crds = rendered.manifests(func(o *render.Output) []render.Object { return o.CRDs }, place)
-	for _, m := range built.manifests {
+	for _, m := range slices.Concat(built.manifests, built.hooks) {
 		m.blind = r.blind && m.Tainted()
 	}
-	b.secretsIn(built.manifests)
+	b.secretsIn(slices.Concat(built.manifests, built.hooks))
 	built.index(&b.names)
 	return built, nil
 }

@@ -78,6 +78,8 @@ const (
 	// MoveDeletes: the objects Items move from Other to Owner. Subject is
 	// "certain" if Other deletes them first, and "race" if it may.
 	MoveDeletes FactKind = "move-deletes"
+	// LeftBehind: Owner's release moves to another namespace, and its uninstall misses the objects Items.
+	LeftBehind FactKind = "left-behind"
 	// HandEditReverted: Object's fields Items were set with kubectl, and go back to what Git says.
 	HandEditReverted FactKind = "hand-edit-reverted"
 	// HandEditRemoved: Object's fields Items were added with kubectl, and are removed.

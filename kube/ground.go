@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -182,6 +183,29 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 		missing.Items = []string{meant}
 	}
 	return missing, nil
+}
+
+// podNeeds matches admission's refusal of a Pod whose service account or class is missing.
+var podNeeds = regexp.MustCompile(`serviceaccount "(.+)" not found|no PriorityClass with name (\S+) was found|RuntimeClass "(.+)" not found`)
+
+// admittedLater reports whether a Pod is refused only for want of something that is there by the time it is applied.
+func (e *evaluation) admittedLater(ef *effect, refusal error) bool {
+	if refusal == nil || ef.Kind != "Pod" {
+		return false
+	}
+	match := podNeeds.FindStringSubmatch(refusal.Error())
+	if match == nil {
+		return false
+	}
+	// kustomize-controller dry-runs a service account together with the Pod, and a class ahead of it.
+	needed, appliedFirst := flux.NewID(flux.AccountKind, ef.Namespace, match[1]), e.owner.ID.GroupKind == flux.HelmReleaseKind
+	if match[2] != "" {
+		needed, appliedFirst = flux.NewID(classFields["priorityClassName"], "", match[2]), true
+	} else if match[3] != "" {
+		needed, appliedFirst = flux.NewID(classFields["runtimeClassName"], "", match[3]), true
+	}
+	arrival, _ := e.arriving(key{ef.host, needed})
+	return appliedFirst && e.merge.find(needed) != nil || arrival != nil && arrival.action == Create
 }
 
 // definedKind returns the kind that a CRD defines.

@@ -95,7 +95,7 @@ func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstruct
 		return nil, cannotImpersonate("the chart looks objects up")
 	case cluster.Denied(err) && l.access.asPreflux():
 		return nil, unlessDenied(err, resource)
-	case cluster.Denied(err) && len(l.arrivingRights(l.access)) > 0:
+	case cluster.Denied(err) && len(l.changedRights(l.access.site)) > 0:
 		return nil, fault.Unverifiedf("the chart looks up %s with rights that arrive with this change", resource.Name)
 	case cluster.Refusal(err):
 		return nil, fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")

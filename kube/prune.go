@@ -134,7 +134,7 @@ func (e *evaluation) finalized(ctx context.Context, live *unstructured.Unstructu
 			return nil, err
 		}
 		e.site, e.verdict.release = e.access.site, "uninstall"
-		objects, err := e.installedBy(ctx, hr)
+		objects, err := e.installedBy(ctx, hr, hr.GetReleaseNamespace())
 		return objects.entries(), err
 	}
 	k, err := flux.ReadKustomization(live)

@@ -29,7 +29,7 @@ func (r *run) reach(ctx context.Context, w *world) ([]flux.ID, error) {
 		case r.unchecked[id] != nil, r.tooDeep && v == nil && w.repeatsAncestor(id):
 		case v != nil:
 			reached = w.differs(v.seen)
-		case r.planner.reachAll || r.reachedByObjects(w, w.owner(id)) || upheaval.reaches(w.owner(id)):
+		case r.planner.reachAll || r.reachedByObjects(w, w.owner(id)) || upheaval.reaches(w.owner(id)) || r.mayLoseRights(ctx, upheaval.rights, w.owner(id)):
 			reached = true
 		case r.request.Root == "":
 			var err error
@@ -66,14 +66,19 @@ type upheaval struct {
 	controllers map[string]bool
 	// gone holds deleted objects, and the topics of kinds whose schema narrows or goes.
 	gone map[key]bool
+	// rights holds the roles and bindings that are edited or deleted.
+	rights map[flux.ID]bool
 }
 
 func (r *run) upheavalIn(w *world) upheaval {
-	u := upheaval{map[string]bool{}, map[key]bool{}}
+	u := upheaval{map[string]bool{}, map[key]bool{}, map[flux.ID]bool{}}
 	if r.request.Root != "" {
 		return u
 	}
 	for k, effects := range w.changes {
+		if e := effects[0]; k == e.key && e.host == "" && e.GroupKind == rbacKind(e.Kind) && e.action != Create && e.action != Adopt {
+			u.rights[e.ID] = true
+		}
 		switch e := effects[0]; {
 		case k == controllerNamed(k.Name):
 			u.controllers[k.Name] = !reflect.DeepEqual(r.controllerAfter(k.Name, effects), r.controllerAfter(k.Name, nil))

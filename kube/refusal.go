@@ -28,7 +28,7 @@ func (e *evaluation) refuse(ef *effect, fact Fact, field string) {
 // refusedBy records the server's refusal.
 func (e *evaluation) refusedBy(ef *effect, live *unstructured.Unstructured, result dryrun.Result) {
 	fact := Fact{Kind: Refused, Detail: e.told(ef, result.Refusal, live)}
-	switch _, waiting := e.arriving(definitionOf(ef.host, ef.GroupKind)); {
+	switch definition, waiting := e.arriving(definitionOf(ef.host, ef.GroupKind)); {
 	case len(result.Stripped) > 0:
 		fact.Kind, fact.Items = RefusedOnceStripped, e.paths(ef, result.Stripped)
 	case cluster.WebhookDown(result.Refusal):
@@ -39,6 +39,8 @@ func (e *evaluation) refusedBy(ef *effect, live *unstructured.Unstructured, resu
 		fact = Fact{Kind: Undecrypted, Subject: "refused", Hint: e.whyEncrypted(), Old: e.wasEncrypted(ef)}
 	case waiting != flux.ID{}:
 		fact.Hint = e.names.owner(waiting) + " changes its CRD, but waits for this owner: move the object to a Kustomization that depends on it."
+	case definition != nil && definition.action == Update && sameContent(e.baseOf(ef), ef.manifest):
+		fact.Hint = "This change edits the object's CRD: make the object fit the new schema, or keep the old one."
 	}
 	e.refuse(ef, fact, mask.Field(result.Refusal))
 	if result.Recreated { // The live object is gone by then.

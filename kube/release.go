@@ -42,7 +42,7 @@ func (e *evaluation) applyRelease(ctx context.Context) error {
 		return err
 	}
 	e.lintBuild()
-	e.describe(r)
+	e.verdict.release = r.summary()
 	if err := e.applyDefinitions(ctx, r); err != nil {
 		return err
 	}
@@ -57,6 +57,9 @@ func (e *evaluation) applyRelease(ctx context.Context) error {
 		return err
 	}
 	if err := e.applyStage(ctx, flux.LastStage, stages[false], method); err != nil {
+		return err
+	}
+	if err := e.applyHooks(ctx, r); err != nil {
 		return err
 	}
 	if e.outcome == Failed {
@@ -78,13 +81,30 @@ func (in installed) entries() []flux.Entry {
 
 // previousObjects returns the objects of the release that is upgraded or replaced.
 func (e *evaluation) previousObjects(ctx context.Context, r *release) (installed, error) {
-	if r.replaces {
-		return e.installedBy(ctx, r.live)
+	if !r.replaces {
+		return e.objectsOf(r.stored, r.place.Namespace)
 	}
-	return e.objectsOf(r.stored, r.place)
+	// The uninstall looks in the new namespace for the objects that name none.
+	deleted, err := e.installedBy(ctx, r.live, r.place.Namespace)
+	if old, _ := flux.CurrentPlace(r.live); err == nil && old.Namespace != r.place.Namespace {
+		var all installed
+		all, err = e.installedBy(ctx, r.live, old.Namespace)
+		e.base() // It knows which names are masked.
+		var left []string
+		for id := range all {
+			if deleted[id] == nil {
+				left = append(left, e.names.owner(id))
+			}
+		}
+		if slices.Sort(left); len(left) > 0 {
+			e.note(Fact{Kind: LeftBehind, Items: left}, nil)
+		}
+	}
+	return deleted, err
 }
 
-func (e *evaluation) installedBy(ctx context.Context, live *helmv2.HelmRelease) (installed, error) {
+// installedBy returns the objects of the release that a live HelmRelease has made. Those that name no namespace get the given one.
+func (e *evaluation) installedBy(ctx context.Context, live *helmv2.HelmRelease, namespace string) (installed, error) {
 	place, made := flux.CurrentPlace(live)
 	if !made {
 		return nil, nil
@@ -93,15 +113,15 @@ func (e *evaluation) installedBy(ctx context.Context, live *helmv2.HelmRelease) 
 	if err != nil {
 		return nil, err
 	}
-	return e.objectsOf(stored, place)
+	return e.objectsOf(stored, namespace)
 }
 
-func (e *evaluation) objectsOf(stored *flux.Release, place flux.Place) (installed, error) {
+func (e *evaluation) objectsOf(stored *flux.Release, namespace string) (installed, error) {
 	objects, err := stored.Objects()
 	in := installed{}
 	for _, object := range objects {
 		id := flux.IDOf(object)
-		id.Namespace = cmp.Or(id.Namespace, place.Namespace)
+		id.Namespace = cmp.Or(id.Namespace, namespace)
 		object.SetNamespace(id.Namespace)
 		if resource, served := e.site.catalog.Preferred(id.GroupKind); served && !resource.Namespaced {
 			id.Namespace = ""
@@ -111,31 +131,19 @@ func (e *evaluation) objectsOf(stored *flux.Release, place flux.Place) (installe
 	return in, err
 }
 
-// describe says what Helm does, and which hooks it runs.
-func (e *evaluation) describe(r *release) {
-	verb, event := "upgrade to", "-upgrade"
+// summary says what Helm does.
+func (r *release) summary() string {
+	verb := "upgrade to"
 	if r.replaces {
-		verb, event = "uninstall, then install", "-install"
+		verb = "uninstall, then install"
 	} else if r.stored == nil {
-		verb, event = "install", "-install"
+		verb = "install"
 	}
 	version := r.ChartVersion
 	if r.chart.RevisionVersioned {
 		version, _, _ = strings.Cut(version, "+")
 	}
-	e.verdict.release = fmt.Sprintf("%s %s %s", verb, r.Chart, version)
-	for _, phase := range []string{"pre" + event, "post" + event} {
-		for _, hook := range e.merge.hooks {
-			id := flux.IDOf(hook.Real)
-			if resource, served := e.site.catalog.Preferred(id.GroupKind); served && !resource.Namespaced {
-				id.Namespace = ""
-			}
-			line := phase + " " + e.names.owner(id)
-			if strings.Contains(hook.Real.GetAnnotations()["helm.sh/hook"], phase) && !slices.Contains(e.hooks, line) {
-				e.hooks = append(e.hooks, line)
-			}
-		}
-	}
+	return fmt.Sprintf("%s %s %s", verb, r.Chart, version)
 }
 
 func crdPolicy(r *release) helmv2.CRDsPolicy {

@@ -64,7 +64,8 @@ func TestWhatAChartBringsIsFollowed(t *testing.T) {
 	chart := templates(
 		widget("one", "size: 1"),
 		kustomization("more", "more", "dependsOn: [{name: apps}]"),
-		object("batch/v1", "Job", "migrate", "  annotations: {helm.sh/hook: pre-install}"),
+		object("batch/v1", "Job", "migrate", "  annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}\n"+
+			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: migrate, image: migrate}]}}}"),
 		object("v1", "PersistentVolumeClaim", "data", "spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"))
 	chart["crds/widgets.yaml"] = widgets("size: {type: integer}")
 	charts.AddChart("shop", "1.0.0", chart)

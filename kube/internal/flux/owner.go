@@ -41,6 +41,8 @@ type Owner struct {
 	Suspended    bool
 	// CreatesNamespace is the namespace that a release creates when it is installed.
 	CreatesNamespace string
+	// Account is the service account that its spec names.
+	Account string
 	// Remote is set if it applies to another cluster.
 	Remote bool
 	// HandlesSecrets is set if a secret may flow into what it applies.
@@ -97,8 +99,9 @@ type ownerJSON struct {
 		Decryption *struct {
 			SecretRef *reference `json:"secretRef"`
 		} `json:"decryption"`
-		TargetNamespace string `json:"targetNamespace"`
-		Install         struct {
+		ServiceAccountName string `json:"serviceAccountName"`
+		TargetNamespace    string `json:"targetNamespace"`
+		Install            struct {
 			CreateNamespace bool `json:"createNamespace"`
 		} `json:"install"`
 		KubeConfig   *struct{}   `json:"kubeConfig"`
@@ -128,6 +131,7 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Path:           spec.Path,
 		Components:     spec.Components,
 		Wait:           spec.Wait,
+		Account:        spec.ServiceAccountName,
 		Suspended:      spec.Suspend,
 		Remote:         spec.KubeConfig != nil,
 		HandlesSecrets: kind == HelmReleaseKind || spec.PostBuild != nil || spec.Decryption != nil,

@@ -1,0 +1,66 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// hookPolicy reports whether Helm deletes a hook at the given moment.
+func hookPolicy(hook *manifest, moment string) bool {
+	policies, set := hook.Real.GetAnnotations()["helm.sh/hook-delete-policy"]
+	if !set {
+		policies = "before-hook-creation"
+	}
+	return hook.Real.GetKind() != flux.CRDKind.Kind && strings.Contains(policies, moment)
+}
+
+// applyHooks judges the hooks of an install or an upgrade, and lists them in the
+// order in which they run. Only those that stay afterwards count as changes.
+func (e *evaluation) applyHooks(ctx context.Context, r *release) error {
+	helm := dryrun.Helm{ServerSide: r.controller.ServerSide(r.Object, r.stored)}
+	first := len(e.effects)
+	err := e.applyStage(ctx, flux.LastStage, e.merge.hooks, method{
+		incidental: true,
+		apply: func(ctx context.Context, t dryrun.Target, m *manifest, live *unstructured.Unstructured) (dryrun.Result, error) {
+			if live != nil && hookPolicy(m, "before-hook-creation") {
+				return helm.Recreate(ctx, t, m.Real, live)
+			}
+			if !helm.ServerSide {
+				live = nil // Helm only ever creates a hook, and fails on a name that is taken.
+			}
+			return helm.Apply(ctx, t, m.Real, live)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	action := "upgrade"
+	if r.stored == nil {
+		action = "install"
+	}
+	for _, phase := range []string{"pre-" + action, "post-" + action, "test"} {
+		for _, ef := range e.effects[first:] {
+			if strings.Contains(ef.manifest.Real.GetAnnotations()["helm.sh/hook"], phase) {
+				e.hooks = append(e.hooks, phase+" "+e.names.owner(ef.ID))
+			}
+		}
+	}
+	lasting := slices.DeleteFunc(e.effects[first:], func(ef *effect) bool {
+		ef.drift = e.request.Audit && ef.drift // It is the upgrade that runs a hook, whether or not the hook changes.
+		if !hookPolicy(ef.manifest, "hook-succeeded") || ef.refused {
+			return false
+		}
+		if ef.action == Recreate { // One that failed earlier was left.
+			*ef = effect{key: ef.key, owner: ef.owner, resource: ef.resource, stage: ef.stage, action: Delete, verified: ef.verified, deleted: ef.deleted}
+		}
+		return ef.action != Delete
+	})
+	e.effects = e.effects[:first+len(lasting)]
+	return nil
+}
