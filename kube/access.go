@@ -45,11 +45,11 @@ func (v *view) remote(ctx context.Context, owner flux.ID, ref *meta.KubeConfigRe
 		return nil, fault.Unverifiedf("it reaches another cluster through a workload identity, which preflux does not have")
 	}
 	id := flux.NewID(flux.SecretKind, owner.Namespace, ref.SecretRef.Name)
-	if v.changed(id) != nil {
+	if e := v.changed(id); e != nil && e.action != Delete && e.action != Adopt {
 		return nil, fault.Unverifiedf("its kubeconfig, %s, comes with this change, and preflux uses only one that is in the cluster", v.names.owner(id)).
 			Fix("Merge the kubeconfig first, and check again.")
 	}
-	secret, err := v.get(ctx, v.home, id)
+	secret, err := v.object(ctx, id)
 	if err == nil && secret == nil {
 		err = cmp.Or[error](v.madeLater(id, false),
 			fault.Failf("its kubeconfig, %s, will not exist", v.names.owner(id)).Fix("Create that Secret, or correct spec.kubeConfig."))

@@ -38,7 +38,7 @@ func (e *evaluation) applyStage(ctx context.Context, stage int, manifests []*man
 		ef := &effect{key: key{e.site.host, flux.IDOf(m.Real)}, owner: e.owner.ID, manifest: m, stage: stage, incidental: how.incidental}
 		ef.resource.GroupVersionKind = m.Real.GroupVersionKind()
 		effects[i] = ef
-		tasks.Go(func() error { return e.apply(ctx, ef, how) })
+		tasks.Go(func() error { return contained(func() error { return e.apply(ctx, ef, how) }) })
 	}
 	if err := tasks.Wait(); err != nil {
 		return err
@@ -113,7 +113,7 @@ func (e *evaluation) judge(ctx context.Context, ef *effect, how method) (live *u
 	case err != nil:
 		return live, err
 	case obstacle != nil:
-		e.refuse(ef, *obstacle, "")
+		e.refuse(ef, *obstacle, nil)
 		return live, nil
 	case m.blind:
 		return live, e.blindLimit()
@@ -237,7 +237,7 @@ func (e *evaluation) blindLimit() error {
 
 // settleCause decides whether a change is drift.
 func (e *evaluation) settleCause(ef *effect) {
-	ef.drift = sameContent(e.baseOf(ef), ef.manifest) || e.unchangedRelease
+	ef.drift = (sameContent(e.baseOf(ef), ef.manifest) || e.unchangedRelease) && !e.setsOff
 }
 
 // baseOf returns the manifest of an effect's object on the base, or nil.

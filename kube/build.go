@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -79,6 +80,14 @@ func (b *build) find(id flux.ID) *manifest {
 		}
 	}
 	return nil
+}
+
+// all returns the manifests of a build, which may be nil.
+func (b *build) all() []*manifest {
+	if b == nil {
+		return nil
+	}
+	return b.manifests
 }
 
 // wrongKey reports whether Flux's own key fails to decrypt a file of the build.
@@ -159,6 +168,7 @@ func toldAsTwin(err, twin *fault.Error) *fault.Error {
 		twin = &fault.Error{}
 	}
 	told := *err
+	told.Cause = fmt.Sprint(digestOf(err.Message))
 	if told.Message = mask.Message(err.Message, twin.Message); err.Hint != twin.Hint {
 		told.Hint = ""
 	}

@@ -38,6 +38,9 @@ type release struct {
 	twin       *helmv2.HelmRelease
 	twinValues map[string]any
 	blind      bool
+	// known returns the words of the chart and of the twin's spec. A template can
+	// ask only for a key that it spells, so any other key of a secret is secret too.
+	known func() mask.Words
 
 	access access
 	// live is the HelmRelease in the cluster, and stored its place's latest release. Either may be nil.
@@ -65,10 +68,10 @@ func (v *view) release(ctx context.Context, id flux.ID) (*release, error) {
 		r.live, err = flux.ReadHelmRelease(live)
 	}
 	if err == nil {
-		err = v.composeValues(ctx, r)
+		err = v.findChart(ctx, r, in, live)
 	}
 	if err == nil {
-		err = v.findChart(ctx, r, in, live)
+		err = v.composeValues(ctx, r)
 	}
 	if err == nil {
 		r.access, err = v.access(ctx, id, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
@@ -81,6 +84,9 @@ func (v *view) release(ctx context.Context, id flux.ID) (*release, error) {
 	}
 	return r, err
 }
+
+// upgrades reports whether Helm installs or upgrades the release.
+func (r *release) upgrades() bool { return r.stored == nil || r.Upgrades(r.live, r.stored) }
 
 func storedRelease(ctx context.Context, s *site, place flux.Place) (*flux.Release, error) {
 	secrets, err := s.list(ctx, flux.SecretKind, cluster.Selector{Namespace: place.StorageNamespace, Labels: place.StorageLabels()})
@@ -107,7 +113,7 @@ func (v *view) composeValues(ctx context.Context, r *release) (err error) {
 			if id.GroupKind == flux.SecretKind {
 				v.net.Add(mask.Strings(document)...)
 			}
-			twin, _ := json.Marshal(standin.Value(document)) // It came from JSON.
+			twin, _ := json.Marshal(r.known().StandIn(document)) // It came from JSON.
 			return string(twin)
 		})
 		if err != nil {
@@ -169,12 +175,17 @@ func (v *view) findChart(ctx context.Context, r *release, in input, live *unstru
 		}
 	}
 	r.Chart, r.ChartVersion = r.chart.Name, r.chart.Version
+	var files []string
+	for name := range r.chart.Files.Files() {
+		files = append(files, name)
+	}
+	r.known = wordsOf(r.chart.Files, files, string(encode(in.Twin.Object["spec"])), r.owner.ID.String())
 	return nil
 }
 
-// job returns the render of an object and its values, which are r's or its twin's.
-func (r *release) job(object *helmv2.HelmRelease, values map[string]any, earlier any) render.HelmJob {
-	if kept, ok := earlier.(map[string]any); ok && r.Object.GetUpgrade().PreserveValues {
+// job returns the render of an object and its values, which are r's or its twin's, as the stored revision or the next.
+func (r *release) job(object *helmv2.HelmRelease, values map[string]any, earlier any, next bool) render.HelmJob {
+	if kept, ok := earlier.(map[string]any); ok {
 		values = chartutil.MergeMaps(kept, values)
 	}
 	encoded, _ := json.Marshal(values) // They came from JSON.
@@ -187,20 +198,24 @@ func (r *release) job(object *helmv2.HelmRelease, values map[string]any, earlier
 	}
 	job.Spec.Values = nil
 	if r.stored != nil {
-		job.Revision, job.Upgrade = r.stored.Revision+1, true
+		if job.Revision = r.stored.Revision; next {
+			job.Revision++
+		}
+		job.Upgrade = job.Revision > 1
 	}
 	return job
 }
 
 func (v *view) buildRelease(ctx context.Context, r *release) (*build, error) {
-	var earlier any
-	if r.stored != nil {
-		earlier = r.stored.Values
+	var earlier, earlierTwin any
+	if r.stored != nil && r.Object.GetUpgrade().PreserveValues {
+		earlier, earlierTwin = r.stored.Values, r.known().StandIn(r.stored.Values)
 	}
-	job := r.job(r.Object, r.Values, earlier)
+	next := !v.onBase && r.upgrades()
+	job := r.job(r.Object, r.Values, earlier, next)
 	var twin *render.HelmJob
 	if r.twin != nil {
-		twin = new(r.job(r.twin, r.twinValues, standin.Value(earlier)))
+		twin = new(r.job(r.twin, r.twinValues, earlierTwin, next))
 	}
 	kinds := r.access.site.catalog.Kinds()
 	for _, e := range v.lookup(allOf(r.access.site.host, flux.CRDKind)) {
@@ -250,15 +265,7 @@ func (b releaseBuilder) build(ctx context.Context) (*build, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files []string
-	for name := range r.chart.Files.Files() {
-		files = append(files, name)
-	}
-	public, _ := json.Marshal(b.twin) // Plain data always encodes.
-	if b.twin != nil {
-		public = append(public, b.twin.Values...)
-	}
-	rendered.known = wordsOf(r.chart.Files, files, string(public), r.owner.ID.String())
+	rendered.known = r.known
 
 	place := func(object *unstructured.Unstructured, isTwin bool) {
 		job := &b.job
@@ -282,7 +289,7 @@ func (b releaseBuilder) build(ctx context.Context) (*build, error) {
 }
 
 func (b releaseBuilder) render(ctx context.Context) (rendering, error) {
-	found := &lookups{view: b.view, access: b.release.access}
+	found := &lookups{view: b.view, access: b.release.access, known: b.release.known}
 	run := func(job render.HelmJob, lookup func(context.Context, string, string, string, string) ([]byte, error)) (*render.Output, error) {
 		job.APIVersions = b.apis
 		return b.planner.workers.Helm(ctx, job, render.HelmHost{Lookup: lookup})

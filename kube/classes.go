@@ -85,7 +85,7 @@ func (c *conclusion) checkClass(ctx context.Context, v *verdict, e *effect, refe
 	}
 	base := v.baseOf(e)
 	fact := Fact{
-		Kind: ClassMissing, Items: c.names.all(classes),
+		Kind: ClassMissing, Items: c.liveNames(ctx, classes),
 		Subject: fmt.Sprint(class.Kind, "/", v.lens(c.run, e).Value(reference.path, class.Name)),
 		Old: c.isOld(base != nil && len(c.world.changes[key{v.site.host, class}]) == 0 &&
 			slices.ContainsFunc(classesIn(base), func(old classReference) bool { return old.class == class })),

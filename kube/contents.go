@@ -89,13 +89,10 @@ func (c *conclusion) contents(ctx context.Context, v *verdict, container *effect
 			if container.GroupKind == flux.NamespaceKind && byproduct(object) {
 				continue
 			}
-			content := &effect{
+			content := new(effect{
 				key: key{container.host, flux.IDOf(object)}, owner: container.owner, resource: resource, stage: container.stage,
-				action: Delete, drift: container.drift, certain: container.certain, verified: byServer, deleted: object,
-			}
-			if content.GroupKind == flux.SecretKind {
-				content.secret = secretDeleted
-			}
+				drift: container.drift, certain: container.certain, verified: byServer,
+			}.deleting(object))
 			if producer := c.verdicts[flux.OwnerIn(object.GetLabels())]; producer == nil || producer.base().find(content.ID) == nil {
 				c.names.distrust(content.ID)
 			}

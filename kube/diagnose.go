@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
@@ -82,13 +81,11 @@ func (in installation) diagnoseRole(ctx context.Context) Diagnosis {
 		}
 		checked++
 		for _, verb := range []string{"get", "create", "patch"} {
-			review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Name},
-			}}
-			if err := in.home.client.Review(ctx, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review); err != nil {
+			allowed, err := in.home.client.May(ctx, verb, resource, "", "")
+			if err != nil {
 				return Diagnosis{Check: "role", Err: err.Error(), Fix: "Let preflux create SelfSubjectAccessReviews."}
 			}
-			if !review.Status.Allowed {
+			if !allowed {
 				lacking = append(lacking, resource.GroupKind().String())
 				break
 			}

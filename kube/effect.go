@@ -3,6 +3,7 @@ package kube
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -87,6 +88,14 @@ func (e *effect) become(result mask.Object) {
 	e.digest = digestOf(dryrun.Content(result.Real), dryrun.Content(result.Twin), e.blind)
 }
 
+// deleting returns e as the deletion of a live object.
+func (e effect) deleting(live *unstructured.Unstructured) effect {
+	if e.action, e.deleted = Delete, live; e.GroupKind == flux.SecretKind {
+		e.secret = secretDeleted
+	}
+	return e
+}
+
 // declares reports whether the owner wants the object to exist.
 func (e *effect) declares() bool { return e.manifest != nil && !e.incidental }
 
@@ -101,12 +110,16 @@ type verdict struct {
 	site    *site
 	effects []*effect
 	facts   []Fact
+	// failures stands for the cause of each fact that fails the owner, by the fact's index.
+	failures map[int]digest
 	// failedAt is the stage at which a failed owner stops.
 	failedAt int
 	release  string
 	hooks    []string
 	// unrendered is set if it may supply kinds, namespaces or classes that are not among its effects.
 	unrendered bool
+	// inherits is set if it has effects from an earlier evaluation.
+	inherits bool
 	// staysFailed is set for a release that does not retry its install.
 	staysFailed bool
 
@@ -119,24 +132,31 @@ type verdict struct {
 	base  func() *build
 }
 
-// inherit keeps the effects by which an owner made itself fail: they happen
-// before it does, and without them it would flip between the two results.
-func (v *verdict) inherit(earlier *verdict) {
-	if earlier == nil || v.outcome != Failed {
+// inherit deals with an owner that stops itself, by failing on its own effects
+// or by suspending itself. Those effects happen first, and without them it
+// would flip between two results.
+func (v *verdict) inherit(earlier *verdict, w *world) {
+	if earlier == nil || v.outcome == Removed || v.outcome != Failed && v.merge != nil {
+		return
+	}
+	selfMade := true
+	for k, was := range earlier.seen {
+		selfMade = selfMade && (w.fingerprint(k) == was || !slices.ContainsFunc(w.changes[k], func(e *effect) bool { return e.owner != v.owner.ID }))
+	}
+	if selfMade && earlier.outcome == Failed && !earlier.inherits { // Its effects are held, so it never meets them.
+		seen := v.seen
+		*v = *earlier
+		v.seen = seen
 		return
 	}
 	for _, old := range earlier.effects {
-		if _, read := v.seen[old.key]; !read || !old.changes() || earlier.outcome == Failed && !old.certain {
-			continue
+		if old.changes() && (selfMade || earlier.inherits && old.certain) {
+			kept := *old
+			kept.certain, v.inherits = true, true
+			v.effects = append(slices.DeleteFunc(v.effects, func(e *effect) bool { return e.key == old.key }), &kept)
 		}
-		kept := *old
-		kept.certain = true
-		for i, e := range v.effects {
-			if e.key == old.key {
-				v.effects = append(v.effects[:i], v.effects[i+1:]...)
-				break
-			}
-		}
-		v.effects = append(v.effects, &kept)
+	}
+	if v.inherits && v.merge == nil {
+		v.merge = earlier.merge
 	}
 }

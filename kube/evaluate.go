@@ -3,12 +3,14 @@ package kube
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
@@ -24,64 +26,74 @@ type evaluation struct {
 	prunes bool
 	// unchangedRelease is set if the manifests are those that Helm has stored, so that every change is drift.
 	unchangedRelease bool
+	// setsOff is set if the change has the owner apply what it held back before, so that nothing is mere drift.
+	setsOff bool
 	// guard protects the verdict while objects are judged in parallel.
 	guard sync.Mutex
 }
 
-// evaluate returns an owner's verdict on the merge. It fails only on a passing fault.
+// evaluate returns an owner's verdict on the merge. It fails only on a passing
+// fault, and the verdict then tells no more than what it has seen.
 func (r *run) evaluate(ctx context.Context, w *world, id flux.ID) (*verdict, error) {
 	merge, err := r.evaluateSide(ctx, w, id, false)
-	if err != nil {
-		return nil, err
-	}
-	if merge.outcome != Failed || r.owners[id] == nil || r.request.Audit || r.request.Root != "" {
-		return merge, nil
+	if err != nil || merge.outcome != Failed || !r.onBaseToo(w, id) || r.request.Audit {
+		return merge, err
 	}
 	// Only new errors fail, so the base is tried too.
 	base, err := r.evaluateSide(ctx, w, id, true)
 	if err != nil {
-		return nil, err
+		return merge, err
 	}
-	for i, fact := range merge.facts {
-		merge.facts[i].Old = fact.Old || fails(fact.Kind) && fact.Hint != webhookDown && slices.ContainsFunc(base.facts, func(old Fact) bool {
-			return old.Kind == fact.Kind && old.Object == fact.Object && old.Subject == fact.Subject && old.Detail == fact.Detail
-		})
+	old := slices.Collect(maps.Values(base.failures))
+	for i, cause := range merge.failures {
+		merge.facts[i].Old = merge.facts[i].Old || slices.Contains(old, cause)
 	}
 	return merge, nil
 }
 
-func fails(kind FactKind) bool {
-	return slices.Contains([]FactKind{BuildFailed, Refused, RefusedOnceStripped, KindMissing, NamespaceMissing, APIRemoved}, kind)
+// onBaseToo reports whether an owner exists without the change: in the cluster, or in Git alone.
+func (r *run) onBaseToo(w *world, id flux.ID) bool {
+	return r.request.Root == "" && (r.owners[id] != nil || slices.ContainsFunc(w.changes[key{ID: id}], func(e *effect) bool { return e.drift }))
 }
 
 func (r *run) evaluateSide(ctx context.Context, w *world, id flux.ID, onBase bool) (*verdict, error) {
 	e := &evaluation{view: r.view(w, onBase), own: map[key]*effect{}}
 	e.reader = id
-	e.verdict = &verdict{owner: w.owner(id), outcome: Applied, site: r.home, base: sync.OnceValue(func() *build {
-		if onBase || r.owners[id] == nil || r.request.Root != "" {
+	var baseErr error
+	e.verdict = &verdict{owner: w.owner(id), outcome: Applied, site: r.home, failures: map[int]digest{}, base: sync.OnceValue(func() *build {
+		if onBase || !r.onBaseToo(w, id) {
 			return nil
 		}
 		past := r.view(w, true)
 		past.reader = id
-		built, _ := past.build(ctx, id) // Without a base, every change is the pull request's.
+		built, err := past.build(ctx, id) // Without a base, every change is the pull request's.
+		if fault.Is(err, fault.Passing) {
+			baseErr = err
+		}
 		return built
 	})}
-	switch err := e.reconcile(ctx); {
-	case fault.Is(err, fault.Passing):
-		return nil, err
-	case err != nil:
+	err := e.reconcile(ctx)
+	if err != nil && !fault.Is(err, fault.Passing) {
 		e.unrendered = e.merge == nil && e.outcome != Removed
 		e.report(fault.Of(err), nil)
 		e.unreadSecrets()
+		err = nil
+	}
+	for _, input := range e.remade {
+		e.note(Fact{Kind: NotVerified, Detail: "this change may have a controller make a new " + e.names.owner(input) + ", and the present one was used"}, nil)
 	}
 	e.verdict.seen, e.verdict.used = e.view.seen, e.view.used
-	return e.verdict, context.Cause(ctx)
+	return e.verdict, cmp.Or(err, baseErr, context.Cause(ctx))
 }
 
 func (e *evaluation) reconcile(ctx context.Context) error {
 	id := e.owner.ID
-	if removal := e.changed(id); removal != nil && removal.action == Delete {
-		return e.remove(ctx, removal)
+	if own := e.changed(id); own != nil && own.action == Delete {
+		return e.remove(ctx, own)
+	} else if own != nil && !own.drift {
+		e.setsOff = slices.ContainsFunc(own.fields, func(field diff.Field) bool {
+			return field.Path.Under("spec") && slices.Contains([]string{"suspend", "prune", "ignore", "driftDetection", "kubeConfig"}, field.Path[1].Key)
+		})
 	}
 	if limit := e.planner.settings.Limits.Nesting; len(e.world.ancestors(id)) > limit {
 		e.mu.Lock()
@@ -91,7 +103,7 @@ func (e *evaluation) reconcile(ctx context.Context) error {
 			Fix("Look for a Kustomization whose path includes itself under ever new names.")
 	}
 	owner := e.owner
-	if e.onBase {
+	if e.onBase && e.changed(id) == nil {
 		owner = e.owners[id]
 	}
 	switch {
@@ -125,6 +137,8 @@ func (e *evaluation) report(f *fault.Error, about *effect) {
 	switch {
 	case f.Class == fault.Failed:
 		e.fail(beforeApply)
+		e.noteFailure(fact, about, cmp.Or(f.Cause, f.Message))
+		return
 	case about != nil:
 		about.unjudged = true
 		fact.File, fact.Line = e.merge.place(about.manifest, "")
@@ -142,6 +156,19 @@ func (e *evaluation) report(f *fault.Error, about *effect) {
 func (e *evaluation) note(fact Fact, about *effect) {
 	e.guard.Lock()
 	defer e.guard.Unlock()
+	e.add(&e.names, fact, about)
+}
+
+// noteFailure is note for a fact that fails the owner. cause is its unmasked
+// text: two failures whose masked texts are equal need not be the same.
+func (e *evaluation) noteFailure(fact Fact, about *effect, cause string) {
+	var id flux.ID
+	if about != nil {
+		id = about.ID
+	}
+	e.guard.Lock()
+	defer e.guard.Unlock()
+	e.failures[len(e.facts)] = digestOf(fact.Kind, id, cause)
 	e.add(&e.names, fact, about)
 }
 

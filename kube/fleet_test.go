@@ -53,6 +53,28 @@ func (f *fleet) commitBase(base files) {
 	must(f.t, err)
 }
 
+// advance commits to the base, and leaves the cluster behind.
+func (f *fleet) advance(change files) {
+	f.t.Helper()
+	_, err := f.repo.Git(f.t.Context(), "checkout", kubetest.BaseBranch)
+	must(f.t, err)
+	f.commit(change)
+}
+
+func (f *fleet) commit(change files) {
+	f.t.Helper()
+	written := files{}
+	for name, text := range change {
+		if text == "" {
+			must(f.t, os.RemoveAll(filepath.Join(f.repo.Dir, name)))
+		} else {
+			written[name] = text
+		}
+	}
+	_, err := f.repo.Commit(f.t.Context(), "change", written)
+	must(f.t, err)
+}
+
 // reconcile applies a Kustomization and its children with Flux's own packages. It decrypts nothing.
 func (f *fleet) reconcile(namespace, name string) {
 	t := f.t
@@ -93,16 +115,7 @@ func (f *fleet) propose(change files) kube.Request {
 	t.Helper()
 	_, err := f.repo.Git(t.Context(), "checkout", "-B", kubetest.HeadBranch, kubetest.BaseBranch)
 	must(t, err)
-	written := files{}
-	for name, text := range change {
-		if text == "" {
-			must(t, os.RemoveAll(filepath.Join(f.repo.Dir, name)))
-		} else {
-			written[name] = text
-		}
-	}
-	_, err = f.repo.Commit(t.Context(), "head", written)
-	must(t, err)
+	f.commit(change)
 	return pullRequest(f.repo.Dir, f.cluster)
 }
 
@@ -256,6 +269,19 @@ func widgets(properties string) string {
 func widget(name, spec string) string {
 	return object("example.com/v1", "Widget", name, "spec: {"+spec+"}")
 }
+
+func claim(name string) string {
+	return object("v1", "PersistentVolumeClaim", name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+}
+
+// grant writes a Role in the namespace web, and binds the service account tenant of another namespace to it.
+func grant(name, accountNamespace, rule string) string {
+	return stream(object("rbac.authorization.k8s.io/v1", "Role", "web/"+name, "rules: [{"+rule+"}]"),
+		object("rbac.authorization.k8s.io/v1", "RoleBinding", "web/"+name, fmt.Sprintf(
+			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %s}\nsubjects: [{kind: ServiceAccount, name: tenant, namespace: %s}]", name, accountNamespace)))
+}
+
+var invalidService = object("v1", "Service", "web/invalid", "spec: {ports: [{port: 70000}]}")
 
 const (
 	root = "Kustomization/flux-system/flux-system"

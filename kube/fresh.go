@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -46,6 +47,9 @@ func (c *conclusion) checkFresh(ctx context.Context) error {
 			case fact.Kind == FreshNamespaceByHand:
 				byHand = append(byHand, c.names.object(n.ID, "").Name)
 			default:
+				if provider != (flux.ID{}) {
+					fact.Other = c.ownerName(ctx, provider)
+				}
 				c.note(v, fact, n.by)
 			}
 		}
@@ -138,7 +142,6 @@ func (c *conclusion) freshFact(v *verdict, n need, provider flux.ID, graph order
 	default:
 		fact.Kind = FreshUnordered
 	}
-	fact.Other = c.names.owner(provider)
 	return fact
 }
 
@@ -147,8 +150,7 @@ func (c *conclusion) neededBefore(v *verdict, n need) bool {
 	if live := c.owners[v.owner.ID]; live != nil && live.Holds(n.by.ID) {
 		return true
 	}
-	base := v.base()
-	return base != nil && slices.ContainsFunc(base.manifests, func(m *manifest) bool {
+	return slices.ContainsFunc(v.base().all(), func(m *manifest) bool {
 		if n.GroupKind == flux.NamespaceKind {
 			return m.Real.GetNamespace() == n.Name
 		}
@@ -162,34 +164,30 @@ func (c *conclusion) checkServices(ctx context.Context, v *verdict) error {
 		if !e.declares() || e.Group != "apiregistration.k8s.io" && e.Group != "admissionregistration.k8s.io" || c.anyUnrendered() {
 			continue
 		}
-		for _, service := range servicesOf(e.manifest) {
+		for service, path := range servicesOf(e.manifest) {
 			provider, provided, err := c.provider(ctx, v.site, service)
 			if fault.Is(err, fault.Passing) {
 				return err
 			}
 			if err == nil && !provided && provider == (flux.ID{}) && (service.Namespace != "default" || service.Name != "kubernetes") {
-				shown := c.names.object(service, "")
-				if e.manifest.Tainted() {
-					shown.Namespace, shown.Name = v.merge.known().Show(shown.Namespace), v.merge.known().Show(shown.Name)
-				}
-				old := c.isOld(v.baseOf(e) != nil && slices.Contains(servicesOf(e.base), service))
-				c.note(v, Fact{Kind: FreshServiceMissing, Subject: shown.Namespace + "/" + shown.Name, Old: old}, e)
+				lens := v.lens(c.run, e)
+				shown := fmt.Sprint(lens.Value(path.To(diff.Step{Key: "namespace"}), service.Namespace), "/", lens.Value(path.To(diff.Step{Key: "name"}), service.Name))
+				c.note(v, Fact{Kind: FreshServiceMissing, Subject: shown, Old: c.isOld(e.base != nil && servicesOf(e.base)[service] != nil)}, e)
 			}
 		}
 	}
 	return nil
 }
 
-func servicesOf(m *manifest) []flux.ID {
-	var services []flux.ID
+// servicesOf returns the Services that a manifest calls, each with the path of its reference.
+func servicesOf(m *manifest) map[flux.ID]diff.Path {
+	services := map[flux.ID]diff.Path{}
 	diff.Walk(m.Real.Object, func(path diff.Path, leaf any) {
 		last := len(path) - 1
 		if name, ok := leaf.(string); ok && last > 0 && path[last].Key == "name" && path[last-1].Key == "service" {
 			value, _ := path[:last].To(diff.Step{Key: "namespace"}).Get(m.Real.Object)
 			namespace, _ := value.(string)
-			if id := flux.NewID(flux.ServiceKind, namespace, name); !slices.Contains(services, id) {
-				services = append(services, id)
-			}
+			services[flux.NewID(flux.ServiceKind, namespace, name)] = path[:last]
 		}
 	})
 	return services

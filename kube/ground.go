@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
@@ -53,7 +54,7 @@ func (e *evaluation) findKind(ctx context.Context, ef *effect, t *dryrun.Target)
 		}
 		definition = nil
 	}
-	if definition != nil && !served && definition.owner == e.owner.ID && e.owner.ID.GroupKind == flux.HelmReleaseKind && !definition.incidental {
+	if definition != nil && !served && definition.owner == e.owner.ID && e.owner.ID.GroupKind == flux.HelmReleaseKind && !definition.incidental && !runsAfterwards(ef.manifest) {
 		return &Fact{Kind: KindMissing, Hint: "Helm looks every kind up before it applies anything, so the CRD must move from the chart's templates to its crds folder, or to a release of its own."}, nil
 	}
 	switch {
@@ -179,8 +180,12 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 		return nil, fault.Unverifiedf("the namespace does not exist yet, and may come from something that preflux could not render")
 	}
 	all, _ := e.listOnce(ctx, e.site, flux.NamespaceKind, "") // The hint can do without.
-	if meant := locate.Nearest(missing.Subject, e.names.all(all)); meant != "" {
-		missing.Items = []string{meant}
+	candidates := make([]string, len(all))
+	for i, namespace := range all {
+		candidates[i] = namespace.GetName()
+	}
+	if i := slices.Index(candidates, locate.Nearest(missing.Subject, candidates)); i >= 0 {
+		missing.Items = e.liveNames(ctx, all[i:i+1])
 	}
 	return missing, nil
 }
@@ -188,24 +193,33 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 // podNeeds matches admission's refusal of a Pod whose service account or class is missing.
 var podNeeds = regexp.MustCompile(`serviceaccount "(.+)" not found|no PriorityClass with name (\S+) was found|RuntimeClass "(.+)" not found`)
 
-// admittedLater reports whether a Pod is refused only for want of something that is there by the time it is applied.
+// admittedLater reports whether an object is refused only for want of another that is there by the time it is applied.
 func (e *evaluation) admittedLater(ef *effect, refusal error) bool {
-	if refusal == nil || ef.Kind != "Pod" {
+	if refusal == nil {
 		return false
 	}
-	match := podNeeds.FindStringSubmatch(refusal.Error())
-	if match == nil {
+	var needed flux.ID
+	switch match := podNeeds.FindStringSubmatch(refusal.Error()); {
+	case slices.Contains(bindingKinds, ef.Kind) && apierrors.IsNotFound(refusal):
+		// The server looks a binding's role up, unless an administrator asks, as the controllers are.
+		if needed, _ = boundRole(e.access.account, ef.manifest.Real); e.access.asPreflux() {
+			return true
+		}
+	case ef.Kind != "Pod" || match == nil:
 		return false
+	case match[1] != "":
+		needed = flux.NewID(flux.AccountKind, ef.Namespace, match[1])
+	case match[2] != "":
+		needed = flux.NewID(classFields["priorityClassName"], "", match[2])
+	default:
+		needed = flux.NewID(classFields["runtimeClassName"], "", match[3])
 	}
-	// kustomize-controller dry-runs a service account together with the Pod, and a class ahead of it.
-	needed, appliedFirst := flux.NewID(flux.AccountKind, ef.Namespace, match[1]), e.owner.ID.GroupKind == flux.HelmReleaseKind
-	if match[2] != "" {
-		needed, appliedFirst = flux.NewID(classFields["priorityClassName"], "", match[2]), true
-	} else if match[3] != "" {
-		needed, appliedFirst = flux.NewID(classFields["runtimeClassName"], "", match[3]), true
+	// kustomize-controller dry-runs the objects of a stage together, and Helm applies one after the other.
+	if own := e.merge.find(needed); own != nil {
+		return e.owner.ID.GroupKind == flux.HelmReleaseKind || flux.Controller{}.Stage(own.Real) < ef.stage
 	}
 	arrival, _ := e.arriving(key{ef.host, needed})
-	return appliedFirst && e.merge.find(needed) != nil || arrival != nil && arrival.action == Create
+	return arrival != nil && arrival.action == Create
 }
 
 // definedKind returns the kind that a CRD defines.

@@ -20,6 +20,25 @@ func hookPolicy(hook *manifest, moment string) bool {
 	return hook.Real.GetKind() != flux.CRDKind.Kind && strings.Contains(policies, moment)
 }
 
+func events(hook *manifest) string { return hook.Real.GetAnnotations()["helm.sh/hook"] }
+
+// runsAfterwards reports whether a manifest is a hook that runs only once the release's objects are there.
+func runsAfterwards(m *manifest) bool {
+	return events(m) != "" && !strings.Contains(events(m), "pre-install") && !strings.Contains(events(m), "pre-upgrade")
+}
+
+// listUninstallHooks lists the hooks that uninstalling a stored release runs.
+func (e *evaluation) listUninstallHooks(stored *flux.Release) {
+	for _, phase := range []string{"pre-delete", "post-delete"} {
+		for _, hook := range stored.HooksOf(phase) {
+			if e.mayNameSecrets() {
+				hook.Name = e.plainWords().Show(hook.Name)
+			}
+			e.hooks = append(e.hooks, phase+" "+hook.Kind+"/"+hook.Name)
+		}
+	}
+}
+
 // applyHooks judges the hooks of an install or an upgrade, and lists them in the
 // order in which they run. Only those that stay afterwards count as changes.
 func (e *evaluation) applyHooks(ctx context.Context, r *release) error {
@@ -46,7 +65,7 @@ func (e *evaluation) applyHooks(ctx context.Context, r *release) error {
 	}
 	for _, phase := range []string{"pre-" + action, "post-" + action, "test"} {
 		for _, ef := range e.effects[first:] {
-			if strings.Contains(ef.manifest.Real.GetAnnotations()["helm.sh/hook"], phase) {
+			if strings.Contains(events(ef.manifest), phase) {
 				e.hooks = append(e.hooks, phase+" "+e.names.owner(ef.ID))
 			}
 		}
@@ -57,7 +76,7 @@ func (e *evaluation) applyHooks(ctx context.Context, r *release) error {
 			return false
 		}
 		if ef.action == Recreate { // One that failed earlier was left.
-			*ef = effect{key: ef.key, owner: ef.owner, resource: ef.resource, stage: ef.stage, action: Delete, verified: ef.verified, deleted: ef.deleted}
+			*ef = effect{key: ef.key, owner: ef.owner, resource: ef.resource, stage: ef.stage, verified: ef.verified}.deleting(ef.deleted)
 		}
 		return ef.action != Delete
 	})

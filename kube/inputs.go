@@ -16,7 +16,7 @@ import (
 const shortestDerived = 3
 
 // spec returns an owner's own object. Its references and paths end up in
-// messages, so those that come from a secret go into the net.
+// messages, so those that come from a secret are remembered.
 func (v *view) spec(ctx context.Context, id flux.ID) (input, error) {
 	in, err := v.input(ctx, id)
 	if err != nil {
@@ -30,7 +30,7 @@ func (v *view) spec(ctx context.Context, id flux.ID) (input, error) {
 		{"decryption"}, {"kubeConfig"}, {"serviceAccountName"}, {"releaseName"}, {"targetNamespace"}, {"storageNamespace"}, {"ignore"}, {"driftDetection"},
 	} {
 		for _, derived := range in.Derived(append([]string{"spec"}, field...)...) {
-			v.net.AddAtLeast(shortestDerived, derived, strings.TrimPrefix(derived, "./"))
+			v.references.AddAtLeast(shortestDerived, derived, strings.TrimPrefix(derived, "./"))
 		}
 	}
 	return in, nil
@@ -50,6 +50,9 @@ func (d *data) read(ctx context.Context, v *view, id flux.ID, optional bool, opa
 	}
 	if in.Real == nil {
 		return v.madeLater(id, optional)
+	}
+	if len(v.lookup(makersOf(id.Namespace, id.Name))) > 0 && v.changed(id) == nil && !slices.Contains(v.remade, id) {
+		v.remade = append(v.remade, id)
 	}
 	if d.entries == nil {
 		d.entries, d.twins = flux.Inputs{}, flux.Inputs{}
@@ -73,7 +76,7 @@ func (d *data) read(ctx context.Context, v *view, id flux.ID, optional bool, opa
 // madeLater returns a lasting limit if an object that does not exist may be made once the change is applied.
 func (v *view) madeLater(id flux.ID, optional bool) error {
 	switch makers := v.lookup(makersOf(id.Namespace, id.Name)); {
-	case len(makers) > 0:
+	case len(makers) > 0 && makers[0].action != Delete:
 		return fault.Unverifiedf("%s does not exist yet, and a controller may make it from %s", v.names.owner(id), v.names.owner(makers[0].ID)).
 			Fix("Merge that object first, and check again.")
 	case optional:

@@ -86,12 +86,7 @@ func (e *evaluation) lint(ef *effect) {
 	if holdsCiphertext(m) && !ef.refused && !ef.skipped {
 		e.note(Fact{Kind: Undecrypted, Subject: "applied", Hint: e.whyEncrypted(), Old: e.wasEncrypted(ef)}, ef)
 	}
-	if ef.action != Adopt && ef.changes() && followsNot(ef) {
-		e.guard.Lock()
-		e.unrendered = true
-		e.guard.Unlock()
-		e.note(Fact{Kind: NotVerified, Detail: "preflux does not follow what a controller makes of this kind", Items: []string{e.names.owner(ef.ID)}}, nil)
-	}
+	e.noteUnfollowed(ef)
 }
 
 func (e *evaluation) noteDropped(ef *effect, unknown flux.Unknown) {
@@ -111,9 +106,16 @@ func (e *evaluation) noteDropped(ef *effect, unknown flux.Unknown) {
 	e.note(fact, ef)
 }
 
-// followsNot reports whether an object makes others that preflux does not plan.
-func followsNot(ef *effect) bool {
-	return ef.Group == flux.OperatorGroup && ef.Kind != "FluxReport" || ef.IsOwner() && ef.host != ""
+// noteUnfollowed records a change to an object that makes others, which preflux does not plan.
+func (e *evaluation) noteUnfollowed(ef *effect) {
+	makesOthers := ef.Group == flux.OperatorGroup && ef.Kind != "FluxReport" || ef.IsOwner() && ef.host != ""
+	if !makesOthers || !ef.changes() || ef.action == Adopt {
+		return
+	}
+	e.note(Fact{Kind: NotVerified, Detail: "preflux does not follow what a controller makes of this kind", Items: []string{e.names.owner(ef.ID)}}, nil)
+	e.guard.Lock()
+	defer e.guard.Unlock()
+	e.unrendered = e.unrendered || ef.action != Delete
 }
 
 var ciphertext = regexp.MustCompile(`ENC\[AES256_GCM,data:[^,]*,iv:[^,]+,tag:[^,]+,type:\w+\]`)
@@ -143,7 +145,7 @@ func (e *evaluation) undecrypted(ef *effect) bool {
 	if ef.GroupKind != flux.SecretKind || stringAt(m.Real, "sops", "mac") == "" || flux.NoDecrypt.On(m.Real) {
 		return false
 	}
-	e.refuse(ef, Fact{Kind: Undecrypted, Subject: "refused", Hint: e.whyEncrypted(), Old: e.wasEncrypted(ef)}, "")
+	e.refuse(ef, Fact{Kind: Undecrypted, Subject: "refused", Hint: e.whyEncrypted(), Old: e.wasEncrypted(ef)}, nil)
 	e.fail(beforeApply)
 	return true
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,6 +11,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/mask"
 	"github.com/preflux/preflux/kube/internal/standin"
 )
 
@@ -18,6 +20,7 @@ import (
 type lookups struct {
 	*view
 	access  access
+	known   func() mask.Words
 	answers map[question][]*unstructured.Unstructured
 	// any is set once something was found.
 	any bool
@@ -37,11 +40,10 @@ func (l *lookups) twin(ctx context.Context, apiVersion, kind, namespace, name st
 		twin.SetGroupVersionKind(object.GroupVersionKind())
 		twin.SetNamespace(object.GetNamespace())
 		twin.SetName(object.GetName())
-		if encoded, ok := object.Object["data"].(map[string]any); ok && kind == flux.SecretKind.Kind {
+		if kind == flux.SecretKind.Kind {
 			data := map[string]any{}
-			for key, value := range encoded {
-				text, _ := value.(string)
-				data[key] = standin.Base64(text)
+			for key, value := range flux.Data(object) {
+				data[l.known().Only(key)] = base64.StdEncoding.EncodeToString([]byte(standin.Text(value)))
 			}
 			fields["data"] = data
 		}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/diff"
@@ -17,7 +18,7 @@ type dispute struct {
 }
 
 // resolveMoves settles the objects that one owner deletes and another declares, and finds those that two declare.
-func (c *conclusion) resolveMoves() {
+func (c *conclusion) resolveMoves(ctx context.Context) {
 	disputes := map[dispute][]*effect{}
 	for _, v := range c.all {
 		v.effects = slices.DeleteFunc(v.effects, func(deletion *effect) bool {
@@ -31,6 +32,9 @@ func (c *conclusion) resolveMoves() {
 			if risk != "" {
 				d := dispute{kind: MoveDeletes, owner: heir.owner, other: deletion.owner, subject: risk}
 				disputes[d] = append(disputes[d], heir)
+			}
+			if risk == "certain" && c.owners[deletion.ID] != nil && deletion.host == "" && !c.held(deletion) {
+				c.torn = append(c.torn, deletion)
 			}
 			if c.held(heir) || heir.refused {
 				return c.held(deletion) // Otherwise it goes, and does not come back.
@@ -52,9 +56,40 @@ func (c *conclusion) resolveMoves() {
 		}
 	}
 	for d, effects := range disputes {
-		fact := Fact{Kind: d.kind, Other: c.names.owner(d.other), Subject: d.subject, Items: c.names.list(effects), Old: d.old}
+		fact := Fact{Kind: d.kind, Other: c.ownerName(ctx, d.other), Subject: d.subject, Items: c.names.list(effects), Old: d.old}
 		c.note(c.verdicts[d.owner], fact, effects[0])
 	}
+}
+
+// cascadeMoves adds what the finalizer of a moving owner deletes, before the owner is made again.
+func (c *conclusion) cascadeMoves(ctx context.Context) error {
+	for _, move := range c.torn {
+		mover, heir := c.verdicts[move.owner], c.world.declared[move.key][0]
+		seen := map[key]bool{move.key: true}
+		for queue := []*effect{move}; len(queue) > 0; queue = queue[1:] {
+			alone := &world{live: c.owners, changes: map[key][]*effect{queue[0].key: {queue[0]}}}
+			removed, err := c.evaluateSide(ctx, alone, queue[0].ID, false)
+			if err != nil {
+				return err
+			}
+			for _, deletion := range removed.effects {
+				if deletion.IsOwner() && deletion.host == "" && c.owners[deletion.ID] != nil && !seen[deletion.key] {
+					seen[deletion.key], queue = true, append(queue, deletion)
+				}
+				comesBack := heir.action == Recreate && !c.held(heir)
+				switch declarers := c.world.declared[deletion.key]; {
+				case comesBack && len(declarers) > 0:
+					declarers[0].recreate(deletion)
+				case comesBack && c.verdicts[deletion.owner] == nil:
+					deletion.recreate(deletion)
+					fallthrough
+				case !comesBack:
+					mover.effects = append(mover.effects, deletion)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // moveRisk says whether an object that moves is deleted on the way: "certain", "race" or "" for no.

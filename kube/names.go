@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync"
 
@@ -14,7 +15,9 @@ import (
 
 // names knows which names come from secrets. Every name in a plan passes through it.
 type names struct {
-	net *mask.Net
+	// net knows the secrets, and derived the rendered values that are made of them.
+	net     *mask.Net
+	derived mask.Net
 
 	mu sync.Mutex
 	// masked holds names by kind and name, since a build does not know which kinds have a namespace.
@@ -28,6 +31,7 @@ func (n *names) learn(id flux.ID, object mask.Object) {
 	if !object.Tainted() && object.Again == nil {
 		return
 	}
+	n.derived.AddAtLeast(2*shortestDerived, object.Derived()...)
 	namespace, name := object.Names()
 	n.hide(id, name)
 	n.hide(flux.NewID(flux.NamespaceKind, "", id.Namespace), namespace)
@@ -70,7 +74,7 @@ func (n *names) object(id flux.ID, version string) Object {
 		Name:       cmp.Or(n.masked[flux.NewID(id.GroupKind, "", id.Name)], id.Name),
 	}
 	if n.liveOnly[id] {
-		shown.Name = n.net.Scrub(shown.Name)
+		shown.Name = n.net.Scrub(n.derived.Scrub(shown.Name))
 	}
 	return shown
 }
@@ -88,12 +92,22 @@ func (n *names) list(effects []*effect) []string {
 	return shown
 }
 
-// all returns the bare names of live objects as they may be shown, sorted.
-func (n *names) all(objects []*unstructured.Unstructured) []string {
+// liveNames returns the bare names of objects that the change need not touch, as they may be shown, sorted.
+func (v *view) liveNames(ctx context.Context, objects []*unstructured.Unstructured) []string {
 	shown := make([]string, len(objects))
 	for i, object := range objects {
-		shown[i] = n.net.Scrub(n.object(flux.IDOf(object), "").Name)
+		id := flux.IDOf(object)
+		v.vouch(ctx, flux.OwnerIn(object.GetLabels()), id)
+		shown[i] = v.names.object(id, "").Name
 	}
 	slices.Sort(shown)
 	return shown
+}
+
+// ownerName returns an owner that the change need not reach, as it may be shown.
+func (v *view) ownerName(ctx context.Context, id flux.ID) string {
+	if live := v.owners[id]; live != nil {
+		v.vouch(ctx, live.Parent, id)
+	}
+	return v.names.owner(id)
 }

@@ -4,37 +4,39 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/locate"
 )
 
 // A conclusion judges what no single owner can: who waits for whom, and what owners do to each other's objects.
 type conclusion struct {
-	*run
-	world *world
+	*view
 	// all holds the verdicts in the order of their owners.
 	all []*verdict
 	// waiting holds the owners that never get to apply, and unready those that never become ready.
 	waiting, unready map[flux.ID]bool
+	// torn holds the deletions of owners that move, and are deleted on the way.
+	torn []*effect
 }
 
 // conclude fills in the plan. After a fault, the plan still holds what was checked.
 func (r *run) conclude(ctx context.Context, w *world, plan *ClusterPlan) error {
-	c := &conclusion{run: r, world: w, all: r.sortedVerdicts(), waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}}
+	c := &conclusion{view: r.view(w, false), all: r.sortedVerdicts(), waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}}
 	for _, v := range c.all {
 		c.checkDependencies(ctx, v)
 	}
 	c.spreadWaiting()
-	c.resolveMoves()
+	c.resolveMoves(ctx)
 	var err error
-	for _, step := range []func(context.Context) error{c.listContents, c.checkFresh, c.checkClasses} {
+	for _, step := range []func(context.Context) error{c.noteGoingAhead, c.cascadeMoves, c.listContents, c.checkFresh, c.checkClasses} {
 		if err == nil {
 			err = step(ctx)
 		}
 	}
 	c.placeFacts(ctx)
 	c.restOnProducers(ctx)
-	c.present(plan)
+	c.present(ctx, plan)
 	return err
 }
 
@@ -48,10 +50,10 @@ func (c *conclusion) checkDependencies(ctx context.Context, v *verdict) {
 	}
 	for _, dependency := range v.owner.DependsOn {
 		if !c.world.exists(dependency) {
-			c.missingDependency(v, dependency)
+			c.missingDependency(ctx, v, dependency)
 		} else if cause, why := c.stuck(ctx, v.owner, dependency, map[flux.ID]bool{}); why != "" {
 			c.waiting[id] = true
-			c.note(v, Fact{Kind: DependencyStuck, Other: c.names.owner(cause), Subject: why}, nil)
+			c.note(v, Fact{Kind: DependencyStuck, Other: c.ownerName(ctx, cause), Subject: why}, nil)
 		}
 	}
 	if cycle := c.world.lasting.Cycle(id); cycle != nil {
@@ -60,12 +62,12 @@ func (c *conclusion) checkDependencies(ctx context.Context, v *verdict) {
 			return c.verdicts[id] == nil || c.world.lasting.Cycle(id) == nil
 		}), flux.ID.Compare)
 		if first == id {
-			c.note(v, Fact{Kind: DependencyCycle, Items: c.shown(cycle), Old: c.isOld(past.lastingOrder().Cycle(id) != nil)}, nil)
+			c.note(v, Fact{Kind: DependencyCycle, Items: c.shown(ctx, cycle), Old: c.isOld(past.lastingOrder().Cycle(id) != nil)}, nil)
 		}
 	}
 }
 
-func (c *conclusion) missingDependency(v *verdict, dependency flux.ID) {
+func (c *conclusion) missingDependency(ctx context.Context, v *verdict, dependency flux.ID) {
 	id := v.owner.ID
 	// Charts seldom make owners, so only a Kustomization gets the benefit of the doubt.
 	if slices.ContainsFunc(c.world.changes[suppliers], func(e *effect) bool {
@@ -76,21 +78,21 @@ func (c *conclusion) missingDependency(v *verdict, dependency flux.ID) {
 	}
 	c.waiting[id] = true
 	fact := Fact{Kind: DependencyMissing, Subject: c.names.owner(dependency)}
-	if live := c.owners[id]; live != nil {
-		fact.Old = c.isOld(slices.Contains(live.DependsOn, dependency) && c.owners[dependency] == nil)
+	if live := c.owners[id]; c.onBaseToo(c.world, id) {
+		fact.Old = c.isOld((live == nil || slices.Contains(live.DependsOn, dependency)) && c.owners[dependency] == nil)
 	}
 	candidates := slices.DeleteFunc(c.world.ownerIDs(), func(other flux.ID) bool {
 		return other.GroupKind != id.GroupKind || other == id || !c.world.exists(other)
 	})
 	if i := slices.IndexFunc(candidates, func(other flux.ID) bool { return other.Name == dependency.Name }); i >= 0 {
-		fact.Other = c.names.owner(candidates[i])
+		fact.Other = c.ownerName(ctx, candidates[i])
 	} else {
 		bare := make([]string, len(candidates))
 		for i, other := range candidates {
 			bare[i] = other.Name
 		}
 		if i := slices.Index(bare, locate.Nearest(dependency.Name, bare)); i >= 0 {
-			fact.Other = c.names.owner(candidates[i])
+			fact.Other = c.ownerName(ctx, candidates[i])
 		}
 	}
 	c.note(v, fact, nil)
@@ -105,7 +107,7 @@ func (c *conclusion) stuck(ctx context.Context, dependant *flux.Owner, id flux.I
 	visited[id] = true
 	if dependency.Suspended && id.GroupKind == flux.KustomizationKind && dependency.Source == dependant.Source {
 		// On a shared source, a dependency must have applied the new revision.
-		if relation, _ := c.view(c.world, false).resolver().Relate(ctx, refOf(dependency.Source)); relation.Follows {
+		if relation, _ := c.resolver().Relate(ctx, refOf(dependency.Source)); relation.Follows {
 			return id, "suspended"
 		}
 	}
@@ -140,7 +142,7 @@ func (c *conclusion) spreadWaiting() {
 				return c.unready[dependency] && !slices.Contains(owner.ReadyByExpr, dependency)
 			})
 			if v != nil {
-				waits = waits || slices.ContainsFunc(v.used, func(e *effect) bool { return e.owner != id && c.held(e) })
+				waits = waits || slices.ContainsFunc(v.used, func(e *effect) bool { return e.owner != id && c.held(e) && !leavesBuildAlone(e, id) })
 			}
 			unready := waits || v != nil && v.outcome == Failed ||
 				slices.ContainsFunc(c.world.lasting[id].Awaits, func(child flux.ID) bool { return c.unready[child] })
@@ -149,6 +151,39 @@ func (c *conclusion) spreadWaiting() {
 			}
 		}
 	}
+}
+
+// leavesBuildAlone reports whether an effect changes an owner in ways that have no bearing on what it applies.
+func leavesBuildAlone(e *effect, owner flux.ID) bool {
+	return e.ID == owner && (e.action == Update || e.action == Adopt) && !slices.ContainsFunc(e.fields, func(field diff.Field) bool {
+		return field.Path.Under("spec") && !slices.Contains([]string{"interval", "retryInterval", "timeout", "wait", "healthChecks"}, field.Path[1].Key)
+	})
+}
+
+// noteGoingAhead tells of the owners that wait only for a new spec or input, and so apply changed files as they are meanwhile.
+func (c *conclusion) noteGoingAhead(ctx context.Context) error {
+	for _, v := range c.all {
+		live := c.owners[v.owner.ID]
+		if live == nil || !c.waiting[live.ID] || live.Suspended || slices.ContainsFunc(live.DependsOn, func(id flux.ID) bool { return c.unready[id] }) ||
+			!slices.ContainsFunc(v.used, c.held) {
+			continue
+		}
+		change, err := c.sourceChange(ctx, c.world, live.Source)
+		if err != nil {
+			return err
+		}
+		if change.merge == nil {
+			continue
+		}
+		if file, _ := c.firstRead(ctx, c.world, live, change.changed, change.merge.Files); file != "" {
+			c.note(v, Fact{
+				Kind: NotVerified, File: repoPath(change.merge, file), Line: 1,
+				Detail: "until the owner that it waits for is mended, it applies the changed files with its present spec and inputs, and that was not planned",
+				Hint:   "Mend that owner first.",
+			}, nil)
+		}
+	}
+	return nil
 }
 
 // held reports whether an effect waits for a fault to be mended.
@@ -169,10 +204,10 @@ func (c *conclusion) outcome(v *verdict) Outcome {
 	}
 }
 
-func (c *conclusion) shown(ids []flux.ID) []string {
+func (c *conclusion) shown(ctx context.Context, ids []flux.ID) []string {
 	shown := make([]string, len(ids))
 	for i, id := range ids {
-		shown[i] = c.names.owner(id)
+		shown[i] = c.ownerName(ctx, id)
 	}
 	return shown
 }

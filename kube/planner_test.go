@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,17 +19,11 @@ var editA = files{"apps/a.yaml": configMap("web/a", "mode: b")}
 func TestAStaleBranchShowsOnlyItsOwnEffect(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	request := f.propose(editA)
-	advance := func(change files) {
-		_, err := f.repo.Git(t.Context(), "checkout", kubetest.BaseBranch)
-		must(t, err)
-		_, err = f.repo.Commit(t.Context(), "later", change)
-		must(t, err)
-		f.reconcile("flux-system", "apps")
-	}
-	advance(files{"apps/b.yaml": configMap("web/b", "mode: a")})
+	f.advance(files{"apps/b.yaml": configMap("web/b", "mode: a")})
+	f.reconcile("flux-system", "apps")
 	f.run(request).wantChanges("update ConfigMap/web/a")
 
-	advance(files{"apps/a.yaml": configMap("web/a", "mode: c")})
+	f.advance(files{"apps/a.yaml": configMap("web/a", "mode: c")})
 	if _, err := newPlanner(t, kube.Settings{}).Plan(t.Context(), request); err == nil || !strings.Contains(err.Error(), "apps/a.yaml") {
 		t.Errorf("a conflict gives %v, want the file's name", err)
 	}
@@ -104,37 +97,6 @@ func TestASourceCanBeMappedToTheRepository(t *testing.T) {
 	f.run(request).shows("felet, which the cluster does not have")
 }
 
-func TestOwnersWaitForEachOther(t *testing.T) {
-	const infra = "Kustomization/flux-system/infra"
-	f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
-		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
-	}))
-	f.plan(files{"infra/b.yaml": "kind: [", "apps/a.yaml": editA["apps/a.yaml"]}).wantOwners("failed "+infra, "blocked "+apps).wantChanges()
-	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: apps}]")}).
-		wantOwners("applied "+root, "blocked "+infra).wantFacts(kube.DependencyCycle)
-	f.plan(files{"infra/ns.yaml": object("v1", "Namespace", "blog", ""), "apps/b.yaml": configMap("blog/b", "mode: a")}).
-		wantChanges("create Namespace/blog", "create ConfigMap/blog/b").wantFacts()
-
-	f.cluster.MustApply(t, "flux", kustomization("infra", "infra", "suspend: true"))
-	f.plan(editA).wantOwners("blocked " + apps).wantFacts(kube.DependencyStuck)
-}
-
-func TestATenantNeedsEnoughRights(t *testing.T) {
-	const team = "Kustomization/flux-system/team"
-	f := newFleet(t, oneApp(""))
-	tenant := func(resources string) files {
-		return files{
-			"team/a.yaml": configMap("web/team", "mode: a"),
-			"apps/team.yaml": stream(kustomization("team", "team", "serviceAccountName: team"),
-				object("rbac.authorization.k8s.io/v1", "Role", "web/team", fmt.Sprintf("rules: [{apiGroups: [''], resources: [%s], verbs: ['*']}]", resources)),
-				object("rbac.authorization.k8s.io/v1", "RoleBinding", "web/team",
-					"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: team}\nsubjects: [{kind: ServiceAccount, name: team, namespace: flux-system}]")),
-		}
-	}
-	f.plan(tenant("configmaps")).wantOwners("applied "+apps, "applied "+team)
-	f.plan(tenant("services")).wantOwners("applied "+apps, "failed "+team)
-}
-
 func TestAnAuditListsAllDrift(t *testing.T) {
 	f := newFleet(t, oneApp("").with(files{"apps/w.yaml": widget("web/one", "size: 1")}), widgets("size: {type: integer}"))
 	f.cluster.MustApply(t, "kubectl", configMap("web/a", "mode: edited"))
@@ -168,12 +130,12 @@ func TestABootstrapIsPlayedThrough(t *testing.T) {
 
 func TestAnObjectOptsOutOfAWarning(t *testing.T) {
 	f := newFleet(t, oneApp(""))
-	claim := func(metadata string) files {
+	classed := func(metadata string) files {
 		return files{"apps/claim.yaml": object("v1", "PersistentVolumeClaim", "web/data",
 			metadata+"spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")}
 	}
-	f.plan(claim("")).shows("missing-reference")
-	if r := f.plan(claim("  annotations: {preflux.dev/ignore: 'recreate, missing-reference'}\n")); strings.Contains(r.Text, "warning") {
+	f.plan(classed("")).shows("missing-reference")
+	if r := f.plan(classed("  annotations: {preflux.dev/ignore: 'recreate, missing-reference'}\n")); strings.Contains(r.Text, "warning") {
 		t.Errorf("the warning stays:\n%s", r.Text)
 	}
 }

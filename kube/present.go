@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -16,9 +17,10 @@ import (
 )
 
 // present turns verdicts into a plan. This is the wall: values pass only through a lens, and names through [names].
-func (c *conclusion) present(plan *ClusterPlan) {
+func (c *conclusion) present(ctx context.Context, plan *ClusterPlan) {
+	c.spareNames()
 	for _, v := range c.all {
-		plan.Owners = append(plan.Owners, Owner{ID: c.names.owner(v.owner.ID), Outcome: c.outcome(v), Release: c.net.Scrub(v.release), Hooks: v.hooks})
+		plan.Owners = append(plan.Owners, Owner{ID: c.names.owner(v.owner.ID), Outcome: c.outcome(v), Release: c.references.Scrub(v.release), Hooks: v.hooks})
 		for _, e := range v.effects {
 			switch {
 			case e.action == "" && !e.refused && !e.unjudged:
@@ -36,14 +38,19 @@ func (c *conclusion) present(plan *ClusterPlan) {
 		}
 		plan.Facts = append(plan.Facts, v.facts...)
 	}
-	plan.Facts = append(plan.Facts, c.noticed...)
-	for i := range plan.Facts {
-		c.scrub(&plan.Facts[i])
+	for id, fact := range c.pinned {
+		if c.verdicts[id] == nil {
+			fact.Owner, fact.Other = c.ownerName(ctx, id), c.names.owner(c.world.owner(id).Source)
+			plan.Facts = append(plan.Facts, fact)
+		}
 	}
-	plan.Unchecked = c.shown(slices.Collect(maps.Keys(c.unchecked)))
+	for i := range plan.Facts {
+		c.scrubFact(&plan.Facts[i])
+	}
+	plan.Unchecked = c.shown(ctx, slices.Collect(maps.Keys(c.unchecked)))
 	if c.request.Fresh {
 		for _, stage := range c.world.lasting.Stages(slices.DeleteFunc(c.world.ownerIDs(), func(id flux.ID) bool { return c.verdicts[id] == nil })) {
-			plan.Stages = append(plan.Stages, slices.Sorted(slices.Values(c.shown(stage))))
+			plan.Stages = append(plan.Stages, slices.Sorted(slices.Values(c.shown(ctx, stage))))
 		}
 	}
 	plan.sort()
@@ -55,7 +62,7 @@ func (c *conclusion) change(v *verdict, e *effect) Change {
 		Action: e.action, Drift: e.drift, Verified: e.verified,
 	}
 	change.File, change.Line = v.merge.place(e.manifest, "")
-	if change.File = c.net.Scrub(change.File); e.GroupKind == flux.SecretKind || e.action == Delete {
+	if change.File = c.references.Scrub(change.File); e.GroupKind == flux.SecretKind || e.action == Delete || e.manifest == nil {
 		return change
 	}
 	lens := v.lens(c.run, e)
@@ -118,15 +125,44 @@ func encode(value any) json.RawMessage {
 	return bytes.TrimSpace(text.Bytes())
 }
 
-// scrub passes a fact's free text through the net.
-func (c *conclusion) scrub(fact *Fact) {
-	fact.Detail, fact.Hint, fact.File = c.net.Scrub(fact.Detail), c.net.Scrub(fact.Hint), c.net.Scrub(fact.File)
+// scrub passes free text through the nets.
+func (r *run) scrub(text string) string { return r.net.Scrub(r.references.Scrub(text)) }
+
+// spareNames takes the plan's own paths and names out of the net. A secret such
+// as a user name may equal one, and a gap in its place would give that away.
+func (c *conclusion) spareNames() {
+	for input := range c.inputs {
+		c.net.Remove(strings.Split(input, "/")...)
+	}
+	for _, v := range c.all {
+		for _, e := range v.effects {
+			if e.manifest != nil {
+				c.net.Remove(e.manifest.Names())
+			}
+		}
+	}
+}
+
+// shownInputs returns the paths that the plan rests on. One that is made of a secret is widened to the folder above.
+func (r *run) shownInputs() []string {
+	var shown []string
+	for input := range r.inputs {
+		if open, _, hidden := strings.Cut(r.references.Scrub(input), mask.Hidden); hidden {
+			input = path.Dir(open+"x") + "/"
+		}
+		shown = append(shown, input)
+	}
+	return shown
+}
+
+func (c *conclusion) scrubFact(fact *Fact) {
+	fact.Detail, fact.Hint, fact.File = c.scrub(fact.Detail), c.scrub(fact.Hint), c.references.Scrub(fact.File)
 	switch fact.Kind {
 	case SourcePinned, DependencyMissing:
-		fact.Subject = c.net.Scrub(fact.Subject)
+		fact.Subject = c.scrub(fact.Subject)
 	case HandEditReverted, HandEditRemoved, HandEditStays, AdoptionStrips, RefusedOnceStripped, Adopted:
 		for i, item := range fact.Items {
-			fact.Items[i] = c.net.Scrub(item)
+			fact.Items[i] = c.scrub(item)
 		}
 	case NotVerified:
 		slices.Sort(fact.Items)
@@ -146,7 +182,7 @@ func (c *conclusion) placeFacts(ctx context.Context) {
 			if known := c.verdicts[v.owner.Parent]; known != nil {
 				parent = known.merge
 			} else if parent == nil {
-				parent, _ = c.view(c.world, false).build(ctx, v.owner.Parent) // A fact can do without a place.
+				parent, _ = c.build(ctx, v.owner.Parent) // A fact can do without a place.
 			}
 			field := map[FactKind]string{DependencyMissing: "spec.dependsOn", DependencyCycle: "spec.dependsOn", DependencyStuck: "spec.dependsOn"}[fact.Kind]
 			fact.File, fact.Line = parent.place(parent.find(v.owner.ID), field)

@@ -34,9 +34,11 @@ func (e *evaluation) prune(ctx context.Context, earlier []flux.Entry, removal *e
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(objectsAtOnce)
 	for i, entry := range earlier {
-		tasks.Go(func() (err error) {
-			stale[i], err = e.pruneOne(ctx, entry, removal)
-			return err
+		tasks.Go(func() error {
+			return contained(func() (err error) {
+				stale[i], err = e.pruneOne(ctx, entry, removal)
+				return err
+			})
 		})
 	}
 	err := tasks.Wait()
@@ -61,37 +63,65 @@ func (e *evaluation) pruneOne(ctx context.Context, entry flux.Entry, removal *ef
 	if err != nil || live == nil || live.GetDeletionTimestamp() != nil || !flux.Prunes(e.owner.ID, live) {
 		return nil, err
 	}
-	if e.baseOf(ef) == nil && e.nameUnexplained(ef) {
+	if e.baseOf(ef) == nil && e.explainName(ef) {
 		return nil, nil
 	}
-	ef.action, ef.deleted = Delete, live
-	if ef.drift = e.base() != nil && ef.base == nil; removal != nil {
+	if allowed, err := e.mayDelete(ctx, ef); !allowed {
+		return nil, err
+	}
+	*ef = ef.deleting(live)
+	if ef.drift = e.base() != nil && ef.base == nil && !e.setsOff; removal != nil {
 		ef.drift = removal.drift
 	}
-	if ef.GroupKind == flux.SecretKind {
-		ef.secret = secretDeleted
-	}
+	e.noteUnfollowed(ef)
 	return ef, nil
 }
 
-// nameUnexplained deals with a stale object that the base does not declare
-// either. Its name may have been made of an earlier secret, as its siblings'
-// are of today's. It reports whether the object may well be one of those,
-// whose real names are unknown for want of a key.
-func (e *evaluation) nameUnexplained(ef *effect) bool {
-	for _, built := range []*build{e.merge, e.base()} {
-		if built == nil {
-			continue
-		}
-		for _, m := range built.manifests {
+// explainName deals with a stale object that the base does not declare by that
+// name. The name may have been made of an earlier secret, as its siblings' are
+// of today's. It reports whether the object may well be one that is still
+// declared, and whose real name is unknown for want of a key.
+func (e *evaluation) explainName(ef *effect) (stays bool) {
+	like := func(built *build) *manifest {
+		for _, m := range built.all() {
 			if _, masked := m.Names(); m.Real.GetKind() == ef.Kind && mask.Matches(masked, ef.Name) {
 				e.names.hide(ef.ID, masked)
-				return m.blind
+				return m
 			}
 		}
+		return nil
+	}
+	if m := like(e.merge); m != nil {
+		return m.blind
+	}
+	if m := like(e.base()); m != nil && m.blind {
+		ef.base = m
+	}
+	if e.base() == nil && e.mayNameSecrets() {
+		e.names.hide(ef.ID, e.plainWords().Show(ef.Name))
 	}
 	e.names.distrust(ef.ID)
 	return false
+}
+
+// plainWords returns the words that the plan shows anyway, in the names of the owner and its objects.
+func (e *evaluation) plainWords() mask.Words {
+	known := mask.Words{}
+	known.Add(e.names.owner(e.owner.ID))
+	for _, m := range e.merge.all() {
+		known.Add(e.names.owner(flux.IDOf(m.Real)))
+	}
+	return known
+}
+
+// mayNameSecrets reports whether the live owner may have made names of secrets.
+func (e *evaluation) mayNameSecrets() bool {
+	live := e.owners[e.owner.ID]
+	if live == nil || live.ID.GroupKind == flux.KustomizationKind {
+		return live != nil && e.mayPassSecrets(live.ID)
+	}
+	return e.owners[live.Parent] != nil && e.mayPassSecrets(live.Parent) ||
+		slices.ContainsFunc(live.Inputs, func(id flux.ID) bool { return id.GroupKind == flux.SecretKind })
 }
 
 // remove follows the finalizer of an owner that is deleted. That goes by the live spec.
@@ -118,7 +148,8 @@ func (e *evaluation) remove(ctx context.Context, removal *effect) error {
 // finalized returns the objects that deleting a live owner puts up for deletion.
 func (e *evaluation) finalized(ctx context.Context, live *unstructured.Unstructured) ([]flux.Entry, error) {
 	id := e.owner.ID
-	if name := cmp.Or(stringAt(live, "spec", "serviceAccountName"), e.controller(id).DefaultAccount); name != "" {
+	name := cmp.Or(stringAt(live, "spec", "serviceAccountName"), e.controller(id).DefaultAccount)
+	if name != "" {
 		account, err := e.get(ctx, e.home, flux.NewID(flux.AccountKind, id.Namespace, name))
 		if account == nil {
 			return nil, err // Flux cannot impersonate it, and leaves everything behind.
@@ -128,13 +159,13 @@ func (e *evaluation) finalized(ctx context.Context, live *unstructured.Unstructu
 	if id.GroupKind == flux.HelmReleaseKind {
 		hr, err := flux.ReadHelmRelease(live)
 		if err == nil {
-			e.access, err = past.access(ctx, id, hr.Spec.KubeConfig, "")
+			e.access, err = past.access(ctx, id, hr.Spec.KubeConfig, name)
 		}
 		if err != nil {
 			return nil, err
 		}
 		e.site, e.verdict.release = e.access.site, "uninstall"
-		objects, err := e.installedBy(ctx, hr, hr.GetReleaseNamespace())
+		objects, err := e.uninstall(ctx, hr, hr)
 		return objects.entries(), err
 	}
 	k, err := flux.ReadKustomization(live)
@@ -145,7 +176,7 @@ func (e *evaluation) finalized(ctx context.Context, live *unstructured.Unstructu
 	if policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
 		return nil, nil
 	}
-	if e.access, err = past.access(ctx, id, k.Spec.KubeConfig, ""); err != nil {
+	if e.access, err = past.access(ctx, id, k.Spec.KubeConfig, name); err != nil {
 		return nil, err
 	}
 	e.site = e.access.site

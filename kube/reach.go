@@ -26,7 +26,9 @@ func (r *run) reach(ctx context.Context, w *world) ([]flux.ID, error) {
 	for _, id := range w.ownerIDs() {
 		var reached bool
 		switch v := r.verdicts[id]; {
-		case r.unchecked[id] != nil, r.tooDeep && v == nil && w.repeatsAncestor(id):
+		case w.owner(id) == nil, r.tooDeep && v == nil && w.repeatsAncestor(id):
+		case r.unchecked[id].err != nil:
+			reached = w.differs(r.unchecked[id].seen)
 		case v != nil:
 			reached = w.differs(v.seen)
 		case r.planner.reachAll || r.reachedByObjects(w, w.owner(id)) || upheaval.reaches(w.owner(id)) || r.mayLoseRights(ctx, upheaval.rights, w.owner(id)):
@@ -56,7 +58,9 @@ func (r *run) reachedByObjects(w *world, owner *flux.Owner) bool {
 		})
 	}
 	return slices.ContainsFunc(w.changes[self], matters) ||
-		slices.ContainsFunc(owner.Inputs, func(id flux.ID) bool { return slices.ContainsFunc(w.changes[key{ID: id}], matters) }) ||
+		slices.ContainsFunc(owner.Inputs, func(id flux.ID) bool {
+			return slices.ContainsFunc(slices.Concat(w.changes[key{ID: id}], w.changes[makersOf(id.Namespace, id.Name)]), matters)
+		}) ||
 		slices.ContainsFunc(owner.DependsOn, func(id flux.ID) bool { return w.live[id] != nil && !w.exists(id) })
 }
 
@@ -174,9 +178,7 @@ func (r *run) reachedBySource(ctx context.Context, w *world, owner *flux.Owner) 
 			return false, err
 		}
 		if file != "" {
-			r.noticed = append(r.noticed, Fact{
-				Kind: SourcePinned, Owner: owner.ID.String(), Other: owner.Source.String(), Subject: relation.Pin, File: file, Line: 1,
-			})
+			r.pinned[owner.ID] = Fact{Kind: SourcePinned, Subject: relation.Pin, File: file, Line: 1}
 		}
 	}
 	r.untouched[owner.ID] = change

@@ -14,15 +14,20 @@ import (
 	"github.com/preflux/preflux/kube/internal/mask"
 )
 
-// webhookDown is the hint for a refusal that says nothing about the object. Such a one never counts as old.
-const webhookDown = "Bring the admission webhook back, and check again."
-
-// refuse records that the owner fails on an object, at the given field if one is known.
-func (e *evaluation) refuse(ef *effect, fact Fact, field string) {
+// refuse records that the owner fails on an object. refusal is the server's, if it was asked.
+func (e *evaluation) refuse(ef *effect, fact Fact, refusal error) {
 	ef.refused = true
 	e.fail(ef.stage)
+	field, cause := "", fact.Subject
+	if refusal != nil {
+		field, cause = mask.Field(refusal), refusal.Error()
+	}
 	fact.File, fact.Line = e.merge.place(ef.manifest, field)
-	e.note(fact, ef)
+	if cluster.WebhookDown(refusal) {
+		e.note(fact, ef) // It says nothing about the object, so it must not pass as old.
+	} else {
+		e.noteFailure(fact, ef, cause)
+	}
 }
 
 // refusedBy records the server's refusal.
@@ -32,7 +37,7 @@ func (e *evaluation) refusedBy(ef *effect, live *unstructured.Unstructured, resu
 	case len(result.Stripped) > 0:
 		fact.Kind, fact.Items = RefusedOnceStripped, e.paths(ef, result.Stripped)
 	case cluster.WebhookDown(result.Refusal):
-		fact.Hint = webhookDown
+		fact.Hint = "Bring the admission webhook back, and check again."
 	case cluster.Denied(result.Refusal):
 		fact.Hint = "Give the service account that Flux applies it as the right to, or remove the object."
 	case ef.manifest.encrypted:
@@ -42,7 +47,7 @@ func (e *evaluation) refusedBy(ef *effect, live *unstructured.Unstructured, resu
 	case definition != nil && definition.action == Update && sameContent(e.baseOf(ef), ef.manifest):
 		fact.Hint = "This change edits the object's CRD: make the object fit the new schema, or keep the old one."
 	}
-	e.refuse(ef, fact, mask.Field(result.Refusal))
+	e.refuse(ef, fact, result.Refusal)
 	if result.Recreated { // The live object is gone by then.
 		ef.action, ef.deleted, ef.certain = Delete, live, true
 		e.settleCause(ef)

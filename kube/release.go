@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -33,9 +34,8 @@ func (e *evaluation) applyRelease(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	upgrades := r.stored == nil || r.Upgrades(r.live, r.stored)
 	e.merge, err = e.buildRelease(ctx, r)
-	if !upgrades && !fault.Is(err, fault.Passing) {
+	if !r.upgrades() && !fault.Is(err, fault.Passing) {
 		return e.keepRelease(ctx, r, previous) // Flux renders nothing, so a fault in the chart does not count.
 	}
 	if err != nil {
@@ -81,30 +81,14 @@ func (in installed) entries() []flux.Entry {
 
 // previousObjects returns the objects of the release that is upgraded or replaced.
 func (e *evaluation) previousObjects(ctx context.Context, r *release) (installed, error) {
-	if !r.replaces {
-		return e.objectsOf(r.stored, r.place.Namespace)
+	if r.replaces {
+		return e.uninstall(ctx, r.live, r.Object)
 	}
-	// The uninstall looks in the new namespace for the objects that name none.
-	deleted, err := e.installedBy(ctx, r.live, r.place.Namespace)
-	if old, _ := flux.CurrentPlace(r.live); err == nil && old.Namespace != r.place.Namespace {
-		var all installed
-		all, err = e.installedBy(ctx, r.live, old.Namespace)
-		e.base() // It knows which names are masked.
-		var left []string
-		for id := range all {
-			if deleted[id] == nil {
-				left = append(left, e.names.owner(id))
-			}
-		}
-		if slices.Sort(left); len(left) > 0 {
-			e.note(Fact{Kind: LeftBehind, Items: left}, nil)
-		}
-	}
-	return deleted, err
+	return e.objectsOf(r.stored, r.place.Namespace)
 }
 
-// installedBy returns the objects of the release that a live HelmRelease has made. Those that name no namespace get the given one.
-func (e *evaluation) installedBy(ctx context.Context, live *helmv2.HelmRelease, namespace string) (installed, error) {
+// uninstall returns the objects that go with the release that live has made, when it is uninstalled under a spec.
+func (e *evaluation) uninstall(ctx context.Context, live, under *helmv2.HelmRelease) (installed, error) {
 	place, made := flux.CurrentPlace(live)
 	if !made {
 		return nil, nil
@@ -113,7 +97,28 @@ func (e *evaluation) installedBy(ctx context.Context, live *helmv2.HelmRelease, 
 	if err != nil {
 		return nil, err
 	}
-	return e.objectsOf(stored, namespace)
+	if !under.GetUninstall().DisableHooks {
+		e.listUninstallHooks(stored)
+	}
+	all, err := e.objectsOf(stored, place.Namespace)
+	if err != nil || place.Namespace == under.GetReleaseNamespace() {
+		return all, err
+	}
+	// Helm looks in the spec's namespace for the objects that name none.
+	found, err := e.objectsOf(stored, under.GetReleaseNamespace())
+	var left []string
+	for id := range all {
+		if ef := (&effect{key: key{ID: id}}); found[id] == nil {
+			if e.baseOf(ef) == nil {
+				e.explainName(ef)
+			}
+			left = append(left, e.names.owner(id))
+		}
+	}
+	if slices.Sort(left); len(left) > 0 {
+		e.note(Fact{Kind: LeftBehind, Items: left}, nil)
+	}
+	return found, err
 }
 
 func (e *evaluation) objectsOf(stored *flux.Release, namespace string) (installed, error) {
@@ -227,7 +232,8 @@ func (e *evaluation) keepRelease(ctx context.Context, r *release, stored install
 		return err
 	}
 	var manifests []*manifest
-	for id, object := range stored {
+	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
+		object := stored[id]
 		m := &manifest{}
 		if rendered := e.merge.find(id); rendered != nil {
 			*m = *rendered

@@ -107,3 +107,27 @@ func TestATemplateErrorIsToldUnlessItQuotesASecret(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", values)}).wantFacts(kube.BuildFailed).shows("mode is needed")
 	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", values)}).wantFacts(kube.BuildFailed).hides(oldSecret)
 }
+
+func TestATenantsChartMayBindItsOwnRole(t *testing.T) {
+	f, charts := withCharts(t)
+	f.cluster.MustApply(t, "admin", grant("tenant", "web", "apiGroups: ['', rbac.authorization.k8s.io], resources: ['*'], verbs: [get, create, patch]"))
+	charts.AddChart("shop", "1.0.0", templates(grant("reader", "web", "apiGroups: [''], resources: [configmaps], verbs: [get]")))
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "serviceAccountName: tenant")}).wantOwners("applied "+apps, "applied "+shop)
+}
+
+func TestOnlyAHookMayUseAKindFromTheChartsTemplates(t *testing.T) {
+	f, charts := withCharts(t)
+	charts.AddChart("shop", "1.0.0", templates(widgets("size: {type: integer}"), widget("one", "size: 1")))
+	charts.AddChart("shop", "2.0.0", templates(widgets("size: {type: integer}"),
+		object("example.com/v1", "Widget", "one", "  annotations: {helm.sh/hook: post-install}\nspec: {size: 1}")))
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")}).wantFacts(kube.KindMissing)
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", "")}).wantFacts().shows("post-install Widget/web/one")
+}
+
+func TestTheKeysInSecretValuesAreSecret(t *testing.T) {
+	f, charts := withCharts(t)
+	charts.AddChart("shop", "1.0.0", templates(object("v1", "ConfigMap", "shop", "data: {{ toJson .Values.tokens }}")))
+	f.cluster.MustApply(t, "admin", secret("web/values", "values.yaml: 'tokens: {"+newSecret+": admin}'"))
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "valuesFrom: [{kind: Secret, name: values}]")}).
+		wantChanges("create "+shop, "create ConfigMap/web/shop").hides(newSecret)
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/rbac"
 )
@@ -34,8 +35,7 @@ func (e *evaluation) asFlux(ctx context.Context, ef *effect, t dryrun.Target, tr
 	switch {
 	case err != nil || own:
 	case e.site.host == "" && cluster.CannotImpersonate(result.Refusal):
-		limit := cannotImpersonate("the rights were not checked, since Flux applies")
-		e.note(Fact{Kind: NotVerified, Detail: limit.Message, Hint: limit.Hint, Items: []string{e.names.owner(ef.ID)}}, nil)
+		e.noteRightsUnchecked(ef)
 		t.Client, own = e.site.client, true
 		result, err = try(t)
 	default:
@@ -56,6 +56,36 @@ func (e *evaluation) asFlux(ctx context.Context, ef *effect, t dryrun.Target, tr
 		err = unlessDenied(result.Refusal, t.Resource)
 	}
 	return result, err
+}
+
+// mayDelete reports whether the owner's account may delete an effect's object. If not, the owner fails on it.
+func (e *evaluation) mayDelete(ctx context.Context, ef *effect) (bool, error) {
+	if e.access.account.Name == "" {
+		return true, nil
+	}
+	allowed, err := e.access.client().May(ctx, "delete", ef.resource, ef.Namespace, ef.Name)
+	if cluster.Refusal(err) {
+		e.noteRightsUnchecked(ef)
+		return true, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	gains, loses, err := e.rightsChange(ctx, ef.Namespace, rbac.Request{Verb: "delete", Group: ef.Group, Resource: ef.resource.Name, Name: ef.Name})
+	if fault.Is(err, fault.Passing) {
+		return false, err
+	}
+	// An owner that is removed along with its rights races them.
+	if allowed && (!loses || !e.world.exists(e.owner.ID)) || gains {
+		return true, nil
+	}
+	e.refuse(ef, Fact{Kind: Refused, Detail: "its service account may not delete " + ef.resource.Name, Hint: "Give the account that right, or keep the object."}, nil)
+	return false, nil
+}
+
+func (e *evaluation) noteRightsUnchecked(ef *effect) {
+	limit := cannotImpersonate("the rights were not checked, since Flux applies")
+	e.note(Fact{Kind: NotVerified, Detail: limit.Message, Hint: limit.Hint, Items: []string{e.names.owner(ef.ID)}}, nil)
 }
 
 // changedRights returns the roles and bindings that others change before the reader starts.

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -38,8 +41,9 @@ type run struct {
 	// seeds are the objects that a bootstrap would make.
 	seeds []*effect
 
-	net   mask.Net
-	names names
+	// net knows the secrets, and references the names and paths in owners' specs that are made of them.
+	net, references mask.Net
+	names           names
 
 	objects memo.Group[key, *unstructured.Unstructured]
 	lists   memo.Group[key, []*unstructured.Unstructured]
@@ -51,23 +55,29 @@ type run struct {
 	mu       sync.Mutex
 	verdicts map[flux.ID]*verdict
 	// unchecked holds the owners that a passing fault kept from being judged.
-	unchecked map[flux.ID]error
+	unchecked map[flux.ID]interruption
 	inputs    map[string]bool
 	// untouched holds, by owner, the state of its source in which its files were found not to change.
 	untouched     map[flux.ID]*sourceChange
 	sourceChanges map[flux.ID]*sourceChange
-	// noticed holds facts about owners that the change does not reach.
-	noticed []Fact
+	// pinned holds the owners that would be reached if their source followed the branch.
+	pinned map[flux.ID]Fact
 	// tooDeep is set once owners nest past the limit.
 	tooDeep bool
 	sites   []*site
 }
 
+// An interruption is a passing fault, with what the owner had seen of the world. In another world it may not recur.
+type interruption struct {
+	err  error
+	seen map[key]digest
+}
+
 func newRun(p *Planner, request Request, c Cluster, progress *progress) *run {
 	r := &run{
 		planner: p, request: request, cluster: c, progress: progress,
-		verdicts: map[flux.ID]*verdict{}, unchecked: map[flux.ID]error{}, inputs: map[string]bool{},
-		untouched: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{},
+		verdicts: map[flux.ID]*verdict{}, unchecked: map[flux.ID]interruption{}, inputs: map[string]bool{},
+		untouched: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]Fact{},
 	}
 	r.names.net = &r.net
 	return r
@@ -86,13 +96,30 @@ func (r *run) plan(ctx context.Context, merged func() (*revisions, error)) (Clus
 	}
 	if err == nil {
 		r.progress.begin("discover")
-		err = r.predict(ctx, &plan)
+		err = contained(func() error { return r.predict(ctx, &plan) })
 	}
 	if err != nil {
-		plan.Err = r.net.Scrub(cmp.Or(context.Cause(ctx), err).Error())
+		plan.Err = r.scrub(cmp.Or(context.Cause(ctx), err).Error())
 	}
 	plan.Name = cmp.Or(plan.Name, r.cluster.Context, "cluster")
-	return plan, slices.Collect(maps.Keys(r.inputs))
+	return plan, r.shownInputs()
+}
+
+// contained turns a panic into a passing fault, so that one plan cannot end the
+// service. It tells the place and not the value, which may be a secret.
+func contained(work func() error) (err error) {
+	defer func() {
+		if recover() != nil {
+			callers := make([]uintptr, 8)
+			frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
+			frame, more := frames.Next()
+			for more && strings.HasPrefix(frame.Function, "runtime.") {
+				frame, more = frames.Next()
+			}
+			err = fmt.Errorf("preflux has a bug at %s:%d; please report it", path.Base(frame.File), frame.Line)
+		}
+	}()
+	return work()
 }
 
 func (r *run) predict(ctx context.Context, plan *ClusterPlan) error {
@@ -136,7 +163,7 @@ func (r *run) converge(ctx context.Context) (*world, error) {
 		}
 		if len(pending) == 0 || ctx.Err() != nil {
 			for _, id := range pending {
-				r.unchecked[id] = context.Cause(ctx)
+				r.unchecked[id] = interruption{err: context.Cause(ctx)}
 			}
 			return w, r.firstFault()
 		}
@@ -149,12 +176,15 @@ func (r *run) converge(ctx context.Context) (*world, error) {
 			restless := evaluations[id] > 4*r.planner.settings.Limits.Nesting
 			tasks.Go(func() error {
 				defer r.progress.add(1, 0)
-				if restless {
-					r.record(id, nil, errors.New("it never settles, since owners keep changing each other's inputs"))
-				} else {
-					v, err := r.evaluate(ctx, w, id)
-					r.record(id, v, err)
+				var v *verdict
+				err := errors.New("it never settles, since owners keep changing each other's inputs")
+				if !restless {
+					err = contained(func() (err error) {
+						v, err = r.evaluate(ctx, w, id)
+						return err
+					})
 				}
+				r.record(w, id, v, err)
 				return nil
 			})
 		}
@@ -162,18 +192,21 @@ func (r *run) converge(ctx context.Context) (*world, error) {
 	}
 }
 
-func (r *run) record(id flux.ID, v *verdict, err error) {
+func (r *run) record(w *world, id flux.ID, v *verdict, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if v != nil {
-		v.inherit(r.verdicts[id])
+	if err == nil {
+		v.inherit(r.verdicts[id], w)
 		r.verdicts[id] = v
+		delete(r.unchecked, id)
 		return
 	}
-	delete(r.verdicts, id)
-	if err != nil {
-		r.unchecked[id] = err
+	stopped := interruption{err: err}
+	if v != nil {
+		stopped.seen = v.seen
 	}
+	r.unchecked[id] = stopped
+	delete(r.verdicts, id)
 }
 
 func (r *run) firstFault() error {
@@ -181,7 +214,7 @@ func (r *run) firstFault() error {
 		return nil
 	}
 	first := slices.MinFunc(slices.Collect(maps.Keys(r.unchecked)), flux.ID.Compare)
-	return fmt.Errorf("%s: %w", r.names.owner(first), r.unchecked[first])
+	return fmt.Errorf("%s: %w", r.names.owner(first), r.unchecked[first].err)
 }
 
 // nextWave picks the pending owners that need not wait for another pending

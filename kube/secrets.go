@@ -84,10 +84,10 @@ func (r *run) touches(b *build, m *manifest) bool {
 
 // unreadSecrets lists the Secrets whose files change, when their owner cannot be built any more.
 func (e *evaluation) unreadSecrets() {
-	if e.merge != nil || e.outcome == Removed || e.base() == nil {
+	if e.merge != nil || e.outcome == Removed {
 		return
 	}
-	for _, m := range e.base().manifests {
+	for _, m := range e.base().all() {
 		if id := flux.IDOf(m.Real); id.GroupKind == flux.SecretKind && e.touches(e.base(), m) {
 			e.effects = append(e.effects, &effect{key: key{e.site.host, id}, owner: e.owner.ID, unjudged: true, secret: secretUnbuilt})
 		}

@@ -149,26 +149,30 @@ func TestWithoutAKeyNothingIsCalledUnchanged(t *testing.T) {
 	f.plan(change).wantOwners("applied " + apps).wantSecrets("web/db 0").wantFacts().hides(oldSecret)
 }
 
-func TestAGeneratedSecretIsNotPrunedForWantOfAKey(t *testing.T) {
+func TestWithoutAKeyAGeneratedSecretGoesOnlyWithItsGenerator(t *testing.T) {
 	key := sopstest.Age(t)
 	f := newFleet(t, oneApp("decryption: {provider: sops}"))
 	f.appsHasApplied(stream(configMap("web/a", "mode: a"), secret("web/gen-7h5k2m9f4d", "PASSWORD: "+oldSecret)))
-	f.plan(files{
+	f.advance(files{
 		"apps/kustomization.yaml": "resources: [a.yaml]\nsecretGenerator: [{name: gen, namespace: web, envs: [gen.env]}]\n",
 		"apps/gen.env":            string(key.Encrypt(t, "gen.env", "PASSWORD="+oldSecret+"\n", "")),
-	}).wantChanges().wantSecrets("web/gen-*** 2")
+	})
+	f.plan(editA).wantChanges("update ConfigMap/web/a").wantSecrets("web/gen-*** 2")
+	f.plan(files{"apps/kustomization.yaml": "resources: [a.yaml]\n"}).wantChanges("delete Secret/web/gen-***").wantSecrets("web/gen-*** 1")
 }
 
 func TestValuesCopiedFromAPlainSecretAreHidden(t *testing.T) {
 	newFleet(t, oneApp("")).plan(files{
 		"apps/db.yaml": secret("web/db", "password: "+newSecret),
 		"apps/a.yaml":  configMap("web/a", "mode: open-to-all, copy: x"),
-		"apps/kustomization.yaml": `resources: [a.yaml, db.yaml]
+		"apps/hook.yaml": object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "hook", "  annotations: {copy: x}\n"+
+			"webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: gone, namespace: web}}}]"),
+		"apps/kustomization.yaml": `resources: [a.yaml, db.yaml, hook.yaml]
 replacements:
 - source: {kind: Secret, name: db, fieldPath: stringData.password}
-  targets: [{select: {kind: ConfigMap}, fieldPaths: [data.copy]}]
+  targets: [{select: {kind: ConfigMap}, fieldPaths: [data.copy]}, {select: {name: hook}, fieldPaths: [metadata.annotations.copy]}]
 `,
-	}).wantChanges("create Secret/web/db", "update ConfigMap/web/a").shows("open-to-all").hides(newSecret)
+	}).wantFacts(kube.FreshServiceMissing).shows("open-to-all", "web/gone").hides(newSecret)
 }
 
 func TestShowLiveValuesLiftsOneRuleAlone(t *testing.T) {

@@ -77,7 +77,7 @@ func checkSource(controller flux.Controller, owner *flux.Owner) error {
 func (v *view) sourceFailed(ctx context.Context, id flux.ID, err error) error {
 	if in, _ := v.input(ctx, id); in.Real != nil {
 		for _, derived := range in.Derived("spec") {
-			v.net.AddAtLeast(shortestDerived, derived, source.Host(derived))
+			v.references.AddAtLeast(shortestDerived, derived, source.Host(derived))
 		}
 	} else if len(v.world.declared[key{ID: id}]) > 0 {
 		return fault.Unverifiedf("its source is refused")

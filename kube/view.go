@@ -26,6 +26,9 @@ type view struct {
 	// explaining lists the owners that are being built to explain a live object.
 	explaining []flux.ID
 
+	// remade lists the inputs that were read as they are, although a controller may make them anew.
+	remade []flux.ID
+
 	lock sync.Mutex
 	seen map[key]digest
 	used []*effect
@@ -123,22 +126,39 @@ func (v *view) explain(ctx context.Context, live *unstructured.Unstructured) (ma
 		len(suspect) == 0 && !v.mayPassSecrets(producer) {
 		return mask.Carry(live, mask.Object{}, suspect...), nil
 	}
-	past := v.view(&world{live: v.owners}, true)
-	past.explaining = append(slices.Clip(v.explaining), producer)
-	built, err := past.build(ctx, producer)
+	built, err := v.buildLive(ctx, producer)
 	if fault.Is(err, fault.Passing) {
 		return mask.Object{}, err
 	}
 	var from mask.Object
+	// The producer may also have put a secret into the fields that shape a build.
+	shaping := []string{"patches", "images", "postRenderers", "commonMetadata"}
 	if m := built.find(id); m != nil {
-		from = m.Object
-	} else if id.IsOwner() && v.mayPassSecrets(producer) {
-		// Nothing tells what the producer put into the fields that shape a build.
-		for _, field := range []string{"patches", "images", "postRenderers", "commonMetadata"} {
+		from, shaping = m.Object, append(shaping, "path", "targetNamespace", "namePrefix", "nameSuffix", "releaseName")
+	}
+	for _, field := range shaping {
+		if id.IsOwner() && v.mayPassSecrets(producer) {
 			suspect = append(suspect, diff.Keys("spec", field))
 		}
 	}
 	return mask.Carry(live, from, suspect...), nil
+}
+
+// buildLive builds a live owner as the base has it.
+func (v *view) buildLive(ctx context.Context, id flux.ID) (*build, error) {
+	past := v.run.view(&world{live: v.owners}, true)
+	past.explaining = append(slices.Clip(v.explaining), id)
+	return past.build(ctx, id)
+}
+
+// vouch finds out which names of a producer's objects must be masked, ahead of naming one that the change does not touch.
+func (v *view) vouch(ctx context.Context, producer, id flux.ID) {
+	if v.owners[producer] == nil || !v.mayPassSecrets(producer) {
+		return
+	}
+	if built, _ := v.buildLive(ctx, producer); built.find(id) == nil { // Without a build, the nets have a look.
+		v.names.distrust(id)
+	}
 }
 
 // mayPassSecrets reports whether a secret can flow into what a live owner applies.

@@ -155,7 +155,7 @@ func (w *world) file(e *effect) {
 		topics = append(topics, controllerNamed(e.Name))
 	case e.GroupKind == flux.InstanceKind:
 		topics = append(topics, controllerNamed(flux.KustomizeController), controllerNamed(flux.HelmController))
-	case e.action != Delete && flux.BuiltIn(object.GroupVersionKind()) == nil && e.Group != flux.SourceGroup:
+	case flux.BuiltIn(object.GroupVersionKind()) == nil && e.Group != flux.SourceGroup:
 		// As an ExternalSecret, a SealedSecret or a Certificate does.
 		made := cmp.Or(stringAt(object, "spec", "target", "name"), stringAt(object, "spec", "secretName"), e.Name)
 		topics = append(topics, makersOf(e.Namespace, made))

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/dynamic"
@@ -132,18 +134,27 @@ func (c *Client) DryRun(ctx context.Context, d DryRun) (*unstructured.Unstructur
 // Identity returns the user that the server takes this client for.
 func (c *Client) Identity(ctx context.Context) (string, error) {
 	var review authenticationv1.SelfSubjectReview
-	err := c.Review(ctx, "/apis/authentication.k8s.io/v1/selfsubjectreviews", &review)
+	err := c.review(ctx, authenticationv1.SchemeGroupVersion, "selfsubjectreviews", &review)
 	return review.Status.UserInfo.Username, err
 }
 
-// Review sends a question, such as a SelfSubjectAccessReview, and fills in the answer.
-func (c *Client) Review(ctx context.Context, path string, review any) error {
+// May reports whether this client's identity is allowed a request. The namespace and name may be empty.
+func (c *Client) May(ctx context.Context, verb string, r Resource, namespace, name string) (bool, error) {
+	var review authorizationv1.SelfSubjectAccessReview
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: verb, Group: r.Group, Resource: r.Name, Namespace: namespace, Name: name}
+	err := c.review(ctx, authorizationv1.SchemeGroupVersion, "selfsubjectaccessreviews", &review)
+	return review.Status.Allowed, err
+}
+
+// review sends a question, and fills in the answer.
+func (c *Client) review(ctx context.Context, api schema.GroupVersion, resource string, review any) error {
 	body, err := json.Marshal(review)
 	if err != nil {
 		return err
 	}
 	answer, err := c.do(ctx, func() *rest.Request {
-		return c.rest.Post().AbsPath(path).Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json").Body(body)
+		return c.request(http.MethodPost, Resource{GroupVersionKind: api.WithKind(""), Name: resource}, "").
+			Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json").Body(body)
 	})
 	if err != nil {
 		return err

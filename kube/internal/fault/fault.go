@@ -26,6 +26,8 @@ type Error struct {
 	Class   Class
 	Message string
 	Hint    string
+	// Cause, if set, is a digest of what Message leaves out, so that two errors can still be told apart.
+	Cause string
 	// File and Line locate the cause in the source's tree, where that is known.
 	File string
 	Line int

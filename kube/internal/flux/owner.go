@@ -71,6 +71,10 @@ type reference struct {
 	Name       string `json:"name"`
 }
 
+type secretUser struct {
+	SecretRef *reference `json:"secretRef"`
+}
+
 // ownerJSON is the union of the two kinds' fields.
 type ownerJSON struct {
 	metav1.TypeMeta
@@ -96,15 +100,13 @@ type ownerJSON struct {
 		PostBuild  *struct {
 			SubstituteFrom []reference `json:"substituteFrom"`
 		} `json:"postBuild"`
-		Decryption *struct {
-			SecretRef *reference `json:"secretRef"`
-		} `json:"decryption"`
-		ServiceAccountName string `json:"serviceAccountName"`
-		TargetNamespace    string `json:"targetNamespace"`
+		Decryption         *secretUser `json:"decryption"`
+		ServiceAccountName string      `json:"serviceAccountName"`
+		TargetNamespace    string      `json:"targetNamespace"`
 		Install            struct {
 			CreateNamespace bool `json:"createNamespace"`
 		} `json:"install"`
-		KubeConfig   *struct{}   `json:"kubeConfig"`
+		KubeConfig   *secretUser `json:"kubeConfig"`
 		HealthChecks []reference `json:"healthChecks"`
 		Wait         bool        `json:"wait"`
 		Suspend      bool        `json:"suspend"`
@@ -146,8 +148,10 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	if spec.PostBuild != nil {
 		inputs = append(inputs, spec.PostBuild.SubstituteFrom...)
 	}
-	if spec.Decryption != nil && spec.Decryption.SecretRef != nil {
-		inputs = append(inputs, reference{Kind: SecretKind.Kind, Name: spec.Decryption.SecretRef.Name})
+	for _, user := range []*secretUser{spec.Decryption, spec.KubeConfig} {
+		if user != nil && user.SecretRef != nil {
+			inputs = append(inputs, reference{Kind: SecretKind.Kind, Name: user.SecretRef.Name})
+		}
 	}
 	for _, input := range inputs {
 		o.Inputs = append(o.Inputs, id(schema.GroupKind{Kind: input.Kind}, "", input.Name))

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -75,9 +76,28 @@ type Release struct {
 			Version string `json:"version"`
 		} `json:"metadata"`
 	} `json:"chart"`
+	Hooks       []Hook         `json:"hooks"`
 	Values      map[string]any `json:"config"`
 	Manifest    string         `json:"manifest"`
 	ApplyMethod string         `json:"apply_method"`
+}
+
+// A Hook is an object that Helm creates at some events of a release.
+type Hook struct {
+	Kind   string   `json:"kind"`
+	Name   string   `json:"name"`
+	Weight int      `json:"weight"`
+	Events []string `json:"events"`
+}
+
+// HooksOf returns the hooks of an event, in the order in which they run. A nil release has none.
+func (r *Release) HooksOf(event string) []Hook {
+	if r == nil {
+		return nil
+	}
+	hooks := slices.DeleteFunc(slices.Clone(r.Hooks), func(h Hook) bool { return !slices.Contains(h.Events, event) })
+	slices.SortStableFunc(hooks, func(a, b Hook) int { return cmp.Or(a.Weight-b.Weight, strings.Compare(a.Name, b.Name)) })
+	return hooks
 }
 
 // maxRelease bounds a stored release once it is unpacked.

@@ -46,6 +46,18 @@ func (n *Net) AddAtLeast(length int, secrets ...string) {
 	}
 }
 
+// Remove forgets texts that are public.
+func (n *Net) Remove(public ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, text := range public {
+		if n.secrets[text] {
+			delete(n.secrets, text)
+			n.sorted = nil
+		}
+	}
+}
+
 // Scrub returns text with [Hidden] for every known secret.
 func (n *Net) Scrub(text string) string {
 	for _, secret := range n.all() {

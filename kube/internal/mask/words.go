@@ -25,8 +25,8 @@ func (w Words) Add(text string) {
 	}
 }
 
-// only returns text with a stand-in for each word that is not known.
-func (w Words) only(text string) string {
+// Only returns text with a stand-in for each word that is not known.
+func (w Words) Only(text string) string {
 	return word.ReplaceAllStringFunc(text, func(found string) string {
 		if w[found] {
 			return found
@@ -36,32 +36,33 @@ func (w Words) only(text string) string {
 }
 
 // Show returns text with [Hidden] from the first to the last word that is not known.
-func (w Words) Show(text string) string { return Name(text, w.only(text)) }
+func (w Words) Show(text string) string { return Name(text, w.Only(text)) }
 
 // Blank makes up a twin for an object that the stand-in render did not give.
 // Every value in it counts as secret, and so does every word of a key or of
 // the name that is not known.
 func (w Words) Blank(object *unstructured.Unstructured) *unstructured.Unstructured {
-	fields, _ := w.blank(object.Object).(map[string]any)
+	fields, _ := w.StandIn(object.Object).(map[string]any)
 	twin := &unstructured.Unstructured{Object: fields}
 	twin.SetGroupVersionKind(object.GroupVersionKind())
-	twin.SetName(w.only(object.GetName()))
-	twin.SetNamespace(w.only(object.GetNamespace()))
+	twin.SetName(w.Only(object.GetName()))
+	twin.SetNamespace(w.Only(object.GetNamespace()))
 	return twin
 }
 
-func (w Words) blank(value any) any {
+// StandIn returns a decoded value with a stand-in for every leaf, and for every unknown word of a key.
+func (w Words) StandIn(value any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		out := make(map[string]any, len(v))
 		for key, child := range v {
-			out[w.only(key)] = w.blank(child)
+			out[w.Only(key)] = w.StandIn(child)
 		}
 		return out
 	case []any:
 		out := make([]any, len(v))
 		for i, child := range v {
-			out[i] = w.blank(child)
+			out[i] = w.StandIn(child)
 		}
 		return out
 	default:

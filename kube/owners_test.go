@@ -1,0 +1,113 @@
+package kube_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/kubetest"
+)
+
+func TestOwnersWaitForEachOther(t *testing.T) {
+	const infra = "Kustomization/flux-system/infra"
+	f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
+		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
+	}))
+	f.plan(files{"infra/b.yaml": "kind: [", "apps/a.yaml": editA["apps/a.yaml"]}).wantOwners("failed "+infra, "blocked "+apps).wantChanges()
+	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: apps}]")}).
+		wantOwners("applied "+root, "blocked "+infra).wantFacts(kube.DependencyCycle)
+	f.plan(files{"infra/ns.yaml": object("v1", "Namespace", "blog", ""), "apps/b.yaml": configMap("blog/b", "mode: a")}).
+		wantChanges("create Namespace/blog", "create ConfigMap/blog/b").wantFacts()
+
+	f.cluster.MustApply(t, "flux", kustomization("infra", "infra", "suspend: true"))
+	f.plan(editA).wantOwners("blocked " + apps).wantFacts(kube.DependencyStuck)
+}
+
+func TestAChildGoesAheadWhileItsParentFails(t *testing.T) {
+	f := newFleet(t, oneApp("").with(files{"apps/b.yaml": configMap("web/b", "mode: a")}))
+	f.advance(files{"cluster/invalid.yaml": invalidService})
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "timeout: 5m"), "apps/b.yaml": ""}).wantChanges("delete ConfigMap/web/b").wantFacts()
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).wantChanges().wantFacts(kube.NotVerified)
+}
+
+func TestOnlyNewErrorsAreNew(t *testing.T) {
+	f := newFleet(t, oneApp(""))
+	f.advance(files{"cluster/late.yaml": kustomization("late", "gone", ""), "apps/s.yaml": secret("web/s", "'bad key': x")})
+
+	f.plan(files{"cluster/k.yaml": configMap("web/k", "mode: a"), "apps/a.yaml": editA["apps/a.yaml"]}).
+		wantOwners("applied "+root, "failed Kustomization/flux-system/late", "failed "+apps).wantFacts()
+	// The two refusals read the same once they are masked.
+	f.plan(files{"apps/s.yaml": secret("web/s", "'bad/key': x")}).wantFacts(kube.Refused)
+}
+
+func TestAnOwnerThatStopsItselfSettles(t *testing.T) {
+	f := &fleet{t: t, cluster: kubetest.Shared(t), settings: kube.Settings{Offline: true}}
+	sync := func(url, path, spec string) string {
+		return stream(gitRepository("flux-system", url, ""), kustomization("flux-system", path, spec))
+	}
+	today := sync(kubetest.RepoURL, "cluster", "")
+	f.commitBase(files{"cluster/sync.yaml": today})
+	f.cluster.MustApply(t, "admin", stream(object("v1", "Namespace", "flux-system", ""), object("v1", "Namespace", "web", ""), today))
+	must(t, f.cluster.Reconcile(t.Context(), "flux-system", "flux-system", today))
+
+	f.plan(files{"cluster/sync.yaml": sync(kubetest.RepoURL, "cluster", "suspend: true"), "cluster/a.yaml": configMap("web/a", "mode: a")}).
+		wantOwners("suspended "+root).wantChanges("update "+root, "create ConfigMap/web/a")
+	f.plan(files{"cluster/sync.yaml": sync("https://git.example.com/new/home", "cluster", "")}).
+		wantOwners("unverified " + root).wantChanges("update GitRepository/flux-system/flux-system")
+	f.plan(files{"cluster/sync.yaml": sync(kubetest.RepoURL, "gone", "")}).wantOwners("failed " + root).wantChanges("update " + root)
+	f.plan(files{"cluster/sync.yaml": sync(kubetest.RepoURL, "gone", ""), "cluster/invalid.yaml": invalidService}).
+		wantOwners("failed " + root).wantChanges().wantFacts(kube.Refused)
+}
+
+func TestWhatAChangeSetsOffIsNoDrift(t *testing.T) {
+	f := newFleet(t, oneApp("suspend: true"))
+	f.advance(files{"apps/a.yaml": "", "apps/b.yaml": configMap("web/b", "mode: a")})
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "")}).wantChanges("update "+apps, "delete ConfigMap/web/a", "create ConfigMap/web/b")
+}
+
+func TestUnpinningASourceLetsEditsThrough(t *testing.T) {
+	following := gitRepository("release", kubetest.RepoURL, "")
+	f := newFleet(t, oneApp("").with(files{
+		"cluster/source.yaml": strings.Replace(following, "branch: main", "tag: v1", 1),
+		"cluster/apps.yaml":   strings.Replace(kustomization("apps", "apps", ""), "name: flux-system}", "name: release}", 1),
+	}))
+	_, err := f.repo.Git(t.Context(), "tag", "v1")
+	must(t, err)
+	f.plan(editA).wantChanges().wantFacts(kube.SourcePinned)
+	f.plan(files{"cluster/source.yaml": following}.with(editA)).wantChanges("update GitRepository/flux-system/release", "update ConfigMap/web/a").wantFacts()
+}
+
+func TestAChildThatIsDeletedOnItsWayTakesItsObjects(t *testing.T) {
+	child := kustomization("db", "db", "")
+	newFleet(t, oneApp("").with(files{
+		"apps/db.yaml": child, "db/claim.yaml": claim("web/data"),
+		"cluster/later.yaml": kustomization("later", "later", "dependsOn: [{name: apps}]"), "later/k.yaml": configMap("web/k", "mode: a"),
+	})).plan(files{"apps/db.yaml": "", "later/db.yaml": child}).
+		wantChanges("recreate Kustomization/flux-system/db", "recreate PersistentVolumeClaim/web/data").wantFacts(kube.MoveDeletes, kube.DataDeleted)
+}
+
+func TestReadersOfASecretThatAControllerMakesAreReached(t *testing.T) {
+	f := newFleet(t, oneApp(fromVars).with(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 1")}),
+		widgets("secretName: {type: string}, size: {type: integer}"), secret("flux-system/vars", "TOKEN: "+oldSecret))
+	f.plan(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 2")}).wantFacts(kube.NotVerified).shows("a new Secret/flux-system/vars")
+}
+
+func TestATenantNeedsEnoughRights(t *testing.T) {
+	const team = "Kustomization/flux-system/team"
+	f := newFleet(t, oneApp(""))
+	tenant := func(resources string) files {
+		return files{
+			"team/a.yaml": configMap("web/team", "mode: a"),
+			"apps/team.yaml": stream(kustomization("team", "team", "serviceAccountName: tenant"),
+				grant("tenant", "flux-system", "apiGroups: [''], verbs: ['*'], resources: ["+resources+"]")),
+		}
+	}
+	f.plan(tenant("configmaps")).wantOwners("applied "+apps, "applied "+team)
+	f.plan(tenant("services")).wantOwners("applied "+apps, "failed "+team)
+}
+
+func TestATenantThatMayNotDeleteCannotPrune(t *testing.T) {
+	newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/b.yaml": configMap("web/b", "mode: a")}),
+		grant("tenant", "flux-system", "apiGroups: [''], resources: [configmaps], verbs: [get, create, patch]"),
+	).plan(files{"apps/b.yaml": ""}).wantOwners("failed " + apps).wantChanges().shows("may not delete configmaps")
+}
