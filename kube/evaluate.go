@@ -24,6 +24,8 @@ type evaluation struct {
 	own map[key]*effect
 	// prunes is set for a Kustomization that deletes what it no longer declares.
 	prunes bool
+	// uninstalls is set if a release is uninstalled, so that nothing on a live object spares it.
+	uninstalls bool
 	// unchangedRelease is set if the manifests are those that Helm has stored, so that every change is drift.
 	unchangedRelease bool
 	// setsOff is set if the change has the owner apply what it held back before, so that nothing is mere drift.

@@ -60,7 +60,7 @@ func (e *evaluation) pruneOne(ctx context.Context, entry flux.Entry, removal *ef
 		e.report(fault.Of(err), ef)
 		return nil, nil
 	}
-	if err != nil || live == nil || live.GetDeletionTimestamp() != nil || !flux.Prunes(e.owner.ID, live) {
+	if err != nil || live == nil || live.GetDeletionTimestamp() != nil || !e.uninstalls && !flux.Prunes(e.owner.ID, live) {
 		return nil, err
 	}
 	if e.baseOf(ef) == nil && e.explainName(ef) {

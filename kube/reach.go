@@ -165,7 +165,8 @@ func (r *run) reachedBySource(ctx context.Context, w *world, owner *flux.Owner) 
 		return false, err
 	}
 	switch relation := change.relation; {
-	case change.replaced, r.request.Audit && (relation.Names || relation.Follows):
+	case change.replaced, r.request.Audit && (relation.Names || relation.Follows),
+		owner.EveryCommit && relation.Follows && len(r.revisions.changed) > 0:
 		return true, nil
 	case len(change.changed) > 0:
 		file, err := r.firstRead(ctx, w, owner, change.changed, change.merge.Files)

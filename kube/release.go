@@ -100,12 +100,18 @@ func (e *evaluation) uninstall(ctx context.Context, live, under *helmv2.HelmRele
 	if !under.GetUninstall().DisableHooks {
 		e.listUninstallHooks(stored)
 	}
-	all, err := e.objectsOf(stored, place.Namespace)
+	e.uninstalls = true
+	going := func(namespace string) (installed, error) {
+		objects, err := e.objectsOf(stored, namespace)
+		maps.DeleteFunc(objects, func(_ flux.ID, object *unstructured.Unstructured) bool { return flux.Kept(object) })
+		return objects, err
+	}
+	all, err := going(place.Namespace)
 	if err != nil || place.Namespace == under.GetReleaseNamespace() {
 		return all, err
 	}
 	// Helm looks in the spec's namespace for the objects that name none.
-	found, err := e.objectsOf(stored, under.GetReleaseNamespace())
+	found, err := going(under.GetReleaseNamespace())
 	var left []string
 	for id := range all {
 		if ef := (&effect{key: key{ID: id}}); found[id] == nil {
@@ -214,9 +220,9 @@ func (e *evaluation) releaseMethod(r *release, previous installed) method {
 			helm.Previous = previous[flux.IDOf(live)]
 		}
 		switch {
-		case helm.Previous != nil && r.replaces && flux.Prunes(r.owner.ID, live):
+		case helm.Previous != nil && r.replaces:
 			return helm.Recreate(ctx, t, desired, live)
-		case live != nil && (helm.Previous == nil || r.replaces) && !takesOver && !r.place.Marked(live):
+		case live != nil && helm.Previous == nil && !takesOver && !r.place.Marked(live):
 			return dryrun.Result{Refusal: apierrors.NewBadRequest("it exists outside the release, and disableTakeOwnership keeps Helm from adopting it")}, nil
 		default:
 			return helm.Apply(ctx, t, desired, live)

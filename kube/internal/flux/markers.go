@@ -50,10 +50,15 @@ func Skips(desired, live *unstructured.Unstructured) string {
 	return ""
 }
 
+// Kept reports whether Helm spares an object. An upgrade asks the live object, and an uninstall the stored one.
+func Kept(object *unstructured.Unstructured) bool {
+	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()["helm.sh/resource-policy"]), "keep")
+}
+
 // Prunes reports whether an owner deletes a live object that it no longer declares.
 func Prunes(owner ID, live *unstructured.Unstructured) bool {
 	if owner.GroupKind == HelmReleaseKind {
-		return !strings.EqualFold(strings.TrimSpace(live.GetAnnotations()["helm.sh/resource-policy"]), "keep")
+		return !Kept(live)
 	}
 	return Labelled(live.GetLabels(), KustomizationKind) == owner && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
 }

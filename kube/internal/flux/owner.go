@@ -30,6 +30,8 @@ type Owner struct {
 	// Path and Components locate a Kustomization's build in its source.
 	Path       string
 	Components []string
+	// EveryCommit is set for a release that each commit to its source upgrades.
+	EveryCommit bool
 	// Inputs are the ConfigMaps and Secrets that it reads.
 	Inputs    []ID
 	DependsOn []ID
@@ -90,7 +92,8 @@ type ownerJSON struct {
 		ChartRef  reference `json:"chartRef"`
 		Chart     struct {
 			Spec struct {
-				SourceRef reference `json:"sourceRef"`
+				SourceRef         reference `json:"sourceRef"`
+				ReconcileStrategy string    `json:"reconcileStrategy"`
 			} `json:"spec"`
 		} `json:"chart"`
 		Path       string                     `json:"path"`
@@ -134,6 +137,7 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Components:     spec.Components,
 		Wait:           spec.Wait,
 		Account:        spec.ServiceAccountName,
+		EveryCommit:    spec.Chart.Spec.ReconcileStrategy == "Revision",
 		Suspended:      spec.Suspend,
 		Remote:         spec.KubeConfig != nil,
 		HandlesSecrets: kind == HelmReleaseKind || spec.PostBuild != nil || spec.Decryption != nil,
