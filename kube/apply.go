@@ -27,6 +27,8 @@ type method struct {
 	skips func(desired, live *unstructured.Unstructured) string
 	// incidental is set if the owner makes the objects without owning them.
 	incidental bool
+	// unattended is set if it only looks at them.
+	unattended bool
 }
 
 // applyStage judges the objects of one stage, and lets later stages see its definitions.
@@ -35,7 +37,7 @@ func (e *evaluation) applyStage(ctx context.Context, stage int, manifests []*man
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(objectsAtOnce)
 	for i, m := range manifests {
-		ef := &effect{key: key{e.site.host, flux.IDOf(m.Real)}, owner: e.owner.ID, manifest: m, stage: stage, incidental: how.incidental}
+		ef := &effect{key: key{e.site.host, flux.IDOf(m.Real)}, owner: e.owner.ID, manifest: m, stage: stage, incidental: how.incidental, unattended: how.unattended}
 		ef.resource.GroupVersionKind = m.Real.GroupVersionKind()
 		effects[i] = ef
 		tasks.Go(func() error { return contained(func() error { return e.apply(ctx, ef, how) }) })

@@ -223,8 +223,9 @@ func (v *view) buildRelease(ctx context.Context, r *release) (*build, error) {
 			kinds = append(kinds, servedKinds(e.result.Real)...)
 		}
 	}
-	b := releaseBuilder{view: v, release: r, job: job, twin: twin, apis: apiVersions(kinds)}
-	built, err := v.builds.Do(ctx, digestOf(r.chart.Files.ID("."), job, twin, b.apis, r.blind, r.access.site.host, r.access.account),
+	b := releaseBuilder{view: v, release: r, job: job, twin: twin, apis: apiVersions(kinds), ahead: v.world.lasting.Before(r.owner.ID)}
+	delete(b.ahead, r.owner.ID)
+	built, err := v.builds.Do(ctx, digestOf(r.chart.Files.ID("."), job, twin, b.apis, r.blind, r.access.site.host, r.access.account, v.effectsOf(b.ahead)),
 		func() (*build, error) { return b.build(ctx) })
 	inRepo := func(name string) string {
 		if r.chart.Dir == "" || name == "" {
@@ -257,6 +258,7 @@ type releaseBuilder struct {
 	job     render.HelmJob
 	twin    *render.HelmJob
 	apis    []string
+	ahead   map[flux.ID]bool
 }
 
 func (b releaseBuilder) build(ctx context.Context) (*build, error) {
@@ -289,7 +291,7 @@ func (b releaseBuilder) build(ctx context.Context) (*build, error) {
 }
 
 func (b releaseBuilder) render(ctx context.Context) (rendering, error) {
-	found := &lookups{view: b.view, access: b.release.access, known: b.release.known}
+	found := &lookups{view: b.view, access: b.release.access, known: b.release.known, ahead: b.ahead}
 	run := func(job render.HelmJob, lookup func(context.Context, string, string, string, string) ([]byte, error)) (*render.Output, error) {
 		job.APIVersions = b.apis
 		return b.planner.workers.Helm(ctx, job, render.HelmHost{Lookup: lookup})

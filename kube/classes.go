@@ -14,16 +14,33 @@ import (
 )
 
 var (
-	storageClassKind = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
-	volumeKind       = schema.GroupKind{Kind: "PersistentVolume"}
+	storageClassKind  = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	ingressClassKind  = schema.GroupKind{Group: "networking.k8s.io", Kind: "IngressClass"}
+	priorityClassKind = schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}
+	runtimeClassKind  = schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}
+	volumeKind        = schema.GroupKind{Kind: "PersistentVolume"}
+	claimKind         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	statefulSetKind   = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+
+	workloadKinds = []schema.GroupKind{
+		flux.DeploymentKind, statefulSetKind, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"}, {Kind: "Pod"},
+	}
 )
 
 // classFields holds the kind of class that each field names.
 var classFields = map[string]schema.GroupKind{
 	"storageClassName":  storageClassKind,
-	"ingressClassName":  {Group: "networking.k8s.io", Kind: "IngressClass"},
-	"priorityClassName": {Group: "scheduling.k8s.io", Kind: "PriorityClass"},
-	"runtimeClassName":  {Group: "node.k8s.io", Kind: "RuntimeClass"},
+	"ingressClassName":  ingressClassKind,
+	"priorityClassName": priorityClassKind,
+	"runtimeClassName":  runtimeClassKind,
+}
+
+// usersOfClass holds the built-in kinds that may name each kind of class.
+var usersOfClass = map[schema.GroupKind][]schema.GroupKind{
+	storageClassKind:  {claimKind, statefulSetKind},
+	ingressClassKind:  {{Group: "networking.k8s.io", Kind: "Ingress"}},
+	priorityClassKind: workloadKinds,
+	runtimeClassKind:  workloadKinds,
 }
 
 // A classReference is a field that names a class.

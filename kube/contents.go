@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -45,8 +46,7 @@ func (c *conclusion) listContents(ctx context.Context) error {
 }
 
 func holdsData(id flux.ID) bool {
-	return id.GroupKind == flux.NamespaceKind || id.GroupKind == flux.CRDKind ||
-		id.Group == "" && (id.Kind == "PersistentVolumeClaim" || id.Kind == "PersistentVolume")
+	return slices.Contains([]schema.GroupKind{flux.NamespaceKind, flux.CRDKind, claimKind, volumeKind}, id.GroupKind)
 }
 
 // contents returns the deletions that the deletion of a Namespace or a CRD brings with it.

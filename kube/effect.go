@@ -69,6 +69,8 @@ type effect struct {
 	unread bool
 	// skipped is set if the owner declares the object without applying it.
 	skipped bool
+	// unattended is set if the owner would not make the object again, were it deleted.
+	unattended bool
 	// blind is set if result was made without a key, so that its secret parts are made up.
 	blind bool
 	// certain is set if it happens even when the owner then fails.

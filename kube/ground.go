@@ -210,9 +210,9 @@ func (e *evaluation) admittedLater(ef *effect, refusal error) bool {
 	case match[1] != "":
 		needed = flux.NewID(flux.AccountKind, ef.Namespace, match[1])
 	case match[2] != "":
-		needed = flux.NewID(classFields["priorityClassName"], "", match[2])
+		needed = flux.NewID(priorityClassKind, "", match[2])
 	default:
-		needed = flux.NewID(classFields["runtimeClassName"], "", match[3])
+		needed = flux.NewID(runtimeClassKind, "", match[3])
 	}
 	// kustomize-controller dry-runs the objects of a stage together, and Helm applies one after the other.
 	if own := e.merge.find(needed); own != nil {

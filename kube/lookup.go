@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -19,7 +20,9 @@ import (
 // gives all renders of one build the same answers. It serves one render at a time.
 type lookups struct {
 	*view
-	access  access
+	access access
+	// ahead holds the owners whose effects the chart is certain to find.
+	ahead   map[flux.ID]bool
 	known   func() mask.Words
 	answers map[question][]*unstructured.Unstructured
 	// any is set once something was found.
@@ -102,6 +105,9 @@ func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstruct
 	case cluster.Refusal(err):
 		return nil, fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")
 	}
+	objects = overlay(objects, slices.DeleteFunc(slices.Clone(l.lookup(allOf(l.access.site.host, resource.GroupKind()))), func(e *effect) bool {
+		return !l.ahead[e.owner] || q.name != "" && e.Name != q.name || resource.Namespaced && q.namespace != "" && e.Namespace != q.namespace
+	}))
 	for _, object := range objects {
 		if resource.GroupKind() == flux.SecretKind {
 			for _, value := range flux.Data(object) {

@@ -36,7 +36,7 @@ func (c *conclusion) resolveMoves(ctx context.Context) {
 			if risk == "certain" && c.owners[deletion.ID] != nil && deletion.host == "" && !c.held(deletion) {
 				c.torn = append(c.torn, deletion)
 			}
-			if c.held(heir) || heir.refused {
+			if c.held(heir) || heir.refused || heir.unattended {
 				return c.held(deletion) // Otherwise it goes, and does not come back.
 			}
 			if risk == "certain" && !c.held(deletion) {

@@ -68,7 +68,7 @@ func (r *run) reachedByObjects(w *world, owner *flux.Owner) bool {
 type upheaval struct {
 	// controllers holds the controllers whose version or flags change, by name.
 	controllers map[string]bool
-	// gone holds deleted objects, and the topics of kinds whose schema narrows or goes.
+	// gone holds deleted objects, and the topics of kinds whose schema narrows, or that may name a class that goes.
 	gone map[key]bool
 	// rights holds the roles and bindings that are edited or deleted.
 	rights map[flux.ID]bool
@@ -89,6 +89,9 @@ func (r *run) upheavalIn(w *world) upheaval {
 		case k != e.key || e.host != "":
 		case e.action == Delete:
 			u.gone[k] = true
+			for _, kind := range usersOfClass[e.GroupKind] {
+				u.gone[allOf("", kind)] = true
+			}
 			if e.GroupKind == flux.CRDKind {
 				u.gone[allOf("", definedKind(e.deleted))] = true
 			}

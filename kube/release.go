@@ -258,6 +258,7 @@ func (e *evaluation) keepRelease(ctx context.Context, r *release, stored install
 	}
 	e.unchangedRelease = true
 	return e.applyStage(ctx, flux.LastStage, manifests, method{
+		unattended: detection.GetMode() != helmv2.DriftDetectionEnabled,
 		apply: func(ctx context.Context, t dryrun.Target, m *manifest, live *unstructured.Unstructured) (dryrun.Result, error) {
 			if detection.GetMode() != helmv2.DriftDetectionEnabled {
 				return dryrun.Result{After: live}, nil

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -50,6 +51,20 @@ func (v *view) lookup(k key) []*effect {
 		return slices.DeleteFunc(slices.Clone(effects), func(e *effect) bool { return !e.drift })
 	}
 	return effects
+}
+
+// effectsOf stands for all that some owners change on this side.
+func (v *view) effectsOf(owners map[flux.ID]bool) []string {
+	var all []string
+	for k, effects := range v.world.changes {
+		for _, e := range effects {
+			if k == e.key && owners[e.owner] && (e.drift || !v.onBase) {
+				all = append(all, fmt.Sprint(e.key, e.digest))
+			}
+		}
+	}
+	slices.Sort(all)
+	return all
 }
 
 // use records that the reader's result rests on an effect.
