@@ -28,6 +28,12 @@ func handEditStays(group []kube.Fact) finding {
 	f := group[0]
 	n := len(f.Items)
 	them := prose.Pick(n, "it", "them")
+	if f.Subject == "declared" {
+		return aboutAll(group, Warning,
+			prose.Say("{}: {}, set with kubectl, {} from what the chart says, and nothing puts {} back now.",
+				objects(group), fields(f.Items), prose.Pick(n, "differs", "differ"), them),
+			prose.Say("To get back to what Git says, have drift detection cover {}. To keep {} through upgrades, set {} in {}.", them, them, them, manifest(f)))
+	}
 	return aboutAll(group, Warning,
 		prose.Say("{}: {}, set with kubectl, {}. An upgrade does not remove what was added by hand, even with drift detection on.",
 			objects(group), fields(f.Items), prose.Pick(n, "stays", "stay")),

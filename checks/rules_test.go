@@ -117,6 +117,7 @@ func TestWording(t *testing.T) {
 		{Kind: kube.HandEditReverted, Object: shop, Items: []string{"/spec/replicas"}},
 		{Kind: kube.HandEditRemoved, Object: shop, Items: []string{"/metadata/annotations/example.com~1note", "/spec/paused"}},
 		{Kind: kube.HandEditStays, Owner: release, Object: core("ConfigMap", "shop"), Items: []string{"/data/hotfix"}},
+		{Kind: kube.HandEditStays, Owner: release, Object: shop, Subject: "declared", Items: []string{"/spec/replicas"}},
 		{Kind: kube.FreshDeadlock, Owner: infra, Object: issuer, Subject: "ClusterIssuer.cert-manager.io", Other: certManager},
 		{Kind: kube.FreshUnprovided, Owner: release, Object: monitor, Subject: "PodMonitor.monitoring.coreos.com"},
 		{Kind: kube.FreshUnordered, Object: shop, Subject: "Namespace/web", Other: infra},

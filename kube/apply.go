@@ -189,7 +189,7 @@ func (e *evaluation) interpret(ef *effect, live *unstructured.Unstructured, resu
 		})
 	case len(ef.fields) > 0:
 		ef.action = Update
-	case !ef.incidental && flux.Labelled(live.GetLabels(), e.owner.ID.GroupKind) != flux.Labelled(result.After.GetLabels(), e.owner.ID.GroupKind):
+	case !ef.incidental && !flux.SameOwner(live, result.After):
 		ef.action = Adopt
 	}
 	if ef.action != "" {

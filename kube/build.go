@@ -26,8 +26,9 @@ type manifest struct {
 	file   string
 	inputs []string
 
-	undefined []string
-	dropped   []flux.Unknown
+	substituted bool
+	undefined   []string
+	dropped     []flux.Unknown
 	// encrypted is set if it was still a SOPS document when the build ended.
 	encrypted bool
 	// blind is set if its secret parts are made up, for want of a key.
@@ -199,6 +200,7 @@ func (r rendering) manifests(list func(*render.Output) []render.Object, prepare 
 	for i, built := range objects {
 		rendered, twinRendered := from[built], twinFrom[twins[i]]
 		m := &manifest{file: rendered.File, inputs: rendered.Inputs, undefined: rendered.Undefined, err: rendered.Err}
+		m.substituted = rendered.Template != nil
 		m.encrypted = stringAt(built, "sops", "mac") != ""
 		object := built.DeepCopy()
 		prepare(object, false)

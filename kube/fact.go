@@ -84,7 +84,8 @@ const (
 	HandEditReverted FactKind = "hand-edit-reverted"
 	// HandEditRemoved: Object's fields Items were added with kubectl, and are removed.
 	HandEditRemoved FactKind = "hand-edit-removed"
-	// HandEditStays: Object's fields Items were set with kubectl, and Helm leaves them.
+	// HandEditStays: Object's fields Items were set with kubectl, and Helm leaves
+	// them. Subject is "declared" if the chart sets them too, to other values.
 	HandEditStays FactKind = "hand-edit-stays"
 )
 

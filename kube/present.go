@@ -94,14 +94,15 @@ func (c *conclusion) change(v *verdict, e *effect) Change {
 	return change
 }
 
-// withoutEmpty returns fields without the nulls and empty structs that normalising adds.
+// withoutEmpty returns fields without the nulls, empty structs and zero ports that normalising adds.
 func withoutEmpty(value any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		kept := make(map[string]any, len(v))
 		for key, child := range v {
 			fields, isMap := child.(map[string]any)
-			if added := key == "resources" || key == "strategy" || key == "updateStrategy" || key == "metadata" || key == "status"; child != nil && (!added || !isMap || len(fields) > 0) {
+			emptyStruct := isMap && len(fields) == 0 && slices.Contains([]string{"metadata", "resources", "spec", "status", "strategy", "updateStrategy"}, key)
+			if child != nil && !emptyStruct && (key != "targetPort" || child != int64(0)) {
 				kept[key] = withoutEmpty(child)
 			}
 		}

@@ -22,6 +22,9 @@ const pruneStage = flux.LastStage + 1
 func (e *evaluation) prune(ctx context.Context, earlier []flux.Entry, removal *effect) error {
 	declared := make(map[flux.ID]bool, len(e.effects))
 	for _, ef := range e.effects {
+		if ef.incidental && events(ef.manifest) != "" && !runsAfterwards(ef.manifest) {
+			continue // A hook that was an ordinary object is made, and then pruned as one.
+		}
 		declared[ef.ID] = true
 		if ef.resource.Name == "" { // Its kind is unknown, and so is its scope.
 			declared[flux.NewID(ef.GroupKind, "", ef.Name)] = true
@@ -42,7 +45,10 @@ func (e *evaluation) prune(ctx context.Context, earlier []flux.Entry, removal *e
 		})
 	}
 	err := tasks.Wait()
-	e.effects = append(e.effects, slices.DeleteFunc(stale, func(ef *effect) bool { return ef == nil })...)
+	stale = slices.DeleteFunc(stale, func(ef *effect) bool { return ef == nil })
+	e.effects = append(slices.DeleteFunc(e.effects, func(hook *effect) bool {
+		return hook.incidental && !hook.refused && slices.ContainsFunc(stale, func(ef *effect) bool { return ef.ID == hook.ID })
+	}), stale...)
 	return err
 }
 

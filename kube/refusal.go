@@ -42,6 +42,11 @@ func (e *evaluation) refusedBy(ef *effect, live *unstructured.Unstructured, resu
 		fact.Hint = "Give the service account that Flux applies it as the right to, or remove the object."
 	case ef.manifest.encrypted:
 		fact = Fact{Kind: Undecrypted, Subject: "refused", Hint: e.whyEncrypted(), Old: e.wasEncrypted(ef)}
+	case ef.manifest.substituted && strings.Contains(result.Refusal.Error(), "expected string, got"):
+		fact.Hint = "If a variable fills the field: kustomize drops the quotes around it, so a value like 80 or true is no string. " +
+			"Write ${quote}${NAME}${quote}, with a variable named quote that holds a double quote."
+	case strings.Contains(result.Refusal.Error(), "may not be specified when strategy `type` is 'Recreate'"):
+		fact.Hint = "The server filled rollingUpdate in, and an apply cannot remove it. First merge a change that sets rollingUpdate in Git, and then this one."
 	case waiting != flux.ID{}:
 		fact.Hint = e.names.owner(waiting) + " changes its CRD, but waits for this owner: move the object to a Kustomization that depends on it."
 	case definition != nil && definition.action == Update && sameContent(e.baseOf(ef), ef.manifest):

@@ -3,269 +3,177 @@ package kube
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
-	"path"
+	"encoding/json"
 	"slices"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
 
-	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/chart"
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/standin"
 )
 
-// applyRelease follows helm-controller: it installs, upgrades, or only looks for drift.
-func (e *evaluation) applyRelease(ctx context.Context) error {
-	r, err := e.view.release(ctx, e.owner.ID)
-	if err != nil {
-		return err
-	}
-	e.access, e.site, e.staysFailed = r.access, r.access.site, !r.controller.RetriesInstall(r.Object)
-	if r.unbumped {
-		e.note(Fact{Kind: ChartNotBumped, Subject: r.ChartVersion, File: path.Join(r.chart.Dir, "Chart.yaml"), Line: 1}, nil)
-	}
-	previous, err := e.previousObjects(ctx, r)
-	if err != nil {
-		return err
-	}
-	e.merge, err = e.buildRelease(ctx, r)
-	if !r.upgrades() && !fault.Is(err, fault.Passing) {
-		return e.keepRelease(ctx, r, previous) // Flux renders nothing, so a fault in the chart does not count.
-	}
-	if err != nil {
-		return err
-	}
-	e.lintBuild()
-	e.verdict.release = r.summary()
-	if err := e.applyDefinitions(ctx, r); err != nil {
-		return err
-	}
-	// Helm creates namespaces and CRDs ahead of what needs them.
-	stages := map[bool][]*manifest{}
-	for _, m := range e.merge.manifests {
-		first := r.controller.Stage(m.Real) < flux.LastStage
-		stages[first] = append(stages[first], m)
-	}
-	method := e.releaseMethod(r, previous)
-	if err := e.applyStage(ctx, flux.ClassStage, stages[true], method); err != nil {
-		return err
-	}
-	if err := e.applyStage(ctx, flux.LastStage, stages[false], method); err != nil {
-		return err
-	}
-	if err := e.applyHooks(ctx, r); err != nil {
-		return err
-	}
-	if e.outcome == Failed {
-		e.fail(flux.ClassStage) // How far a failed release gets is not told apart.
-	}
-	return e.prune(ctx, previous.entries(), nil)
+// A release is a HelmRelease on one side of the change, with what it has installed so far.
+type release struct {
+	flux.Wish
+	owner      *flux.Owner
+	controller flux.Controller
+	place      flux.Place
+	chart      *chart.Chart
+	// unbumped is set if the chart's files change and its version does not, so that chart is the base's.
+	unbumped bool
+
+	// twin and twinValues are nil if no stand-in render can be made.
+	twin       *helmv2.HelmRelease
+	twinValues map[string]any
+	blind      bool
+	// known returns the words of the chart and of the twin's spec. A template can
+	// ask only for a key that it spells, so any other key of a secret is secret too.
+	known func() mask.Words
+
+	access access
+	// live is the HelmRelease in the cluster, and stored its place's latest release. Either may be nil.
+	live   *helmv2.HelmRelease
+	stored *flux.Release
+	// replaces is set if the release that live made is uninstalled first.
+	replaces bool
 }
 
-// installed holds the objects of a stored release, in their namespace.
-type installed map[flux.ID]*unstructured.Unstructured
-
-func (in installed) entries() []flux.Entry {
-	entries := make([]flux.Entry, 0, len(in))
-	for id, object := range in {
-		entries = append(entries, flux.Entry{ID: id, Version: object.GroupVersionKind().Version})
-	}
-	return entries
-}
-
-// previousObjects returns the objects of the release that is upgraded or replaced.
-func (e *evaluation) previousObjects(ctx context.Context, r *release) (installed, error) {
-	if r.replaces {
-		return e.uninstall(ctx, r.live, r.Object)
-	}
-	return e.objectsOf(r.stored, r.place.Namespace)
-}
-
-// uninstall returns the objects that go with the release that live has made, when it is uninstalled under a spec.
-func (e *evaluation) uninstall(ctx context.Context, live, under *helmv2.HelmRelease) (installed, error) {
-	place, made := flux.CurrentPlace(live)
-	if !made {
-		return nil, nil
-	}
-	stored, err := storedRelease(ctx, e.site, place)
+func (v *view) release(ctx context.Context, id flux.ID) (*release, error) {
+	in, err := v.spec(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	if !under.GetUninstall().DisableHooks {
-		e.listUninstallHooks(stored)
+	r := &release{owner: flux.OwnerOf(in.Real), controller: v.controller(id), blind: in.blind}
+	if r.Object, err = flux.ReadHelmRelease(in.Real); err != nil {
+		return nil, err
 	}
-	e.uninstalls = true
-	going := func(namespace string) (installed, error) {
-		objects, err := e.objectsOf(stored, namespace)
-		maps.DeleteFunc(objects, func(_ flux.ID, object *unstructured.Unstructured) bool { return flux.Kept(object) })
-		return objects, err
+	r.place = flux.PlaceOf(r.Object)
+	if r.twin, err = flux.ReadHelmRelease(in.Twin); err != nil {
+		r.twin = nil
 	}
-	all, err := going(place.Namespace)
-	if err != nil || place.Namespace == under.GetReleaseNamespace() {
-		return all, err
+	live, err := v.get(ctx, v.home, id)
+	if err == nil && live != nil {
+		r.live, err = flux.ReadHelmRelease(live)
 	}
-	// Helm looks in the spec's namespace for the objects that name none.
-	found, err := going(under.GetReleaseNamespace())
-	var left []string
-	for id := range all {
-		if ef := (&effect{key: key{ID: id}}); found[id] == nil {
-			if e.baseOf(ef) == nil {
-				e.explainName(ef)
+	if err == nil {
+		err = v.findChart(ctx, r, in, live)
+	}
+	if err == nil {
+		err = v.composeValues(ctx, r)
+	}
+	if err == nil {
+		r.access, err = v.access(ctx, id, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.replaces = r.Replaces(r.live); !r.replaces {
+		r.stored, err = storedRelease(ctx, r.access.site, r.place)
+	}
+	return r, err
+}
+
+// upgrades reports whether Helm installs or upgrades the release.
+func (r *release) upgrades() bool { return r.stored == nil || r.Upgrades(r.live, r.stored) }
+
+func storedRelease(ctx context.Context, s *site, place flux.Place) (*flux.Release, error) {
+	secrets, err := s.list(ctx, flux.SecretKind, cluster.Selector{Namespace: place.StorageNamespace, Labels: place.StorageLabels()})
+	switch {
+	case cluster.Denied(err):
+		return nil, unlessDenied(err, cluster.Resource{Name: "secrets"})
+	case cluster.Refusal(err):
+		return nil, fault.Failf("the release's name or storage namespace is not valid").Fix("Correct spec.releaseName or spec.storageNamespace.")
+	case err != nil:
+		return nil, err
+	}
+	return flux.LatestRelease(secrets)
+}
+
+func (v *view) composeValues(ctx context.Context, r *release) (err error) {
+	var inputs data
+	for _, ref := range r.Object.Spec.ValuesFrom {
+		id := flux.NewID(schema.GroupKind{Kind: ref.Kind}, r.Object.Namespace, ref.Name)
+		err := inputs.read(ctx, v, id, ref.Optional, func(key, value string) string {
+			var document map[string]any
+			if !readsWhole(r.Object, id, key) || yaml.Unmarshal([]byte(value), &document) != nil {
+				return standin.Text(value)
 			}
-			left = append(left, e.names.owner(id))
-		}
-	}
-	if slices.Sort(left); len(left) > 0 {
-		e.note(Fact{Kind: LeftBehind, Items: left}, nil)
-	}
-	return found, err
-}
-
-func (e *evaluation) objectsOf(stored *flux.Release, namespace string) (installed, error) {
-	objects, err := stored.Objects()
-	in := installed{}
-	for _, object := range objects {
-		id := flux.IDOf(object)
-		id.Namespace = cmp.Or(id.Namespace, namespace)
-		object.SetNamespace(id.Namespace)
-		if resource, served := e.site.catalog.Preferred(id.GroupKind); served && !resource.Namespaced {
-			id.Namespace = ""
-		}
-		in[id] = object
-	}
-	return in, err
-}
-
-// summary says what Helm does.
-func (r *release) summary() string {
-	verb := "upgrade to"
-	if r.replaces {
-		verb = "uninstall, then install"
-	} else if r.stored == nil {
-		verb = "install"
-	}
-	version := r.ChartVersion
-	if r.chart.RevisionVersioned {
-		version, _, _ = strings.Cut(version, "+")
-	}
-	return fmt.Sprintf("%s %s %s", verb, r.Chart, version)
-}
-
-func crdPolicy(r *release) helmv2.CRDsPolicy {
-	if r.stored == nil {
-		return cmp.Or(r.Object.GetInstall().CRDs, helmv2.Create)
-	}
-	return cmp.Or(r.Object.GetUpgrade().CRDs, helmv2.Create)
-}
-
-// applyDefinitions applies what comes before the release and is not part of it: the crds folder and the namespace.
-func (e *evaluation) applyDefinitions(ctx context.Context, r *release) error {
-	policy, serverSide := crdPolicy(r), r.controller.ServerSide(r.Object, r.stored)
-	var definitions []*manifest
-	if policy != helmv2.Skip {
-		definitions = slices.Clone(e.merge.crds)
-	}
-	namespace := flux.NewID(flux.NamespaceKind, "", r.place.Namespace)
-	if r.stored == nil && r.Object.GetInstall().CreateNamespace && e.merge.find(namespace) == nil {
-		forms := [2]*unstructured.Unstructured{}
-		for i, hr := range []*helmv2.HelmRelease{r.Object, cmp.Or(r.twin, r.Object)} {
-			forms[i] = &unstructured.Unstructured{}
-			forms[i].SetGroupVersionKind(namespace.WithVersion("v1"))
-			forms[i].SetName(hr.GetReleaseNamespace())
-			forms[i].SetLabels(map[string]string{"name": hr.GetReleaseNamespace()})
-		}
-		m := &manifest{Object: mask.New(forms[0], forms[1])}
-		e.names.learn(namespace, m.Object)
-		if arriving, _ := e.arriving(key{e.site.host, namespace}); arriving == nil {
-			definitions = append(definitions, m)
-		}
-	}
-	return e.applyStage(ctx, flux.DefinitionStage, definitions, method{
-		incidental: true,
-		apply: func(ctx context.Context, t dryrun.Target, m *manifest, live *unstructured.Unstructured) (dryrun.Result, error) {
-			if live != nil && !serverSide && (policy == helmv2.Create || m.Real.GetKind() != flux.CRDKind.Kind) {
-				return dryrun.Result{After: live}, nil
+			if id.GroupKind == flux.SecretKind {
+				v.net.Add(mask.Strings(document)...)
 			}
-			return dryrun.Helm{ServerSide: serverSide, Replace: true}.Apply(ctx, t, m.Real, live)
-		},
+			twin, _ := json.Marshal(r.known().StandIn(document)) // It came from JSON.
+			return string(twin)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	r.blind = r.blind || inputs.blind
+	if r.Values, err = inputs.entries.Values(ctx, r.Object); err != nil {
+		return r.unlessBlind(err)
+	}
+	if r.twin != nil {
+		references := r.Object.DeepCopy()
+		references.Spec.Values = r.twin.Spec.Values
+		if r.twinValues, err = inputs.twins.Values(ctx, references); err != nil {
+			r.twin = nil
+		}
+	}
+	return nil
+}
+
+// readsWhole reports whether a release reads an entry as a file of values, rather than as one value.
+func readsWhole(hr *helmv2.HelmRelease, id flux.ID, key string) bool {
+	return !slices.ContainsFunc(hr.Spec.ValuesFrom, func(ref helmv2.ValuesReference) bool {
+		return ref.Kind == id.Kind && ref.Name == id.Name && ref.GetValuesKey() == key && ref.TargetPath != ""
 	})
 }
 
-// releaseMethod applies the objects of an install or an upgrade.
-func (e *evaluation) releaseMethod(r *release, previous installed) method {
-	upgrade := r.Object.GetUpgrade()
-	helm := dryrun.Helm{
-		ServerSide: r.controller.ServerSide(r.Object, r.stored),
-		ThreeWay:   r.Object.GetDriftDetection().GetMode() == helmv2.DriftDetectionEnabled,
+// unlessBlind turns a failure that made-up values may have caused into a lasting limit.
+func (r *release) unlessBlind(err error) error {
+	if r.blind && fault.Is(err, fault.Failed) {
+		return fault.Unverifiedf("it cannot be rendered without values that are encrypted to a key that preflux lacks")
 	}
-	takesOver := !r.Object.GetInstall().DisableTakeOwnership
-	if r.stored != nil {
-		helm.Replace, takesOver = upgrade.Force && !helm.ServerSide, !upgrade.DisableTakeOwnership
-		if helm.ServerSide && r.stored.ApplyMethod != "ssa" {
-			// Helm first makes its client-side fields its own, so the result is that of a three-way patch.
-			helm.ServerSide, helm.ThreeWay = false, true
-		}
-	}
-	return method{apply: func(ctx context.Context, t dryrun.Target, m *manifest, live *unstructured.Unstructured) (dryrun.Result, error) {
-		desired := m.Real.DeepCopy()
-		r.place.Mark(desired)
-		helm := helm
-		if live != nil {
-			helm.Previous = previous[flux.IDOf(live)]
-		}
-		switch {
-		case helm.Previous != nil && r.replaces:
-			return helm.Recreate(ctx, t, desired, live)
-		case live != nil && helm.Previous == nil && !takesOver && !r.place.Marked(live):
-			return dryrun.Result{Refusal: apierrors.NewBadRequest("it exists outside the release, and disableTakeOwnership keeps Helm from adopting it")}, nil
-		default:
-			return helm.Apply(ctx, t, desired, live)
-		}
-	}}
+	return err
 }
 
-// keepRelease judges a release that is not upgraded, by the manifest that Helm has stored.
-func (e *evaluation) keepRelease(ctx context.Context, r *release, stored installed) error {
-	detection := r.Object.GetDriftDetection()
-	rules, err := dryrun.Compile(detection.Ignore)
-	if err != nil {
+func (v *view) findChart(ctx context.Context, r *release, in input, live *unstructured.Unstructured) (err error) {
+	if err := checkSource(r.controller, r.owner); err != nil {
 		return err
 	}
-	var manifests []*manifest
-	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
-		object := stored[id]
-		m := &manifest{}
-		if rendered := e.merge.find(id); rendered != nil {
-			*m = *rendered
-		}
-		// Stored values that today's render does not give may be yesterday's secrets.
-		var suspect []diff.Path
-		for field := range dryrun.Content(object) {
-			suspect = append(suspect, diff.Keys(field))
-		}
-		suspect = append(slices.DeleteFunc(suspect, func(p diff.Path) bool { return p.Under("metadata") }),
-			diff.Keys("metadata", "labels"), diff.Keys("metadata", "annotations"))
-		again := m.Again
-		m.Object = mask.Carry(object, m.Object, suspect...)
-		m.Again = again
-		manifests = append(manifests, m)
+	sameTemplate := sameAt(in.Real, live, "spec", "chart") && sameAt(in.Real, live, "spec", "chartRef")
+	if len(in.Derived("spec", "chart")) > 0 && !sameTemplate {
+		return fault.Unverifiedf("the chart's name or version comes from a secret, so preflux does not ask a repository for it")
 	}
-	e.unchangedRelease = true
-	return e.applyStage(ctx, flux.LastStage, manifests, method{
-		unattended: detection.GetMode() != helmv2.DriftDetectionEnabled,
-		apply: func(ctx context.Context, t dryrun.Target, m *manifest, live *unstructured.Unstructured) (dryrun.Result, error) {
-			if detection.GetMode() != helmv2.DriftDetectionEnabled {
-				return dryrun.Result{After: live}, nil
-			}
-			desired := m.Real.DeepCopy()
-			r.place.Mark(desired)
-			return dryrun.Correction{Ignore: rules}.Apply(ctx, t, desired, live)
-		},
-	})
+	fetch := func(v *view) (*chart.Chart, error) {
+		resolver := v.resolver()
+		resolver.DigestTracking = r.controller.TracksDigests()
+		return resolver.Chart(ctx, in.Real)
+	}
+	if r.chart, err = fetch(v); err != nil {
+		return v.sourceFailed(ctx, r.owner.Source, err)
+	}
+	if r.chart.Dir != "" {
+		v.restsOn(r.chart.Dir + "/")
+	}
+	// source-controller keeps the chart that it has packaged until its version changes.
+	if !v.onBase && sameTemplate && r.chart.Dir != "" && !r.chart.RevisionVersioned {
+		if old, err := fetch(v.view(v.world, true)); err == nil && old.Name == r.chart.Name && old.Version == r.chart.Version {
+			r.chart, r.unbumped = old, old.Files.ID(".") != r.chart.Files.ID(".")
+		}
+	}
+	r.Chart, r.ChartVersion = r.chart.Name, r.chart.Version
+	var files []string
+	for name := range r.chart.Files.Files() {
+		files = append(files, name)
+	}
+	r.known = wordsOf(r.chart.Files, files, string(encode(in.Twin.Object["spec"])), r.owner.ID.String())
+	return nil
 }

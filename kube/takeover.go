@@ -51,7 +51,11 @@ func (e *evaluation) noteAdoption(ef *effect, live *unstructured.Unstructured, r
 }
 
 func (e *evaluation) noteHandEdits(ef *effect, live, after *unstructured.Unstructured) {
-	edits := map[FactKind][]diff.Path{}
+	type fate struct {
+		kind    FactKind
+		subject string
+	}
+	edits := map[fate][]diff.Path{}
 	content := dryrun.Content(live)
 	for _, pointer := range takeover.Edits(live) {
 		path, found := diff.Resolve(content, pointer)
@@ -61,19 +65,23 @@ func (e *evaluation) noteHandEdits(ef *effect, live, after *unstructured.Unstruc
 		was, _ := path.Get(content)
 		is, stays := path.Get(after.Object)
 		wanted, declared := path.Get(ef.manifest.Real.Object)
+		var f fate
 		switch {
 		case !stays:
-			edits[HandEditRemoved] = append(edits[HandEditRemoved], path)
-		case !reflect.DeepEqual(was, is):
-			if !e.baseSays(ef, path, was) {
-				edits[HandEditReverted] = append(edits[HandEditReverted], path)
-			}
-		case e.owner.ID.GroupKind == flux.HelmReleaseKind && (!declared || !reflect.DeepEqual(wanted, is)) && !e.helmMayKeep(ef, live, path):
-			edits[HandEditStays] = append(edits[HandEditStays], path)
+			f.kind = HandEditRemoved
+		case !reflect.DeepEqual(was, is) && !e.baseSays(ef, path, was):
+			f.kind = HandEditReverted
+		case e.owner.ID.GroupKind != flux.HelmReleaseKind || reflect.DeepEqual(wanted, is) || !reflect.DeepEqual(was, is) || e.helmMayKeep(ef, live, path):
+			continue
+		case declared:
+			f = fate{HandEditStays, "declared"}
+		default:
+			f.kind = HandEditStays
 		}
+		edits[f] = append(edits[f], path)
 	}
-	for kind, paths := range edits {
-		e.note(Fact{Kind: kind, Items: e.paths(ef, paths)}, ef)
+	for f, paths := range edits {
+		e.note(Fact{Kind: f.kind, Subject: f.subject, Items: e.paths(ef, paths)}, ef)
 	}
 }
 

@@ -161,7 +161,7 @@ func (v *view) explain(ctx context.Context, live *unstructured.Unstructured) (ma
 
 // buildLive builds a live owner as the base has it.
 func (v *view) buildLive(ctx context.Context, id flux.ID) (*build, error) {
-	past := v.run.view(&world{live: v.owners}, true)
+	past := v.view(&world{live: v.owners}, true)
 	past.explaining = append(slices.Clip(v.explaining), id)
 	return past.build(ctx, id)
 }

@@ -56,6 +56,8 @@ func Fields(fields []kube.Field) string {
 		switch {
 		case f.Volatile:
 			lines = append(lines, "  "+path+" *** # the chart makes this anew on every render")
+		case f.Before != nil && bytes.Equal(f.Before, f.After):
+			lines = append(lines, "! "+path+" "+strings.Join(after[:min(len(after), 1)], "")+" # the hidden part changes")
 		case !beforeIsBlock && !afterIsBlock:
 			lines = appendMarked(lines, "- "+path+" ", before)
 			lines = appendMarked(lines, "+ "+path+" ", after)

@@ -31,6 +31,7 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 	if err != nil || live == nil {
 		return result, err
 	}
+	ignored := result.After != nil && k.Ignore.restore(result.After, live)
 	// A marker that this apply removes only puts the cleanup off until the next one.
 	if result.Refusal == nil && !flux.Merge.On(result.After) {
 		if result, err = k.takeOver(ctx, t, request, result, desired, live); err != nil {
@@ -40,10 +41,8 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.Force || flux.Force.On(desired, live)) {
 		result, err = t.anew(ctx, desired, request.Manager, false)
 		result.Forced = refusal
-	} else if result.After != nil {
-		result.Ignored = k.Ignore.restore(result.After, live)
 	}
-	result.Fields = Fields(live, result.After)
+	result.Fields, result.Ignored = Fields(live, result.After), ignored
 	return result, err
 }
 

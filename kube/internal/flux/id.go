@@ -77,6 +77,15 @@ func OwnerIn(labels map[string]string) ID {
 	return cmp.Or(Labelled(labels, HelmReleaseKind), Labelled(labels, KustomizationKind))
 }
 
+// SameOwner reports whether two forms of an object name the same owners, and the same release.
+func SameOwner(a, b *unstructured.Unstructured) bool {
+	marks := func(object *unstructured.Unstructured) [3]any {
+		labels := object.GetLabels()
+		return [...]any{Labelled(labels, KustomizationKind), Labelled(labels, HelmReleaseKind), object.GetAnnotations()["meta.helm.sh/release-name"]}
+	}
+	return marks(a) == marks(b)
+}
+
 // OwnerLabels returns the labels that an owner puts on its objects.
 func OwnerLabels(owner ID) map[string]string {
 	return map[string]string{owner.Group + "/name": owner.Name, owner.Group + "/namespace": owner.Namespace}

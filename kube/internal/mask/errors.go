@@ -153,6 +153,9 @@ func causes(err error) []metav1.StatusCause {
 
 // causeType returns fixed words, since a webhook may put anything into a cause's type.
 func causeType(cause metav1.StatusCause) string {
+	if strings.HasSuffix(cause.Message, "field is immutable") || strings.HasSuffix(cause.Message, "when `immutable` is set") {
+		return "field is immutable"
+	}
 	switch kind := field.ErrorType(cause.Type); kind {
 	case field.ErrorTypeRequired, field.ErrorTypeDuplicate, field.ErrorTypeNotSupported, field.ErrorTypeForbidden,
 		field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeNotFound:

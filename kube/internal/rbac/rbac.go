@@ -54,7 +54,9 @@ func Allows(object *unstructured.Unstructured, request Request) bool {
 	if role.AggregationRule != nil && len(role.Rules) == 0 {
 		return true
 	}
-	has := func(list []string, item string) bool { return slices.Contains(list, item) || slices.Contains(list, "*") }
+	has := func(list []string, item string) bool {
+		return slices.Contains(list, item) || slices.Contains(list, "*")
+	}
 	return slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
 		return has(rule.Verbs, request.Verb) && has(rule.APIGroups, request.Group) && has(rule.Resources, request.Resource) &&
 			(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))

@@ -16,7 +16,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/tree"
 )
 
-// The data that goes to and from a worker; package job describes it.
+// Limits and these other types go to and from a worker; package job describes them.
 type (
 	Limits       = job.Limits
 	KustomizeJob = job.Kustomize
