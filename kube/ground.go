@@ -134,8 +134,8 @@ func (e *evaluation) unserved(kind schema.GroupVersionKind, instead string, wait
 
 // maybeSupplied reports whether an owner ahead of this one may supply more than its effects show.
 func (e *evaluation) maybeSupplied() bool {
-	return len(e.unrenderedSuppliers()) > 0 || slices.ContainsFunc(e.lookup(suppliers), func(supplier *effect) bool {
-		return supplier.owner != e.owner.ID && !e.world.order.Waits(supplier.owner, e.owner.ID) &&
+	return e.anySupplier(func(supplier *effect) bool {
+		return e.mayComeFrom(supplier) || !e.world.order.Waits(supplier.owner, e.owner.ID) &&
 			(supplier.action == Create || e.world.lasting.Waits(e.owner.ID, supplier.owner))
 	})
 }
@@ -176,7 +176,7 @@ func (e *evaluation) findNamespace(ctx context.Context, ef *effect, t *dryrun.Ta
 		missing.Other = e.names.owner(waiting)
 		return missing, nil
 	}
-	if len(e.unrenderedSuppliers()) > 0 {
+	if e.anySupplier(e.mayComeFrom) {
 		return nil, fault.Unverifiedf("the namespace does not exist yet, and may come from something that preflux could not render")
 	}
 	all, _ := e.listOnce(ctx, e.site, flux.NamespaceKind, "") // The hint can do without.

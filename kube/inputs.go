@@ -84,21 +84,32 @@ func (v *view) madeLater(id flux.ID, optional bool) error {
 	case v.request.Root != "" && id.GroupKind == flux.SecretKind:
 		return fault.Unverifiedf("%s is neither in the cluster nor in Git", v.names.owner(id)).
 			Fix("Create it before Flux is bootstrapped, and check again.")
-	case len(v.unrenderedSuppliers()) > 0:
+	case v.anySupplier(v.mayComeFrom):
 		return fault.Unverifiedf("%s does not exist yet, and may come from something that preflux could not render", v.names.owner(id))
 	default:
 		return nil
 	}
 }
 
-// unrenderedSuppliers returns the owners that could not be rendered, and so may
+// anySupplier reports whether another owner that may supply more than its effects
+// show passes a test. The reader then rests on that one alone, however many more come.
+func (v *view) anySupplier(test func(*effect) bool) bool {
+	for _, supplier := range v.world.changes[suppliers] {
+		if supplier.owner != v.reader && !v.onBase && test(supplier) {
+			v.lookup(supplier.key)
+			return true
+		}
+	}
+	v.lookup(suppliers)
+	return false
+}
+
+// mayComeFrom reports whether a supplier could not be rendered, and so may
 // supply anything. One that waits for the reader comes too late, unless the
 // cluster merely stands in for the one that the repository runs on.
-func (v *view) unrenderedSuppliers() []*effect {
+func (v *view) mayComeFrom(supplier *effect) bool {
 	standIn := v.request.Root != "" && !v.request.Fresh
-	return slices.DeleteFunc(slices.Clone(v.lookup(suppliers)), func(e *effect) bool {
-		return !e.unjudged || e.owner == v.reader || !standIn && v.world.order.Waits(e.owner, v.reader)
-	})
+	return supplier.unjudged && (standIn || !v.world.order.Waits(supplier.owner, v.reader))
 }
 
 // secretsIn adds the values of a build's Secrets to the net.

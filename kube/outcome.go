@@ -71,7 +71,7 @@ func (c *conclusion) missingDependency(ctx context.Context, v *verdict, dependen
 	id := v.owner.ID
 	// Charts seldom make owners, so only a Kustomization gets the benefit of the doubt.
 	if slices.ContainsFunc(c.world.changes[suppliers], func(e *effect) bool {
-		return e.unjudged && e.GroupKind == flux.KustomizationKind && e.owner != id && !c.world.order.Waits(e.owner, id)
+		return e.unjudged && e.owner.GroupKind == flux.KustomizationKind && e.owner != id && !c.world.order.Waits(e.owner, id)
 	}) {
 		c.note(v, Fact{Kind: NotVerified, Detail: "its dependencies do not exist yet, and may come from something that preflux could not render", Items: []string{c.names.owner(dependency)}}, nil)
 		return

@@ -81,8 +81,12 @@ func (v *view) sourceFailed(ctx context.Context, id flux.ID, err error) error {
 		}
 	} else if len(v.world.declared[key{ID: id}]) > 0 {
 		return fault.Unverifiedf("its source is refused")
-	} else if fault.Is(err, fault.Failed) && len(v.unrenderedSuppliers()) > 0 {
+	} else if fault.Is(err, fault.Failed) && v.anySupplier(v.mayComeFrom) {
 		return fault.Unverifiedf("its source does not exist yet, and may come from something that preflux could not render")
+	}
+	if f := fault.Of(err); f.Class == fault.Unverified {
+		f.Message = strings.TrimPrefix(f.Message, id.String()+": ") // Many sources share one limit, and so one finding.
+		return f
 	}
 	return err
 }

@@ -76,7 +76,7 @@ func (r *run) settle() *world {
 			}
 		}
 		if supplier := v.supplier(); supplier != nil {
-			w.changes[suppliers] = append(w.changes[suppliers], supplier)
+			w.changes[suppliers], w.changes[supplier.key] = append(w.changes[suppliers], supplier), []*effect{supplier}
 		}
 	}
 	w.emptyNamespaces()
@@ -100,7 +100,7 @@ func (v *verdict) supplier() *effect {
 	if !v.unrendered && !operator {
 		return nil
 	}
-	e := &effect{key: key{ID: v.owner.ID}, owner: v.owner.ID, unjudged: v.unrendered && v.outcome != Failed}
+	e := &effect{key: key{ID: flux.NewID(suppliers.GroupKind, "", v.owner.ID.String())}, owner: v.owner.ID, unjudged: v.unrendered && v.outcome != Failed}
 	if operator {
 		e.action = Create
 	}

@@ -147,7 +147,7 @@ type request struct {
 // fetch returns the result of the session's one try at a request, which is repeated after a passing fault.
 func fetch[V any](ctx context.Context, s *Session, req request, attempt func(context.Context) (V, error)) (none V, _ error) {
 	if s.client.options.Offline {
-		return none, fault.Unverifiedf("preflux is offline, and does not fetch %s", req.subject).
+		return none, fault.Unverifiedf("preflux is offline, and fetches nothing").
 			Fix("Turn offline off in preflux's configuration to have it checked.")
 	}
 	shared := request{key: req.key, access: req.access}
