@@ -84,7 +84,7 @@ func (e *evaluation) judge(ctx context.Context, ef *effect, how method) (live *u
 		if ef.resource = t.Resource; !t.Resource.Namespaced {
 			ef.Namespace = ""
 		}
-		if live, err = e.liveObject(ctx, ef, t); err != nil {
+		if live, err = e.liveObject(ctx, ef, t, true); err != nil {
 			ef.unread = true
 			return nil, err
 		}
@@ -120,14 +120,30 @@ func (e *evaluation) judge(ctx context.Context, ef *effect, how method) (live *u
 	case m.blind:
 		return live, e.blindLimit()
 	}
-	result, err := e.asFlux(ctx, ef, t, func(t dryrun.Target) (dryrun.Result, error) { return how.apply(ctx, t, m, live) })
-	if err == nil {
+	return e.dryRun(ctx, ef, t, live, how)
+}
+
+// dryRun has an object applied over its live form. If that has changed since
+// it was read, the difference would pass for a change, so it is read again.
+func (e *evaluation) dryRun(ctx context.Context, ef *effect, t dryrun.Target, live *unstructured.Unstructured, how method) (*unstructured.Unstructured, error) {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		result, err := e.asFlux(ctx, ef, t, func(t dryrun.Target) (dryrun.Result, error) { return how.apply(ctx, t, ef.manifest, live) })
+		if err != nil {
+			return live, err
+		}
+		if attempt < attempts && len(result.Fields) > 0 && !result.Recreated && result.After.GetResourceVersion() != live.GetResourceVersion() {
+			if live, err = e.liveObject(ctx, ef, t, false); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if e.admittedLater(ef, result.Refusal) {
-			result = dryrun.Result{After: m.Real, BySchema: true, Recreated: result.Recreated}
+			result = dryrun.Result{After: ef.manifest.Real, BySchema: true, Recreated: result.Recreated}
 		}
 		e.interpret(ef, live, result)
+		return live, nil
 	}
-	return live, err
 }
 
 func (how method) skip(m *manifest, live *unstructured.Unstructured) string {
@@ -137,7 +153,7 @@ func (how method) skip(m *manifest, live *unstructured.Unstructured) string {
 	return how.skips(m.Real, live)
 }
 
-func (e *evaluation) liveObject(ctx context.Context, ef *effect, t dryrun.Target) (*unstructured.Unstructured, error) {
+func (e *evaluation) liveObject(ctx context.Context, ef *effect, t dryrun.Target, listedWillDo bool) (*unstructured.Unstructured, error) {
 	resource := t.Resource
 	if t.NewKind {
 		var served bool
@@ -148,7 +164,14 @@ func (e *evaluation) liveObject(ctx context.Context, ef *effect, t dryrun.Target
 	if resource.Namespaced && ef.Namespace == "" {
 		return nil, nil
 	}
-	live, err := e.site.client.Get(ctx, resource, ef.Namespace, ef.Name)
+	var live *unstructured.Unstructured
+	var err error
+	if listedWillDo {
+		live = e.fromList(ctx, resource, ef.ID)
+	}
+	if live == nil {
+		live, err = e.site.client.Get(ctx, resource, ef.Namespace, ef.Name)
+	}
 	if live != nil {
 		live.SetGroupVersionKind(t.Resource.GroupVersionKind) // As a CRD without a conversion webhook converts it.
 	}

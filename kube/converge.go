@@ -32,6 +32,7 @@ func (r *run) converge(ctx context.Context) (*world, error) {
 		var tasks errgroup.Group
 		tasks.SetLimit(ownersAtOnce)
 		wave := r.nextWave(w, pending)
+		r.chooseLists(wave)
 		r.progress.add(0, len(wave))
 		for _, id := range wave {
 			evaluations[id]++

@@ -135,6 +135,16 @@ func TestReachLosesNothing(t *testing.T) {
 	}
 }
 
+func TestManyObjectsAreReadFromOneList(t *testing.T) {
+	base := oneApp("")
+	for i := range 60 {
+		base[fmt.Sprintf("apps/%d.yaml", i)] = configMap(fmt.Sprint("web/n", i), "mode: a")
+	}
+	f := newFleet(t, base, configMap("web/unlabelled", "mode: a"))
+	f.plan(files{"apps/7.yaml": configMap("web/n7", "mode: b"), "apps/8.yaml": configMap("web/unlabelled", "mode: a")}).
+		wantChanges("update ConfigMap/web/n7", "delete ConfigMap/web/n8", "adopt ConfigMap/web/unlabelled")
+}
+
 func TestDependantsOfWhatGoesAreReached(t *testing.T) {
 	const infra = "Kustomization/flux-system/infra"
 	f := newFleet(t, files{

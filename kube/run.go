@@ -41,12 +41,13 @@ type run struct {
 	net, references mask.Net
 	names           names
 
-	objects memo.Group[key, *unstructured.Unstructured]
-	lists   memo.Group[key, []*unstructured.Unstructured]
-	remotes memo.Group[digest, *site]
-	keys    memo.Group[digest, *keyring]
-	builds  memo.Group[digest, *build]
-	schemas memo.Group[schemaKey, *crd.Schema]
+	objects   memo.Group[key, *unstructured.Unstructured]
+	lists     memo.Group[key, []*unstructured.Unstructured]
+	snapshots memo.Group[cluster.Resource, cluster.Snapshot]
+	remotes   memo.Group[digest, *site]
+	keys      memo.Group[digest, *keyring]
+	builds    memo.Group[digest, *build]
+	schemas   memo.Group[schemaKey, *crd.Schema]
 
 	mu       sync.Mutex
 	verdicts map[flux.ID]*verdict
@@ -58,6 +59,8 @@ type run struct {
 	sourceChanges map[flux.ID]*sourceChange
 	// pinned holds the owners that would be reached if their source followed the branch.
 	pinned map[flux.ID]Fact
+	// listed holds the kinds whose live objects are read from one list.
+	listed map[schema.GroupKind]bool
 	// tooDeep is set once owners nest past the limit.
 	tooDeep bool
 	sites   []*site
@@ -73,7 +76,7 @@ func newRun(p *Planner, request Request, c Cluster, progress *progress) *run {
 	r := &run{
 		planner: p, request: request, cluster: c, progress: progress,
 		verdicts: map[flux.ID]*verdict{}, unchecked: map[flux.ID]interruption{}, inputs: map[string]bool{},
-		untouched: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]Fact{},
+		untouched: map[flux.ID]*sourceChange{}, sourceChanges: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]Fact{}, listed: map[schema.GroupKind]bool{},
 	}
 	r.names.net = &r.net
 	return r

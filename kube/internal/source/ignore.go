@@ -36,7 +36,7 @@ func (r *Resolver) filter(ctx context.Context, a *Artifact, rules rules) (err er
 	if !custom { // One pattern of the user's, anywhere, turns all the defaults off.
 		first = append(first, sourceignore.DefaultPatterns(nil)...)
 	}
-	f := sieve{resolver: r, artifact: a, rules: rules, last: last}
+	f := sieve{resolver: r, artifact: a, rules: rules, last: last, custom: custom}
 	a.Files, err = f.folder(ctx, a.Files, nil, first, fmt.Sprintf("%x", digestOf(fmt.Sprint(rules, custom))))
 	return err
 }
@@ -77,6 +77,8 @@ type sieve struct {
 	artifact *Artifact
 	rules    rules
 	last     []gitignore.Pattern
+	// custom is set if the user has any pattern.
+	custom bool
 }
 
 // folder filters the folder at a path. It inherits the patterns of its parents, which scope identifies.
@@ -98,6 +100,10 @@ func (s sieve) folder(ctx context.Context, t *tree.Tree, at []string, inherited 
 			switch {
 			case err != nil, e.Kind == tree.Symlink:
 				return e, false
+			case !s.custom && matcher.Match([]string{e.Name}, e.Kind != tree.File):
+				return e, false
+			case !s.custom && e.Kind == tree.File:
+				return e, true // The default patterns match single names, which is much quicker than whole paths.
 			case e.Kind == tree.File:
 				return e, !matcher.Match(name, false)
 			case e.Kind == tree.Folder:
