@@ -245,7 +245,7 @@ func prepareAlike(twin, built, prepared *unstructured.Unstructured, prepare prep
 
 func parseObject(data []byte) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	_ = utiljson.Unmarshal(data, &object.Object) // The worker wrote it from an object.
+	_ = utiljson.Unmarshal(data, &object.Object) // A worker or the server wrote it from an object.
 	return object
 }
 

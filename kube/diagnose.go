@@ -59,7 +59,7 @@ func (in installation) diagnoseFlux() Diagnosis {
 	}
 	var versions []string
 	for _, name := range []string{flux.KustomizeController, flux.HelmController} {
-		versions = append(versions, name+" "+cmp.Or(flux.ReadController(in.controllers[name]).Version, "assumed to be Flux 2.9's"))
+		versions = append(versions, name+" "+cmp.Or(in.controllers[name].Version, "assumed to be Flux 2.9's"))
 	}
 	return Diagnosis{Check: "Flux", Detail: fmt.Sprintf("%s; %d Kustomizations and HelmReleases", strings.Join(versions, ", "), len(in.owners))}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,7 +23,21 @@ type address struct{ kubeconfig, context string }
 type connection struct {
 	name   string
 	client *cluster.Client
-	owners map[schema.GroupKind]*cluster.Index[*flux.Owner]
+	// owners and controllers have an entry for each of ownerKinds.
+	owners      [2]cluster.Index[*flux.Owner]
+	controllers [2]cluster.Index[*deployment]
+}
+
+var ownerKinds = [2]schema.GroupKind{flux.KustomizationKind, flux.HelmReleaseKind}
+
+// A deployment is that of a controller.
+type deployment struct{ flux.Controller }
+
+func (d *deployment) Key() string { return d.Namespace }
+
+func (d *deployment) UnmarshalJSON(data []byte) error {
+	d.Controller = flux.ReadController(parseObject(data))
+	return nil
 }
 
 func (p *Planner) connect(c Cluster) (*connection, error) {
@@ -40,10 +55,11 @@ func (p *Planner) connect(c Cluster) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &connection{name, client, map[schema.GroupKind]*cluster.Index[*flux.Owner]{flux.KustomizationKind: {}, flux.HelmReleaseKind: {}}}
-	if p.settings.Watch {
-		for _, index := range conn.owners {
-			index.Lifetime = p.lifetime
+	conn := &connection{name: name, client: client}
+	for i, kind := range ownerKinds {
+		conn.controllers[i].Fields = "metadata.name=" + flux.ControllerOf(kind)
+		if p.settings.Watch {
+			conn.owners[i].Lifetime, conn.controllers[i].Lifetime = p.lifetime, p.lifetime
 		}
 	}
 	p.connections[at] = conn
@@ -71,8 +87,8 @@ func (s *site) list(ctx context.Context, kind schema.GroupKind, selector cluster
 type installation struct {
 	home   *site
 	owners map[flux.ID]*flux.Owner
-	// controllers holds their Deployments, by name.
-	controllers map[string]*unstructured.Unstructured
+	// controllers holds those that were found, by name.
+	controllers map[string]flux.Controller
 	// sources holds the objects that have an address, by kind.
 	sources map[string][]*unstructured.Unstructured
 }
@@ -87,24 +103,25 @@ func (c *connection) discover(ctx context.Context) (installation, error) {
 	found := installation{
 		home:        &site{client: c.client, catalog: catalog},
 		owners:      map[flux.ID]*flux.Owner{},
-		controllers: map[string]*unstructured.Unstructured{},
+		controllers: map[string]flux.Controller{},
 		sources:     map[string][]*unstructured.Unstructured{},
 	}
 	var (
 		owners      [2][]*flux.Owner
-		controllers [2][]*unstructured.Unstructured
+		controllers [2][]*deployment
 		sources     [len(sourceKinds)][]*unstructured.Unstructured
 		tasks       errgroup.Group
 	)
-	for i, kind := range []schema.GroupKind{flux.KustomizationKind, flux.HelmReleaseKind} {
+	for i, kind := range ownerKinds {
 		if resource, served := catalog.Preferred(kind); served {
 			tasks.Go(func() (err error) {
-				owners[i], err = c.owners[kind].All(ctx, c.client, resource)
+				owners[i], err = c.owners[i].All(ctx, c.client, resource)
 				return err
 			})
 		}
 		tasks.Go(func() (err error) {
-			controllers[i], err = found.home.list(ctx, flux.DeploymentKind, cluster.Selector{Fields: "metadata.name=" + flux.ControllerOf(kind)})
+			resource, _ := catalog.Preferred(flux.DeploymentKind)
+			controllers[i], err = c.controllers[i].All(ctx, c.client, resource)
 			return err
 		})
 	}
@@ -123,9 +140,12 @@ func (c *connection) discover(ctx context.Context) (installation, error) {
 	for _, owner := range slices.Concat(owners[:]...) {
 		found.owners[owner.ID] = owner
 	}
-	for _, deployment := range slices.Concat(controllers[:]...) {
-		if found.controllers[deployment.GetName()] == nil || deployment.GetNamespace() == fluxNamespace {
-			found.controllers[deployment.GetName()] = deployment
+	for i, kind := range ownerKinds {
+		slices.SortFunc(controllers[i], func(a, b *deployment) int { return strings.Compare(a.Namespace, b.Namespace) })
+		for j, d := range controllers[i] {
+			if j == 0 || d.Namespace == fluxNamespace {
+				found.controllers[flux.ControllerOf(kind)] = d.Controller
+			}
 		}
 	}
 	return found, nil

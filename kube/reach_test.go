@@ -1,15 +1,18 @@
 package kube_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/preflux/preflux/kube"
 )
@@ -186,8 +189,8 @@ func TestAWatchedIndexSeesNewOwners(t *testing.T) {
 	planWith(t, planner, request).wantOwners()
 
 	f.cluster.MustApply(t, "admin", kustomization("later", "later", ""))
-	for len(planWith(t, planner, request).Owners) == 0 && t.Context().Err() == nil {
-		t.Log("the watch has not told yet")
-	}
+	must(t, wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		return len(planWith(t, planner, request).Owners) > 0, nil
+	}))
 	planWith(t, planner, request).wantChanges("create ConfigMap/web/b")
 }

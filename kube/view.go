@@ -190,7 +190,7 @@ func (v *view) controller(owner flux.ID) flux.Controller {
 
 // controllerAfter returns a controller as some effects leave it.
 func (in installation) controllerAfter(name string, effects []*effect) flux.Controller {
-	controller := flux.ReadController(in.controllers[name])
+	controller := in.controllers[name]
 	for _, e := range effects {
 		switch {
 		case e.action == Delete:

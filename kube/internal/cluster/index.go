@@ -51,12 +51,14 @@ func list[T any](ctx context.Context, c *Client, r Resource, selector Selector) 
 	}
 }
 
-// An Index lists all objects of one kind, each decoded into a T.
+// An Index lists objects of one kind, each decoded into a T.
 // Its zero value asks the server every time. It is safe for concurrent use.
 type Index[T interface{ Key() string }] struct {
 	// Lifetime, if set, lets the index follow a watch until that context ends.
 	// Whenever the watch breaks, the next call lists again, so the index is never left behind.
 	Lifetime context.Context
+	// Fields, if set, selects the objects.
+	Fields string
 
 	listing sync.Mutex // held for the whole of All, so that one caller lists for all
 	mu      sync.Mutex
@@ -73,13 +75,14 @@ func (x *Index[T]) All(ctx context.Context, c *Client, r Resource) ([]T, error) 
 	if watched {
 		return items, nil
 	}
-	items, version, err := list[T](ctx, c, r, Selector{})
+	items, version, err := list[T](ctx, c, r, Selector{Fields: x.Fields})
 	if err != nil || x.Lifetime == nil {
 		return items, err
 	}
 	watchCtx, stop := context.WithCancel(x.Lifetime)
 	detach := context.AfterFunc(ctx, stop) // The caller's deadline holds until the watch has begun.
-	events, err := c.request(http.MethodGet, r, "").Param("watch", "true").Param("resourceVersion", version).Stream(watchCtx)
+	events, err := c.request(http.MethodGet, r, "").Param("watch", "true").
+		Param("resourceVersion", version).Param("fieldSelector", x.Fields).Stream(watchCtx)
 	detach()
 	if err != nil {
 		stop()

@@ -45,10 +45,10 @@ type Controller struct {
 	Gates            map[string]bool
 }
 
-// ReadController reads a controller's Deployment, which may be nil.
+// ReadController reads a controller's Deployment.
 func ReadController(object *unstructured.Unstructured) Controller {
 	var deployment appsv1.Deployment
-	if object == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment) != nil {
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment) != nil {
 		return Controller{}
 	}
 	containers := deployment.Spec.Template.Spec.Containers
