@@ -60,7 +60,7 @@ rules:
     verbs: [get, list, create, patch]
   - apiGroups: [apps]
     resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets]
-    verbs: [get, list, create, patch]
+    verbs: [get, list, watch, create, patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [get, list, create, patch]
