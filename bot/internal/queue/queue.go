@@ -89,8 +89,10 @@ type Queue struct {
 	db      *sql.DB
 	// turns has room for as many callers as db has connections. All but awaited jobs line up for it.
 	turns chan struct{}
-	locks keyLocks
-	log   *slog.Logger
+	// started is closed once River has started. Adding or cancelling a job meanwhile would race with that.
+	started chan struct{}
+	locks   keyLocks
+	log     *slog.Logger
 }
 
 // Open connects to the database and brings its schema up to date. The Queue must be closed.
@@ -115,7 +117,7 @@ func Open(ctx context.Context, o Options) (*Queue, error) {
 		config.Queues[lane] = river.QueueConfig{MaxWorkers: width}
 	}
 
-	q := &Queue{log: o.Log}
+	q := &Queue{log: o.Log, started: make(chan struct{})}
 	open := q.openSQLite
 	if scheme, _, isURL := strings.Cut(o.Database, "://"); scheme == "postgres" || scheme == "postgresql" {
 		open = q.openPostgres
@@ -146,7 +148,9 @@ func (q *Queue) Close() {
 // Run works jobs until ctx ends. It then takes no more, and gives those under
 // way 25 seconds before it cancels them and leaves them to the next replica.
 func (q *Queue) Run(ctx context.Context) error {
-	if err := q.jobs.Start(ctx); err != nil {
+	err := q.jobs.Start(ctx)
+	close(q.started)
+	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -157,8 +161,9 @@ func (q *Queue) Run(ctx context.Context) error {
 	return nil
 }
 
-// Add stores a job. It returns its id, or that of the job with the same key.
+// Add stores a job. It returns its id, or that of the job with the same key. It waits for Run to be called.
 func (q *Queue) Add(ctx context.Context, job Job) (int64, error) {
+	<-q.started
 	options := &river.InsertOpts{Queue: job.Lane, Priority: job.Priority, UniqueOpts: river.UniqueOpts{ByArgs: true}}
 	if !job.Once {
 		options.UniqueOpts.ByState = []rivertype.JobState{
@@ -181,6 +186,7 @@ func (q *Queue) Add(ctx context.Context, job Job) (int64, error) {
 
 // Cancel drops a job, and cancels its context on whichever replica runs it.
 func (q *Queue) Cancel(ctx context.Context, id int64) error {
+	<-q.started
 	defer q.takeTurn()()
 	if _, err := q.jobs.JobCancel(ctx, id); err != nil && !errors.Is(err, rivertype.ErrNotFound) {
 		return fmt.Errorf("cancelling a job: %w", err)
