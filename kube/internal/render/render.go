@@ -16,16 +16,24 @@ import (
 	"github.com/preflux/preflux/kube/internal/tree"
 )
 
-// Limits and these other types go to and from a worker; package job describes them.
+// The data that goes to and from a worker; package job describes it.
 type (
-	Limits       = job.Limits
+	// Limits bound one render.
+	Limits = job.Limits
+	// KustomizeJob asks for the objects of a Kustomization.
 	KustomizeJob = job.Kustomize
-	HelmJob      = job.Helm
-	Output       = job.Output
-	Object       = job.Object
-	ObjectID     = job.ObjectID
-	Note         = job.Note
-	NoteKind     = job.NoteKind
+	// HelmJob asks for the objects of a HelmRelease.
+	HelmJob = job.Helm
+	// Output is the result of a render.
+	Output = job.Output
+	// Object is one rendered manifest.
+	Object = job.Object
+	// ObjectID names an object.
+	ObjectID = job.ObjectID
+	// Note is a likely mistake that does not fail the render.
+	Note = job.Note
+	// NoteKind is what a note is about.
+	NoteKind = job.NoteKind
 )
 
 // The kinds of note.
