@@ -28,7 +28,7 @@ import (
 )
 
 // keptRenders bounds, in bytes, the renders that are kept between plans.
-const keptRenders = 64 << 20
+const keptRenders = 8 << 20
 
 // A Planner makes plans. It is safe for concurrent use.
 type Planner struct {
