@@ -8,9 +8,9 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/rbac"
 )
 
 // An access is where an owner applies, and as whom.

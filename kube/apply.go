@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
-	"github.com/preflux/preflux/kube/internal/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // objectsAtOnce bounds one owner's goroutines. The client bounds the requests.

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 

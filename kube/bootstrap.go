@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // fluxNamespace also names the source and the Kustomization that a bootstrap makes.

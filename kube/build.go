@@ -13,10 +13,10 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/locate"
-	"github.com/preflux/preflux/kube/internal/mask"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/render/locate"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A manifest is one object of a build, as its owner applies it. It is not modified once built.

@@ -14,8 +14,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/standin"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A kustomization is a Kustomization on one side of the change.

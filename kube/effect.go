@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // A key names an object on a site.

@@ -9,7 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/order"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 )
 
 // A need is something that an object cannot be applied without: its CRD or its Namespace.

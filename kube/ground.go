@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
-	"github.com/preflux/preflux/kube/internal/crd"
-	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/locate"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // arriving returns the effect under a key that takes place before the owner

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube"
-	"github.com/preflux/preflux/kube/internal/sops/sopstest"
+	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 

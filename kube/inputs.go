@@ -7,8 +7,8 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/standin"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
 
 // shortestDerived is the length from which a spec's value that is known to

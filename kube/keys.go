@@ -8,7 +8,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
 // A keyring is what preflux has to decrypt one Kustomization's files with.

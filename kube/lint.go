@@ -10,8 +10,8 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // lintBuild records the likely mistakes that the render came across.

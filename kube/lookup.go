@@ -12,8 +12,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/standin"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
 
 // lookups answers a chart's lookup function under the release's identity, and

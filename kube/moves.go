@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // names knows which names come from secrets. Every name in a plan passes through it.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/locate"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // A conclusion judges what no single owner can: who waits for whom, and what owners do to each other's objects.

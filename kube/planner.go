@@ -17,14 +17,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/preflux/preflux/kube/internal/git"
 	"github.com/preflux/preflux/kube/internal/memo"
-	"github.com/preflux/preflux/kube/internal/reads"
-	"github.com/preflux/preflux/kube/internal/remote"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/reads"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 	"github.com/preflux/preflux/kube/internal/source"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/remote"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // keptRenders bounds, in bytes, the renders that are kept between plans.

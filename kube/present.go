@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/preflux/preflux/kube/internal/crd"
-	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // present turns verdicts into a plan. This is the wall: values pass only through a lens, and names through [names].

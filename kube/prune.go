@@ -11,7 +11,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // pruneStage comes after every apply.

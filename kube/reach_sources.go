@@ -9,7 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A sourceChange is what the change does to one source.

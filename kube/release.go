@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
-	"github.com/preflux/preflux/kube/internal/chart"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/standin"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
+	"github.com/preflux/preflux/kube/internal/source/chart"
 )
 
 // A release is a HelmRelease on one side of the change, with what it has installed so far.

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 )
 
 const shop = "HelmRelease/web/shop"

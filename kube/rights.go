@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
-	"github.com/preflux/preflux/kube/internal/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/rbac"
 )
 
 func rbacKind(kind string) schema.GroupKind {

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
-	"github.com/preflux/preflux/kube/internal/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
 	"github.com/preflux/preflux/kube/internal/memo"
-	"github.com/preflux/preflux/kube/internal/remote"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/source"
+	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 // ownersAtOnce is enough evaluations to keep both the workers and the server busy.

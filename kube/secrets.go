@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A secretState is all that is told of a Secret.

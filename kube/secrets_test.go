@@ -12,8 +12,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/preflux/preflux/kube"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
-	"github.com/preflux/preflux/kube/internal/sops/sopstest"
+	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 

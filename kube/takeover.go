@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/takeover"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/takeover"
 )
 
 // noteTakeover records what happens to the fields that others set on a live object.

@@ -12,7 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // A view is the repository and the cluster on one side of the change. It

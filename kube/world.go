@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/order"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 )
 
 // A world is the cluster as the evaluations so far leave it: the live objects,

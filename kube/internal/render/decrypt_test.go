@@ -7,8 +7,8 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/sops"
-	"github.com/preflux/preflux/kube/internal/sops/sopstest"
+	"github.com/preflux/preflux/kube/internal/render/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
 )
 
 func keyring(t *testing.T, key sopstest.Key) *sops.Keyring {

@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/preflux/preflux/kube/internal/reads"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/render/reads"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // fluxBuild builds on a disk with Flux's own packages, in the controller's order.

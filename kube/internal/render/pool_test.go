@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 func TestWorkersAreReusedUntilTheyDie(t *testing.T) {

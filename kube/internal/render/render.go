@@ -12,8 +12,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/job"
 	"github.com/preflux/preflux/kube/internal/render/kustomize"
-	"github.com/preflux/preflux/kube/internal/sops"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/render/sops"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // The data that goes to and from a worker; package job describes it.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // pool has one worker, so that every test also shows that the one before left nothing behind.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/kustomize"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
 // The parent sends an order. The worker then asks questions, each of which gets

@@ -12,7 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/helm"
 	"github.com/preflux/preflux/kube/internal/render/kustomize"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
 // workerArgument looks like a flag, so that a program that forgets Serve refuses it.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/guard"
-	"github.com/preflux/preflux/kube/internal/remote"
+	"github.com/preflux/preflux/kube/internal/source/guard"
+	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 // accessSpec holds the fields by which all kinds of source get into their server.

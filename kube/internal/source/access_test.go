@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/git/gittest"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
-	"github.com/preflux/preflux/kube/internal/tree/treetest"
+	"github.com/preflux/preflux/kube/internal/source/git/gittest"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
 
 const (

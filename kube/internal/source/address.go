@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/preflux/preflux/kube/internal/git"
+	"github.com/preflux/preflux/kube/internal/source/git"
 )
 
 // webHosts are the forges that take SSH at another name.

@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/git"
-	"github.com/preflux/preflux/kube/internal/git/gittest"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
 	"github.com/preflux/preflux/kube/internal/source"
-	"github.com/preflux/preflux/kube/internal/tree"
-	"github.com/preflux/preflux/kube/internal/tree/treetest"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/git/gittest"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
 
 func TestFiltering(t *testing.T) {

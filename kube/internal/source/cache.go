@@ -5,9 +5,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"github.com/preflux/preflux/kube/internal/git"
 	"github.com/preflux/preflux/kube/internal/memo"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // cachedEntries bounds the folder members that a Cache holds.

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preflux/preflux/kube/internal/chart"
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
-	"github.com/preflux/preflux/kube/internal/tree/treetest"
+	"github.com/preflux/preflux/kube/internal/source/chart"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
 
 const fromGit = "chart: ./charts/app, sourceRef: {kind: GitRepository, name: fleet}"

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
-	"github.com/preflux/preflux/kube/internal/tree/treetest"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
 
 const fromFleet = "sources: [{alias: repo, kind: GitRepository, name: fleet}], "

@@ -8,8 +8,8 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/git"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // gitRef follows the order of source-controller's code, which is not that of its API's comments.

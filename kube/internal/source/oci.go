@@ -6,7 +6,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
-	"github.com/preflux/preflux/kube/internal/remote"
+	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 func (r *Resolver) ociArtifact(ctx context.Context, ref Ref, object Object, isChart bool) (*Artifact, error) {

@@ -9,10 +9,10 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/preflux/preflux/kube/internal/chart"
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/remote"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/chart"
+	"github.com/preflux/preflux/kube/internal/source/remote"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // chartSpec is the spec of a HelmChart, or of the template for one in a HelmRelease.

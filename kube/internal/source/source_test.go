@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/git"
-	"github.com/preflux/preflux/kube/internal/git/gittest"
-	"github.com/preflux/preflux/kube/internal/remote"
-	"github.com/preflux/preflux/kube/internal/remote/remotetest"
 	"github.com/preflux/preflux/kube/internal/source"
-	"github.com/preflux/preflux/kube/internal/tree/treetest"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/git/gittest"
+	"github.com/preflux/preflux/kube/internal/source/remote"
+	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
+	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
 
 type files = map[string]string

@@ -21,8 +21,8 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // World is all that a render can reach.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/render/job"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
 // World is all that a build can reach.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
-	"github.com/preflux/preflux/kube/internal/sops"
+	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
 // maxInputSize is Flux's limit for the files that it may decrypt before a build, encrypted or not.

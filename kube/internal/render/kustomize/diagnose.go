@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // diagnose finds the cause and the place of a failed build. Kustomize's own

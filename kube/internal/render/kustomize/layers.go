@@ -7,9 +7,9 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/render/locate"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A layer is a folder that the build uses as a kustomization. Layers are loaded

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 var resources = provider.NewDefaultDepProvider().GetResourceFactory()

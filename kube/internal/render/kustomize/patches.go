@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // A suspect is a list in a merge patch that may replace the list of an object without a schema.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A base is a remote kustomization, mounted as a tree of its own.

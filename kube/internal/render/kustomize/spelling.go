@@ -9,9 +9,9 @@ import (
 	yaml "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/preflux/preflux/kube/internal/locate"
 	"github.com/preflux/preflux/kube/internal/render/job"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // unknownKeys notes the keys that vanish when Flux rewrites the top kustomization file.

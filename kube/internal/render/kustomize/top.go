@@ -10,7 +10,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
-	"github.com/preflux/preflux/kube/internal/tree"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // loadTop makes the kustomization that Flux writes at spec.path, and loads all that it includes.

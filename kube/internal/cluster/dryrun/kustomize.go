@@ -1,0 +1,96 @@
+package dryrun
+
+import (
+	"context"
+
+	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/takeover"
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// Kustomize applies as kustomize-controller does.
+type Kustomize struct {
+	Force            bool
+	Ignore           Rules
+	OverrideManagers []string
+}
+
+// Apply predicts the apply of desired over live, which may be nil. It fails on a passing fault or a lasting limit.
+func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
+	request, err := t.request(desired, flux.KustomizeController)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := t.send(ctx, request, desired, live)
+	if err != nil || live == nil {
+		return result, err
+	}
+	ignored := result.After != nil && k.Ignore.restore(result.After, live)
+	// A marker that this apply removes only puts the cleanup off until the next one.
+	if result.Refusal == nil && !flux.Merge.On(result.After) {
+		if result, err = k.takeOver(ctx, t, request, result, desired, live); err != nil {
+			return Result{}, err
+		}
+	}
+	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.Force || flux.Force.On(desired, live)) {
+		result, err = t.anew(ctx, desired, request.Manager, false)
+		result.Forced = refusal
+	}
+	result.Fields, result.Ignored = Fields(live, result.After), ignored
+	return result, err
+}
+
+// takeOver removes the fields that go once kubectl's are Flux's. Dry runs
+// cannot be chained, so it works them out and has the server judge the rest,
+// which also brings defaults back.
+func (k Kustomize) takeOver(ctx context.Context, t Target, request cluster.DryRun, applied Result, desired, live *unstructured.Unstructured) (Result, error) {
+	predicted, err := takeover.Predict(live, desired, applied.After, k.OverrideManagers)
+	if err != nil {
+		return Result{}, err
+	}
+	if len(Fields(applied.After, predicted.Object)) == 0 {
+		return applied, nil
+	}
+	if len(predicted.Emptied) > 0 && flux.BuiltIn(desired.GroupVersionKind()) == nil {
+		return Result{}, fault.Unverifiedf("taking kubectl's fields over empties a map or list that Git declares, and a CRD's schema may refuse that").
+			Fix("Remove the empty map or list from the manifest, or give it the entries that kubectl set.")
+	}
+	result := Result{After: predicted.Object, BySchema: applied.BySchema}
+	if !applied.BySchema {
+		request.Patch = types.MergePatchType
+		if request.Body, err = takeover.Patch(live, predicted.Object); err != nil {
+			return Result{}, err
+		}
+		if result, err = t.byServer(ctx, request); err != nil {
+			return Result{}, err
+		}
+	}
+	result.Warnings = applied.Warnings
+	after := predicted.Object
+	if result.After != nil {
+		after = result.After
+	}
+	for _, field := range Fields(applied.After, after) {
+		if field.Before != nil && (result.After != nil || !defaulted(field)) {
+			result.Stripped = append(result.Stripped, field.Path)
+		}
+	}
+	return result, nil
+}
+
+// defaulted reports whether the server would set a field again, had it accepted the object.
+func defaulted(field diff.Field) bool {
+	switch field.Path[len(field.Path)-1].Key {
+	case "dnsPolicy", "imagePullPolicy", "progressDeadlineSeconds", "restartPolicy", "revisionHistoryLimit", "schedulerName",
+		"terminationGracePeriodSeconds", "terminationMessagePath", "terminationMessagePolicy", "maxSurge", "maxUnavailable":
+		return true
+	}
+	empty, isMap := field.Before.(map[string]any)
+	return isMap && len(empty) == 0 || field.Before == "RollingUpdate"
+}

@@ -1,0 +1,164 @@
+// Package dryrun predicts what applying one object does, in each of the ways that Flux applies.
+package dryrun
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/diff"
+)
+
+// A Target is where an object is applied, as it will be by then.
+type Target struct {
+	// Client has the identity that Flux would use.
+	Client   *cluster.Client
+	Resource cluster.Resource
+	// Schema is set if the kind's CRD arrives or changes first, and NewKind if the server does not serve it yet.
+	Schema  *crd.Schema
+	NewKind bool
+	// NewNamespace is set if the object's namespace arrives first.
+	NewNamespace bool
+}
+
+// A Result is what an apply does.
+type Result struct {
+	// After is the object as it would be stored. It is nil if the object is refused.
+	After *unstructured.Unstructured
+	// Fields differ between the live object and After.
+	Fields []diff.Field
+	// Refusal is the server's or the schema's. It may quote secrets.
+	Refusal error
+	// Forced is the refusal that makes Flux delete the live object and start anew.
+	Forced error
+	// Recreated is set if the live object is deleted first, by force or by an uninstall.
+	Recreated bool
+	// BySchema is set if the server could not judge the object in its real place.
+	BySchema bool
+	// Stripped are the fields that go because Flux takes them over from kubectl.
+	Stripped []diff.Path
+	// Ignored is set if an ignore rule holds a difference back.
+	Ignored  bool
+	Warnings []string
+}
+
+// request returns the server-side apply of an object.
+func (t Target) request(object *unstructured.Unstructured, manager string) (cluster.DryRun, error) {
+	body, err := json.Marshal(object.Object)
+	return cluster.DryRun{
+		Resource: t.Resource, Namespace: object.GetNamespace(), Name: object.GetName(),
+		Patch: types.ApplyPatchType, Body: body, Manager: manager,
+	}, err
+}
+
+// send has the request judged by whoever can. It fails only on a passing fault.
+func (t Target) send(ctx context.Context, request cluster.DryRun, desired, live *unstructured.Unstructured) (Result, error) {
+	if t.Schema != nil {
+		return t.bySchema(ctx, request, desired, live)
+	}
+	result, err := t.byServer(ctx, request)
+	// The server checks rights before it looks for the namespace.
+	if t.NewNamespace && apierrors.IsNotFound(result.Refusal) {
+		return t.elsewhere(ctx, request, desired)
+	}
+	return result, err
+}
+
+func (t Target) byServer(ctx context.Context, request cluster.DryRun) (Result, error) {
+	after, warnings, err := t.Client.DryRun(ctx, request)
+	if cluster.Refusal(err) {
+		return Result{Refusal: err}, nil
+	}
+	return Result{After: after, Warnings: warnings}, err
+}
+
+func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, live *unstructured.Unstructured) (Result, error) {
+	after, refusal := t.Schema.Apply(ctx, desired, live)
+	if refusal != nil {
+		return Result{Refusal: refusal, BySchema: true}, context.Cause(ctx)
+	}
+	if t.NewKind || t.NewNamespace {
+		return Result{After: after, BySchema: true}, nil
+	}
+	// Where today's schema accepts the object too, the server knows more: field owners and admission.
+	result, err := t.byServer(ctx, request)
+	if result.Refusal != nil && !apierrors.IsForbidden(result.Refusal) && !admission.MatchString(result.Refusal.Error()) {
+		result = Result{After: after}
+	}
+	result.BySchema = true
+	return result, err
+}
+
+var (
+	admission      = regexp.MustCompile(`admission webhook|ValidatingAdmissionPolicy`)
+	aboutNamespace = regexp.MustCompile(`(?i)namespace|\bdefault\b`)
+)
+
+// elsewhere creates the object in a namespace that exists, as preflux itself.
+func (t Target) elsewhere(ctx context.Context, request cluster.DryRun, desired *unstructured.Unstructured) (Result, error) {
+	moved := desired.DeepCopy()
+	moved.SetNamespace(metav1.NamespaceDefault)
+	t.Client = t.Client.As("")
+	result, err := t.create(ctx, moved, request.Manager, request.Strict || request.Patch == types.ApplyPatchType)
+	if result.Refusal != nil && fromSubstitute(result.Refusal) {
+		result = Result{After: moved}
+	}
+	if result.After != nil {
+		result.After.SetNamespace(desired.GetNamespace())
+	}
+	result.BySchema = true
+	return result, err
+}
+
+// fromSubstitute reports whether a refusal is about the namespace that stood
+// in, such as its quota, its Pod Security level or its labels.
+func fromSubstitute(refusal error) bool {
+	switch message := refusal.Error(); {
+	case cluster.Denied(refusal):
+		return false
+	case admission.MatchString(message):
+		return aboutNamespace.MatchString(message)
+	case apierrors.IsInvalid(refusal):
+		cause, _ := apierrors.StatusCause(refusal, metav1.CauseTypeForbidden)
+		return aboutNamespace.MatchString(cause.Message)
+	default:
+		return apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)
+	}
+}
+
+// anew judges an object as if its live namesake had been deleted.
+func (t Target) anew(ctx context.Context, object *unstructured.Unstructured, manager string, strict bool) (result Result, err error) {
+	if t.Schema != nil {
+		result.After, result.Refusal = t.Schema.Apply(ctx, object, nil)
+		result.BySchema = true
+	} else {
+		result, err = t.create(ctx, object, manager, strict)
+	}
+	result.Recreated = true
+	return result, err
+}
+
+// create judges an object as a new one. The server validates it before it
+// finds the name taken, so a taken name means that it is valid.
+func (t Target) create(ctx context.Context, object *unstructured.Unstructured, manager string, strict bool) (Result, error) {
+	request, err := t.request(object, manager)
+	if err != nil {
+		return Result{}, err
+	}
+	request.Patch, request.Strict = "", strict
+	result, err := t.byServer(ctx, request)
+	if apierrors.IsAlreadyExists(result.Refusal) || result.Refusal != nil && allocated.MatchString(result.Refusal.Error()) {
+		result = Result{After: object.DeepCopy()}
+	}
+	return result, err
+}
+
+// allocated matches the refusal of an address or a port that the live Service still holds.
+var allocated = regexp.MustCompile(`provided (IP|port) is already allocated`)

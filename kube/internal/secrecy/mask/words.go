@@ -1,0 +1,122 @@
+package mask
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
+)
+
+var (
+	word    = regexp.MustCompile(`[\pL\pN]+`)
+	segment = regexp.MustCompile(`[\pL\pN]+|.`)
+)
+
+// Words are the words of text that holds no secret, such as a chart's files.
+type Words map[string]bool
+
+// Add learns the words of a text.
+func (w Words) Add(text string) {
+	for _, found := range word.FindAllString(text, -1) {
+		w[found] = true
+	}
+}
+
+// Only returns text with a stand-in for each word that is not known.
+func (w Words) Only(text string) string {
+	return word.ReplaceAllStringFunc(text, func(found string) string {
+		if w[found] {
+			return found
+		}
+		return standin.Text(found)
+	})
+}
+
+// Show returns text with [Hidden] from the first to the last word that is not known.
+func (w Words) Show(text string) string { return Name(text, w.Only(text)) }
+
+// Blank makes up a twin for an object that the stand-in render did not give.
+// Every value in it counts as secret, and so does every word of a key or of
+// the name that is not known.
+func (w Words) Blank(object *unstructured.Unstructured) *unstructured.Unstructured {
+	fields, _ := w.StandIn(object.Object).(map[string]any)
+	twin := &unstructured.Unstructured{Object: fields}
+	twin.SetGroupVersionKind(object.GroupVersionKind())
+	twin.SetName(w.Only(object.GetName()))
+	twin.SetNamespace(w.Only(object.GetNamespace()))
+	return twin
+}
+
+// StandIn returns a decoded value with a stand-in for every leaf, and for every unknown word of a key.
+func (w Words) StandIn(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		out := make(map[string]any, len(v))
+		for key, child := range v {
+			out[w.Only(key)] = w.StandIn(child)
+		}
+		return out
+	case []any:
+		out := make([]any, len(v))
+		for i, child := range v {
+			out[i] = w.StandIn(child)
+		}
+		return out
+	default:
+		return standin.Value(v)
+	}
+}
+
+// Name returns a name with [Hidden] for the part in which it differs from any of its twins.
+// Only whole words are kept, so the result tells nothing of the hidden part's length.
+func Name(name string, twins ...string) string {
+	parts := segment.FindAllString(name, -1)
+	head, tail := len(parts), len(parts)
+	differs := false
+	for _, twin := range twins {
+		if twin != name {
+			others := segment.FindAllString(twin, -1)
+			head = min(head, shared(parts, others))
+			tail = min(tail, shared(reversed(parts), reversed(others)))
+			differs = true
+		}
+	}
+	if !differs {
+		return name
+	}
+	tail = min(tail, len(parts)-head)
+	return strings.Join(parts[:head], "") + Hidden + strings.Join(parts[len(parts)-tail:], "")
+}
+
+// Matches reports whether a masked name may stand for name.
+func Matches(masked, name string) bool {
+	head, tail, hidden := strings.Cut(masked, Hidden)
+	return hidden && len(name) >= len(head)+len(tail) && strings.HasPrefix(name, head) && strings.HasSuffix(name, tail)
+}
+
+func shared(a, b []string) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+func reversed(parts []string) []string {
+	parts = slices.Clone(parts)
+	slices.Reverse(parts)
+	return parts
+}
+
+// Names returns o's namespace and name as they may be shown.
+func (o Object) Names() (namespace, name string) {
+	again := o.Again
+	if again == nil {
+		again = o.Real
+	}
+	return Name(o.Real.GetNamespace(), o.Twin.GetNamespace(), again.GetNamespace()),
+		Name(o.Real.GetName(), o.Twin.GetName(), again.GetName())
+}

@@ -1,0 +1,195 @@
+// Package remote fetches charts, artifacts, files and Git repositories, through the guard.
+//
+// Its errors quote no credential and no answer of a server. Those about a
+// source quote no address either, since a source's URL may be made from a secret.
+package remote
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/guard"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+const (
+	cachedBytes    = 128 << 20
+	cachedVersions = 100_000
+	attemptTime    = 2 * time.Minute
+)
+
+// Options are the operator's choices.
+type Options struct {
+	// AllowedHosts may be fetched from although their address is internal.
+	AllowedHosts []string
+	// Offline makes every fetch an error of class Unverified.
+	Offline bool
+	// Limits bound a clone or an artifact.
+	Limits git.Limits
+}
+
+// Access is how a source gets into its server. The zero value is anonymous.
+type Access struct {
+	guard.Credential
+	// App, if set, is traded for a Git password.
+	App GitHubApp
+	// PassOn lets the credential go to the chart URLs of an index, on any host.
+	PassOn bool
+	// Insecure lets a registry speak plain HTTP.
+	Insecure bool
+	// Lacking says what Flux has that preflux has not. A refusal then proves nothing.
+	Lacking string
+}
+
+// A Client keeps unpacked charts and artifacts between plans. It is safe for concurrent use.
+type Client struct {
+	options  Options
+	pauses   []time.Duration // between attempts
+	archives *memo.Cache[archiveKey, *tree.Tree]
+	indexes  *memo.Cache[[sha256.Size]byte, index]
+
+	mu       sync.Mutex
+	sessions map[*Session]bool
+}
+
+// An archiveKey holds more than the digest, because any server can claim that of a private chart.
+type archiveKey struct {
+	digest string
+	asker  [sha256.Size]byte
+}
+
+// New returns a client, which must be closed.
+func New(options Options) *Client {
+	options.Limits = options.Limits.OrDefault()
+	return &Client{
+		options:  options,
+		pauses:   []time.Duration{200 * time.Millisecond, 800 * time.Millisecond},
+		archives: memo.NewCache[archiveKey, *tree.Tree](cachedBytes),
+		indexes:  memo.NewCache[[sha256.Size]byte, index](cachedVersions),
+		sessions: map[*Session]bool{},
+	}
+}
+
+// Close closes the sessions that are still open.
+func (c *Client) Close() {
+	c.mu.Lock()
+	open := c.sessions
+	c.sessions = map[*Session]bool{}
+	c.mu.Unlock()
+	for s := range open {
+		s.Close()
+	}
+}
+
+// A Session fetches each thing once, so that both sides of a plan see the same.
+// It is safe for concurrent use. The trees of its clones can be read until it is closed.
+type Session struct {
+	client  *Client
+	guard   *guard.Guard
+	fetched memo.Group[request, any]
+	derived memo.Group[string, *tree.Tree]
+
+	mu     sync.Mutex
+	clones []*git.Repo
+	closed bool
+}
+
+// Session starts a session, which must be closed. The hosts of the cluster's live sources are allowed in it.
+func (c *Client) Session(liveHosts []string) *Session {
+	s := &Session{client: c, guard: guard.New(slices.Concat(c.options.AllowedHosts, liveHosts))}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sessions[s] = true
+	return s
+}
+
+// Close removes the session's clones and ends its connections.
+func (s *Session) Close() {
+	s.client.mu.Lock()
+	delete(s.client.sessions, s)
+	s.client.mu.Unlock()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, clone := range s.clones {
+		clone.Close()
+	}
+	s.clones, s.closed = nil, true
+	s.guard.Close()
+}
+
+// Offline returns a session that fetches nothing, and need not be closed.
+func Offline() *Session {
+	return &Session{client: &Client{options: Options{Offline: true}}}
+}
+
+// Derive keeps a tree that is made from fetched ones for as long as those can be read.
+func (s *Session) Derive(ctx context.Context, key string, derive func() (*tree.Tree, error)) (*tree.Tree, error) {
+	return s.derived.Do(ctx, key, derive)
+}
+
+// A request names one thing to fetch.
+type request struct {
+	// subject is how errors speak of it.
+	subject string
+	// key is comparable, and of a type of its own for each kind of thing.
+	key    any
+	access Access
+}
+
+// fetch returns the result of the session's one try at a request, which is repeated after a passing fault.
+func fetch[V any](ctx context.Context, s *Session, req request, attempt func(context.Context) (V, error)) (none V, _ error) {
+	if s.client.options.Offline {
+		return none, fault.Unverifiedf("preflux is offline, and fetches nothing").
+			Fix("Turn offline off in preflux's configuration to have it checked.")
+	}
+	shared := request{key: req.key, access: req.access}
+	shared.access.Lacking = ""
+	value, err := s.fetched.Do(ctx, shared, func() (any, error) {
+		for pauses := s.client.pauses; ; pauses = pauses[1:] {
+			limited, cancel := context.WithTimeout(ctx, attemptTime)
+			value, err := attempt(limited)
+			cancel()
+			if len(pauses) == 0 || !fault.Is(req.explain(err), fault.Passing) {
+				return value, err
+			}
+			select {
+			case <-time.After(pauses[0]):
+			case <-ctx.Done():
+				return nil, err
+			}
+		}
+	})
+	switch {
+	case err == nil:
+		return value.(V), nil
+	case ctx.Err() != nil:
+		return none, context.Cause(ctx)
+	}
+	return none, req.explain(err)
+}
+
+// cached returns the archive with a digest, if the same credential has had it
+// from the same place before. Otherwise it calls unpack, and keeps the result if that is told to.
+func (c *Client) cached(digest, place string, credential guard.Credential, unpack func() (_ *tree.Tree, keep bool, _ error)) (*tree.Tree, error) {
+	key := archiveKey{digest, sha256.Sum256(fmt.Appendf(nil, "%q %q", place, credential))}
+	if files, ok := c.archives.Get(key); ok {
+		return files, nil
+	}
+	files, keep, err := unpack()
+	if err != nil {
+		return nil, err
+	}
+	const entryBytes = 256
+	if count, size := files.Count(); keep {
+		c.archives.Add(key, files, size+int64(count+1)*entryBytes)
+	}
+	return files, nil
+}
