@@ -4,7 +4,6 @@ package helm
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"maps"
 	"regexp"
 	"slices"
@@ -71,7 +70,7 @@ func Render(j job.Helm, limits job.Limits, world World) (*job.Output, error) {
 
 	funcs := &functions{world: world}
 	// In lint mode, "required" and "fail" refuse nothing.
-	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.RenderWithContext(context.Background(), c, scope)
+	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.Render(c, scope)
 	if funcs.lookupErr != nil {
 		return nil, funcs.lookupErr
 	}
