@@ -266,4 +266,7 @@ require (
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
 
-tool sigs.k8s.io/controller-tools/cmd/controller-gen
+tool (
+	golang.org/x/exp/cmd/apidiff
+	sigs.k8s.io/controller-tools/cmd/controller-gen
+)
