@@ -8,13 +8,14 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// withoutValues returns a copy of a plan with no field value or manifest, so
-// that no rule and no form of the report can show one.
+// withoutValues returns a copy of a plan with no field value, version or
+// manifest, so that no rule and no form of the report can show one.
 func withoutValues(plan kube.Plan) kube.Plan {
 	plan.Clusters = slices.Clone(plan.Clusters)
 	for i := range plan.Clusters {
 		cluster := &plan.Clusters[i]
 		cluster.Changes, cluster.Held = namesOnly(cluster.Changes), namesOnly(cluster.Held)
+		cluster.Versions = nil
 		cluster.Facts = slices.Clone(cluster.Facts)
 		for j := range cluster.Facts {
 			cluster.Facts[j].Detail = detailWithoutValues(cluster.Facts[j])

@@ -94,7 +94,7 @@ func unfinished(cluster kube.ClusterPlan) finding {
 		Message: prose.Say("The cluster {} could not be checked: {}.", cluster.Name, fault(cluster.Err)),
 	}
 	if len(cluster.Unchecked) > 0 {
-		f.Message = f.Message.Then("Not checked: {}.", prose.Objects(cluster.Unchecked))
+		f.Message = f.Message.Then("That leaves {} unchecked.", prose.Objects(cluster.Unchecked))
 	}
 	if cluster.Optional {
 		f.Level = Warning
@@ -124,7 +124,7 @@ func (r rule) run(facts []kube.Fact, chosen Level) []finding {
 				f.Level = Warning
 			}
 			if f.Old && f.Blocks {
-				f.Message = prose.Say("The base branch has this fault too, and this change will not apply until that is mended.").
+				f.Message = prose.Say("The base branch has this error too, and this change will not apply until that is mended.").
 					Then("{}", f.Message)
 			}
 			findings = append(findings, f)

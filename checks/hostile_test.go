@@ -40,11 +40,16 @@ func hostilePlan(s string, kinds []kube.FactKind) *kube.Plan {
 		change(owner, kube.Delete, object),
 		{Owner: owner, Action: kube.Create, Object: object, Manifest: raw(map[string]string{s: s})},
 		{Owner: owner, Action: kube.Update, Object: object, Summary: []string{s}, Drift: true},
+		{Owner: owner, Action: kube.Update, Object: object, Restarts: true, File: s, Fields: []kube.Field{{Name: s, After: raw(s)}}},
 	}
 	cluster := kube.ClusterPlan{
 		Name: s, Changes: changes, Held: changes, Stages: [][]string{{s}},
 		Owners:  []kube.Owner{{ID: owner, Outcome: kube.Unverified, Release: s, Hooks: []string{s}}},
 		Secrets: []kube.Secret{{Namespace: s, Name: s, Reason: s}},
+		Versions: []kube.Version{
+			{Kind: kube.ImageVersion, Name: s, Before: s, After: s + "2", Major: true, Object: object},
+			{Kind: kube.ChartVersion, Name: s, After: s, Object: object},
+		},
 	}
 	for i, kind := range kinds {
 		fact := kube.Fact{Kind: kind, Owner: owner, Object: object, File: s, Subject: s, Other: s, Items: []string{s, s}}
@@ -109,6 +114,29 @@ func inert(t *testing.T, comment string) {
 	}
 }
 
+// ownTag matches the tags of the page's template and of the manual.
+var ownTag = regexp.MustCompile(`^</?(a|article|b|body|code|details|div|em|fieldset|footer|h[1-3]|header|html|input|kbd|label|li|main|mark|nav|output|p|pre|` +
+	`search|section|small|span|strong|summary|table|tbody|td|th|thead|tr|ul|ol)( (class|id|data-action|aria-label|type|value|for|placeholder|autocomplete|tabindex|style)="[^"<>]*"| href="#[^"<>]*"| open| hidden)*>$`)
+
+// inertPage fails unless all of a page's body is text or preflux's own markup, and every link stays on the page.
+func inertPage(t *testing.T, page string) {
+	t.Helper()
+	body := page[strings.Index(page, "<body>"):strings.LastIndex(page, "<script>")]
+	for _, tag := range regexp.MustCompile(`<[^>]*>`).FindAllString(body, -1) {
+		if !ownTag.MatchString(tag) {
+			t.Fatalf("the page has the tag %s", tag)
+		}
+	}
+	if strings.Count(body, "<details") != strings.Count(body, "</details>") {
+		t.Fatalf("the folds of the page do not pair up:\n%s", body)
+	}
+	for _, link := range regexp.MustCompile(` href="#([^"]*)"`).FindAllStringSubmatch(body, -1) {
+		if n := strings.Count(body, ` id="`+strings.ReplaceAll(link[1], "%2f", "/")+`"`); n != 1 {
+			t.Fatalf("the link to %s has %d targets", link[1], n)
+		}
+	}
+}
+
 // visible fails if output has a character that a terminal would obey, or a reader not see.
 func visible(t *testing.T, output string) {
 	t.Helper()
@@ -130,7 +158,9 @@ func FuzzHostileTextStaysText(f *testing.F) {
 			whole, short, encoded := report.Markdown(0), report.Markdown(6000), jsonOf(t, report)
 			inert(t, whole)
 			inert(t, short)
-			for _, output := range []string{whole, short, encoded, textOf(t, report, false), report.Title()} {
+			page := htmlOf(t, report)
+			inertPage(t, page)
+			for _, output := range []string{whole, short, encoded, page, textOf(t, report, false), report.Title()} {
 				visible(t, output)
 			}
 			for _, finding := range report.Findings() {

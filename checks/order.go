@@ -29,11 +29,11 @@ spec:
 
 // withDeadlock adds that f.Other, which provides what f.Owner lacks, waits for f.Owner.
 func withDeadlock(found finding, f kube.Fact) finding {
-	found.Message = found.Message.Then("{} would provide it, but comes up only after {}, so retries never get there.",
+	found.Message = found.Message.Then("{} would provide it, but waits for {}, so retrying does not help.",
 		prose.Object(f.Other), owner(f))
 	if isRelease(f.Owner) {
-		found.Hint = prose.Say("Turn the order round, so that {} comes first and the release waits for it with `dependsOn`; "+
-			"or switch the object off in the release's values.", prose.Object(f.Other))
+		found.Hint = prose.Say("Reverse the order, so that the release waits for {} with `dependsOn`, "+
+			"or turn the object off in the release's values.", prose.Object(f.Other))
 		return found
 	}
 	// A Kustomization cannot depend on a release, only on the one that holds it.
@@ -43,7 +43,9 @@ func withDeadlock(found finding, f kube.Fact) finding {
 	}
 	namespace, name := namespaceAndName(f.Owner)
 	firstNamespace, firstName := namespaceAndName(first)
-	found.Hint = prose.Say("Move what needs it to a second Kustomization with `dependsOn`, and set `wait: true` on {}:", prose.Object(first))
+	found.Hint = prose.Say("Move the objects that need it to a second Kustomization with `dependsOn`, and set `wait: true` on {}. "+
+		"If they run already, first merge a change that annotates them with {}, or the move may delete them and their data.",
+		prose.Object(first), keepMarker(f.Owner))
 	found.Example = fmt.Sprintf(secondKustomization, namespace, name, firstNamespace, firstName)
 	return found
 }
@@ -52,7 +54,7 @@ func withDeadlock(found finding, f kube.Fact) finding {
 func withoutRetries(found finding) finding {
 	found.Message = found.Message.Then("The release has no install retries, so it stays failed even once the kind is there.")
 	if found.Example == "" {
-		found.Hint = found.Hint.Then("To have it try again:")
+		found.Hint = found.Hint.Then("To make the release retry, set:")
 		found.Example = "spec:\n  install:\n    remediation:\n      retries: -1"
 	}
 	return found

@@ -76,6 +76,15 @@ func textOf(t *testing.T, r *checks.Report, colour bool) string {
 	return b.String()
 }
 
+func htmlOf(t testing.TB, r *checks.Report) string {
+	t.Helper()
+	var b strings.Builder
+	if err := r.WriteHTML(&b); err != nil {
+		t.Fatal(err)
+	}
+	return b.String()
+}
+
 // raw returns a value's JSON, or nil for nil.
 func raw(value any) json.RawMessage {
 	if value == nil {
@@ -127,17 +136,24 @@ func busyPlan() *kube.Plan {
 		crd.Summary = []string{"v1: adds spec.coupon"}
 		created := change(apps, kube.Create, core("Service", "cache"))
 		created.Manifest, created.Verified = json.RawMessage(`{"spec":{"ports":[{"port":6379}]}}`), "schema"
+		image := field("/spec/template/spec/containers/0/image", "shop:1.0", "shop:1.1")
+		image.Name = "spec.template.spec.containers[shop].image"
+		rolled := change(release, kube.Update, deployment("shop"), append(labels[:2:2],
+			kube.Field{Path: "/spec/template/metadata/annotations/rollme", Before: raw("***"), After: raw("***"), Volatile: true}, image)...)
+		rolled.Restarts = true
 		return kube.ClusterPlan{
 			Name: name, Unchanged: 37,
+			Versions: []kube.Version{
+				{Kind: kube.ImageVersion, Name: "shop", Before: "1.0", After: "1.1", Object: deployment("shop")},
+				{Kind: kube.ChartVersion, Name: "shop", Before: "1.0.0", After: "1.1.0", Object: kube.Object{Kind: "HelmRelease", Namespace: "web", Name: "shop"}},
+			},
 			Owners: []kube.Owner{
 				{ID: release, Outcome: kube.Applied, Release: "upgrade to shop 1.1.0", Hooks: []string{"pre-upgrade Job/web/migrate"}},
 				{ID: apps, Outcome: kube.Applied},
 			},
 			Changes: []kube.Change{
 				crd,
-				change(release, kube.Update, deployment("shop"), append(labels[:2:2],
-					kube.Field{Path: "/spec/template/metadata/annotations/rollme", Before: raw("***"), After: raw("***"), Volatile: true},
-					field("/spec/template/spec/containers/0/image", "shop:1.0", "shop:1.1"))...),
+				rolled,
 				change(release, kube.Update, core("Service", "shop"), labels...),
 				change(release, kube.Update, core("ServiceAccount", "shop"), labels...),
 				change(apps, kube.Update, core("ConfigMap", "settings"),

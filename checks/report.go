@@ -11,6 +11,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/layout"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/checks/internal/webpage"
 )
 
 // A Report is a judged plan. It is safe for concurrent use.
@@ -43,8 +44,8 @@ func (r *Report) Complete() bool { return r.result.Complete() }
 // Empty reports whether the change reaches nothing, so that there is nothing to say.
 func (r *Report) Empty() bool { return r.result.Empty() }
 
-// Title gives the verdict as one line of plain text, as in "3 changes on
-// production". It is at most 255 bytes long.
+// Title gives the verdict as one line of plain text, as in "shop 1.4.2 → 1.5.0
+// on production, 1 warning". It is at most 255 bytes long.
 func (r *Report) Title() string { return layout.Title(&r.result) }
 
 // Findings lists the findings of all clusters, errors first.
@@ -69,6 +70,22 @@ func (r *Report) Markdown(maxBytes int) string { return layout.Comment(&r.result
 func (r *Report) WriteText(w io.Writer, colour bool) error {
 	_, err := io.WriteString(w, layout.Text(&r.result, colour))
 	return err
+}
+
+// WriteHTML writes the whole report as one web page that loads nothing else.
+// Serve it with the header that [PagePolicy] gives.
+func (r *Report) WriteHTML(w io.Writer) error { return webpage.Write(w, &r.result) }
+
+// PagePolicy returns the Content-Security-Policy header for a page that
+// [Report.WriteHTML] wrote, in this version or an earlier one. It allows the
+// page's own style and script, and nothing else.
+func PagePolicy(page []byte) string { return webpage.Policy(page) }
+
+// WithPage returns a report whose comment links to the address at which its web page is served.
+func (r *Report) WithPage(address string) *Report {
+	linked := *r
+	linked.result.Page = address
+	return &linked
 }
 
 // WriteJSON writes the whole report as JSON. Equal plans give equal bytes.

@@ -25,7 +25,7 @@ func TestForms(t *testing.T) {
 func TestColourAddsOnlyColour(t *testing.T) {
 	report := checks.Evaluate(busyPlan(), checks.Policy{})
 	coloured := textOf(t, report, true)
-	contains(t, coloured, "\x1b[32m+ spec.template.spec.containers[0].image: shop:1.1\x1b[0m")
+	contains(t, coloured, "\x1b[32m+ spec.template.spec.containers[shop].image: shop:1.1\x1b[0m")
 	if diff := cmp.Diff(textOf(t, report, false), regexp.MustCompile("\x1b\\[[0-9;]+m").ReplaceAllString(coloured, "")); diff != "" {
 		t.Errorf("text (-plain +coloured):\n%s", diff)
 	}
@@ -99,11 +99,11 @@ func TestCountsOnly(t *testing.T) {
 	}
 	given := plan()
 	report := checks.Evaluate(given, checks.Policy{CountsOnly: true})
-	for _, form := range []string{report.Markdown(0), textOf(t, report, false), jsonOf(t, report), fmt.Sprint(report.Findings())} {
-		lacks(t, form, "shop:1.", "shop-1.0.0", "cache 60", "6379", "lenient", "70000", "coupon", "platinum")
+	for _, form := range []string{report.Markdown(0), textOf(t, report, false), jsonOf(t, report), htmlOf(t, report), fmt.Sprint(report.Findings())} {
+		lacks(t, form, "shop:1.", "→", "shop-1.0.0", "cache 60", "6379", "lenient", "70000", "coupon", "platinum")
 		contains(t, form, "spec.ports[0].port: Invalid value", "shop/templates/a.yaml:3:4", "HSOT")
 	}
-	contains(t, report.Markdown(0), "| production | 1 | 5 | 0 | 1 | 1 | 37 |", "| `web/db` | 0 |")
+	contains(t, report.Markdown(0), "| production | 1 | 5 | 0 | 1 | 1 | 37 |", "| `web/db` | 0 (same) |")
 	if diff := cmp.Diff(plan(), given); diff != "" {
 		t.Errorf("the plan was changed:\n%s", diff)
 	}
@@ -120,7 +120,7 @@ func TestEqualUpdatesShowOnce(t *testing.T) {
 	if n := strings.Count(comment, "team: blue"); n != 1 {
 		t.Errorf("the diff shows %d times, want once", n)
 	}
-	contains(t, comment, "200 objects alike", "170 more", "leaves out 170 object names")
+	contains(t, comment, "200 objects alike", "161 more", "leaves out 161 object names")
 	contains(t, textOf(t, report, false), "web/app199")
 }
 
@@ -146,7 +146,7 @@ func hugePlan(n int) *kube.Plan {
 		}
 		cluster.Changes = append(cluster.Changes, c)
 		if i%50 == 0 {
-			cluster.Facts = append(cluster.Facts, kube.Fact{Kind: kube.Refused, Owner: owner, Object: core("Service", name), Detail: strings.Repeat("é", 2000)})
+			cluster.Facts = append(cluster.Facts, kube.Fact{Kind: kube.Refused, Owner: owner, Object: core("Service", name), Detail: fmt.Sprint(i, strings.Repeat("é", 2000))})
 			cluster.Secrets = append(cluster.Secrets, kube.Secret{Namespace: "web", Name: name, ExitCode: i % 3, Reason: "differs"})
 		}
 	}
@@ -159,7 +159,7 @@ func TestHugeChangeIsAccountedFor(t *testing.T) {
 	if len(comment) > 65_000 || len(comment) < 60_000 {
 		t.Errorf("%d bytes, want nearly 65,000", len(comment))
 	}
-	contains(t, comment, "❌ preflux: 100 errors, 5,000 changes on production", "| production | 0 | 4,000 | 0 | 1,000 |",
+	contains(t, comment, "❌ preflux: 5,000 changes on production, 100 errors, 1,000 deletions", "| production | 0 | 4,000 | 0 | 1,000 |",
 		"Deletes 1,000 objects", "× `ConfigMap`", "33 with exit code 2", "Shortened")
 	if listed := strings.Count(comment, "The cluster refuses"); listed < 100 {
 		contains(t, comment, fmt.Sprintf("Left out: %d more errors", 100-listed))

@@ -26,27 +26,27 @@ func adopted(group []kube.Fact) finding {
 		overridden = append(overridden, f.Items...)
 	}
 
-	level, effect, hint := Notice, prose.Words("nothing changes"), prose.Text(nil)
+	level, effect, hint := Notice, "and leaves "+prose.Pick(n, "it as it is", "them as they are"), prose.Text(nil)
 	switch f.Other {
 	case "unchanged":
 	case "tuned":
 		effect = "and changes only the fields that Git sets"
 	default:
 		level, effect = Warning, "and changes "+prose.Pick(n, "it", "them")
-		hint = prose.Say("Make Git match what runs, so that the takeover changes nothing, and change it afterwards. To tune a few fields " +
-			"of a pre-installed object, annotate it with `kustomize.toolkit.fluxcd.io/ssa: merge` and `kustomize.toolkit.fluxcd.io/prune: disabled`.")
+		hint = prose.Say("It is safer to commit what runs now, and to change it in a later pull request. To set only a few fields " +
+			"of an object that comes with the cluster, annotate it with `kustomize.toolkit.fluxcd.io/ssa: merge` and `kustomize.toolkit.fluxcd.io/prune: disabled`.")
 	}
 	message := prose.Say("{} adopts {}, {}: {}.", owner(f), prose.Count(n, "object"), effect, objects(group))
 	if len(managers) > 0 {
-		message = message.Then("Managed until now by {}.", prose.List(distinct(managers)))
+		message = message.Then("Until now, {} managed {}.", prose.List(distinct(managers)), prose.Pick(n, "it", "them"))
 	}
 	if len(overridden) > 0 {
 		message = message.Then("Flux overrides {}.", fields(distinct(overridden)))
 	}
 	if isRelease(f.Owner) {
-		message = message.Then("{} no Helm markers of this release yet.", prose.Pick(n, "It has", "They have"))
-		hint = prose.Say("Committing the plain {} in place of the release would leave {} identical.",
-			prose.Pick(n, "manifest", "manifests"), prose.Pick(n, "it", "them"))
+		message = message.Then("Helm did not install {} as a part of this release.", prose.Pick(n, "it", "them"))
+		hint = prose.Say("Check that the chart renders what runs now. To leave {} unchanged, commit the plain {} instead of the release.",
+			prose.Pick(n, "it", "them"), prose.Pick(n, "manifest", "manifests"))
 	}
 	found := aboutAll(group, level, message, hint)
 	found.Items = distinct(overridden)
@@ -56,7 +56,7 @@ func adopted(group []kube.Fact) finding {
 func adoptionStrips(group []kube.Fact) finding {
 	f := group[0]
 	return aboutAll(group, Warning,
-		prose.Say("In taking {} over, Flux removes {}, which kubectl set and Git lacks.", objects(group), fields(f.Items)),
+		prose.Say("When Flux adopts {}, it removes {}, which kubectl set and Git does not have.", objects(group), fields(f.Items)),
 		keepFieldsHint(f))
 }
 
@@ -69,5 +69,5 @@ func adoptionUnprotected(group []kube.Fact) finding {
 	them := prose.Pick(len(group), "it", "them")
 	return aboutAll(group, Notice,
 		prose.Say("Once Flux has adopted {}, removing {} from Git deletes {} from a system namespace.", objects(group), them, them),
-		prose.Say("Annotate {} with `kustomize.toolkit.fluxcd.io/prune: disabled`.", them))
+		prose.Say("To prevent that, annotate {} with `kustomize.toolkit.fluxcd.io/prune: disabled`.", them))
 }

@@ -9,7 +9,7 @@ import (
 func build(facts []kube.Fact) []finding {
 	return each(facts, kube.BuildFailed, func(f kube.Fact) finding {
 		return about(f, Error,
-			prose.Say("{} does not build, so Flux applies nothing of it.", owner(f)),
-			prose.Say("Mend what the error names; `preflux plan` tries it again on your working tree."))
+			prose.Say("{} does not build, so Flux will apply none of its objects.", owner(f)),
+			prose.Say("Correct what the error names. You can run `preflux plan` to try the build on your working tree."))
 	})
 }

@@ -23,18 +23,14 @@ func dataDeleted(group []kube.Fact) finding {
 	case len(f.Items) > 0:
 		message = prose.Say("{} will be deleted, and {} with {}: {}.",
 			objects(group), prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
-	case f.Object.Kind == "PersistentVolumeClaim" || f.Object.Kind == "PersistentVolume":
-		message = message.Then("The data goes too, unless the volume's reclaim policy is `Retain`.")
+	case isVolume(f.Object):
+		message = message.Then("{}", costOfDeleting(f.Object))
 	}
-	marker := "kustomize.toolkit.fluxcd.io/prune: disabled"
-	if isRelease(f.Owner) {
-		marker = "helm.sh/resource-policy: keep"
-	}
-	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}.", them, them, marker))
+	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}.", them, them, keepMarker(f.Owner)))
 }
 
 func buildEmptied(f kube.Fact) finding {
 	return about(f, Warning,
-		prose.Say("{} builds nothing any more, so Flux deletes all that it applied: {}.", owner(f), prose.Objects(f.Items)),
-		prose.Say("If that is not meant, check its `spec.path` and the `resources` of its kustomization file."))
+		prose.Say("{} no longer has any objects, so Flux will delete all that it applied: {}.", owner(f), prose.Objects(f.Items)),
+		prose.Say("If you did not intend that, check its `spec.path` and the `resources` of its kustomization file."))
 }

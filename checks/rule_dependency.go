@@ -20,11 +20,11 @@ func dependency(facts []kube.Fact) []finding {
 }
 
 func dependencyMissing(f kube.Fact) finding {
-	hint := prose.Say("Add it, or take it out of `dependsOn`.")
+	hint := prose.Say("Add it, or remove it from `dependsOn`.")
 	if f.Other != "" {
 		hint = prose.Say("Did you mean {}?", prose.Object(f.Other))
 	}
-	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it waits for ever.", owner(f), prose.Object(f.Subject)), hint)
+	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it is never applied.", owner(f), prose.Object(f.Subject)), hint)
 }
 
 func dependencyCycle(group []kube.Fact) finding {
@@ -33,19 +33,19 @@ func dependencyCycle(group []kube.Fact) finding {
 	if len(f.Items) < 2 {
 		message = prose.Say("{} waits for itself, so it is never applied.", owner(f))
 	}
-	return about(f, Error, message, prose.Say("Break the cycle: take one entry out of `dependsOn`."))
+	return about(f, Error, message, prose.Say("Remove one of the entries from `dependsOn` to break the cycle."))
 }
 
 func dependencyStuck(group []kube.Fact) finding {
 	f := group[0]
 	waiting := ownerIDs(group)
-	state, fix := prose.Words("failing"), prose.Words("Mend")
+	state, fix := prose.Words("failing"), prose.Words("Repair")
 	if f.Subject == "suspended" {
 		state, fix = "suspended", "Resume"
 	}
 	found := about(f, Warning,
 		prose.Say("{} {} for {}, which is {}.", prose.Objects(waiting), prose.Pick(len(waiting), "waits", "wait"), prose.Object(f.Other), state),
-		prose.Say("{} it first.", fix))
+		prose.Say("{} {} first.", fix, prose.Object(f.Other)))
 	found.Items, found.Blocks = waiting, true
 	return found
 }

@@ -11,7 +11,7 @@ import (
 // dryRun reports objects that the cluster will not accept.
 func dryRun(facts []kube.Fact) []finding {
 	return slices.Concat(
-		together(facts, kube.Refused, refused),
+		grouped(ofKind(facts, kube.Refused), causeAndKind, refused),
 		each(facts, kube.RefusedOnceStripped, refusedOnceStripped),
 		grouped(ofKind(facts, kube.KindMissing), causeAndKind, kindMissing),
 		together(facts, kube.NamespaceMissing, namespaceMissing),
@@ -20,29 +20,55 @@ func dryRun(facts []kube.Fact) []finding {
 
 func refused(group []kube.Fact) finding {
 	f := group[0]
-	return aboutAll(group, Error,
-		prose.Say("The cluster refuses {}, so {} fails.", objects(group), owner(f)),
+	found := aboutAll(group, Error,
+		prose.Say("The cluster refuses {}, so {} will fail.", objects(group), owner(f)),
 		refusalHint(f))
+	found.Quote = withoutContext(found.Quote)
+	return found
+}
+
+// withoutContext keeps only the changed lines of the diff that the API server
+// appends to some refusals. The others differ from object to object, and say nothing.
+func withoutContext(refusal string) string {
+	message, diff, found := strings.Cut(refusal, "\n@@ ")
+	if !found {
+		return refusal
+	}
+	lines := strings.Split(diff, "\n")[1:]
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" || line[0] == ' ' || line[0] == '@' })
+	return strings.Join(append([]string{message}, lines...), "\n")
 }
 
 // refusalHint knows the refusals whose fix is not a better value.
 func refusalHint(f kube.Fact) prose.Text {
 	switch {
-	case strings.Contains(f.Detail, "immutable") && isRelease(f.Owner):
-		return prose.Say("Helm cannot change this field in place. Undo the change, or have the chart give the object a new name.")
-	case strings.Contains(f.Detail, "immutable"):
-		return prose.Say("This field cannot change in place. Undo the change, rename the object, or annotate it with " +
-			"`kustomize.toolkit.fluxcd.io/force: enabled` to have Flux delete it and make it again.")
+	case strings.Contains(f.Detail, "immutable"), strings.Contains(f.Detail, "updates to statefulset spec"):
+		return immutableHint(f)
 	case strings.Contains(f.Detail, "is forbidden: User"):
-		return prose.Say("Give the service account of {} this right, or move the object to an owner that has it.", owner(f))
+		return prose.Say("Give the service account of {} this right.", owner(f))
 	default:
-		return prose.Say("Mend what the error names, in {}.", manifest(f))
+		return prose.Say("Correct what the error names in {}.", manifest(f))
+	}
+}
+
+func immutableHint(f kube.Fact) prose.Text {
+	cost := costOfDeleting(f.Object)
+	switch {
+	case isVolume(f.Object):
+		return prose.Say("This field cannot change, so undo the change. To get the new setting, add a second claim and copy the data to it. "+
+			"Do not force the change or rename the object, since both delete it.").Then("{}", cost)
+	case isRelease(f.Owner):
+		return prose.Say("Helm cannot change this field in place. Undo the change, or have the chart give the object a new name, "+
+			"which deletes the old one.").Then("{}", cost)
+	default:
+		return prose.Say("This field cannot change in place. Undo the change, or annotate the object with "+
+			"`kustomize.toolkit.fluxcd.io/force: enabled` to have Flux delete it and create it again.").Then("{}", cost)
 	}
 }
 
 func refusedOnceStripped(f kube.Fact) finding {
 	return about(f, Error,
-		prose.Say("Flux takes {} over and removes {}, which kubectl set. The cluster refuses what is left, so {} fails.",
+		prose.Say("Flux adopts {} and removes {}, which kubectl set. The cluster refuses what is left, so {} will fail.",
 			object(f), fields(f.Items), owner(f)),
 		keepFieldsHint(f))
 }
@@ -50,10 +76,10 @@ func refusedOnceStripped(f kube.Fact) finding {
 func kindMissing(group []kube.Fact) finding {
 	f := group[0]
 	found := aboutAll(group, Error,
-		prose.Say("The cluster will not know the kind {}, so {} fails at {}.", kindOf(f.Object), owner(f), objects(group)),
+		prose.Say("The cluster will not know the kind {}, so {} will fail to apply {}.", kindOf(f.Object), owner(f), objects(group)),
 		prose.Say("Check the spelling of the kind and its API version, or install its CRD first and wait for that with `dependsOn`."))
 	if isRelease(f.Owner) && f.Hint == "" {
-		found.Hint = prose.Say("Switch the object off in the release's values, or install its CRD first and wait for that with `dependsOn`.")
+		found.Hint = prose.Say("Turn the object off in the release's values, or install its CRD first and wait for that with `dependsOn`.")
 	}
 	if f.Other != "" {
 		found = withDeadlock(found, f)
@@ -68,8 +94,8 @@ func namespaceMissing(group []kube.Fact) finding {
 	f := group[0]
 	if f.Subject == "" {
 		return aboutAll(group, Error,
-			prose.Say("{} {} no namespace, so {} fails.", objects(group), prose.Pick(len(group), "names", "name"), owner(f)),
-			prose.Say("Set `metadata.namespace`, `namespace` in the kustomization file, or `spec.targetNamespace`."))
+			prose.Say("{} {} no namespace, so {} will fail.", objects(group), prose.Pick(len(group), "has", "have"), owner(f)),
+			prose.Say("Set `metadata.namespace` in the manifest, `namespace` in the kustomization file, or the Kustomization's `spec.targetNamespace`."))
 	}
 	hint := prose.Say("Add a Namespace of that name, here or in a Kustomization that `dependsOn` names.")
 	if isRelease(f.Owner) {
@@ -79,7 +105,7 @@ func namespaceMissing(group []kube.Fact) finding {
 		hint = prose.Say("Did you mean {}?", f.Items[0]).Then("{}", hint)
 	}
 	found := aboutAll(group, Error,
-		prose.Say("The namespace {} will not exist, so {} fails at {}.", f.Subject, owner(f), objects(group)), hint)
+		prose.Say("The namespace {} will not exist, so {} will fail to apply {}.", f.Subject, owner(f), objects(group)), hint)
 	if f.Other != "" {
 		found = withDeadlock(found, f)
 	}

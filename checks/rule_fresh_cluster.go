@@ -9,29 +9,36 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// freshCluster reports what works today, and would not on a cluster rebuilt from nothing.
+// freshCluster reports what works today, and would not on a cluster rebuilt
+// from nothing. It is silent on what the base has too.
 func freshCluster(facts []kube.Fact) []finding {
+	facts = slices.DeleteFunc(slices.Clone(facts), func(f kube.Fact) bool { return f.Old })
 	subject := func(f kube.Fact) string { return f.Subject }
+	provider := func(f kube.Fact) string { return f.Other }
 	pair := func(f kube.Fact) string { return f.Owner + " " + f.Other }
 	all := func(kube.Fact) string { return "" }
 	return slices.Concat(
 		grouped(ofKind(facts, kube.FreshDeadlock), pair, freshDeadlock),
-		grouped(ofKind(facts, kube.FreshUnprovided), subject, freshUnprovided),
-		grouped(ofKind(facts, kube.FreshStaysFailed), pair, freshStaysFailed),
+		grouped(ofKind(facts, kube.FreshUnprovided), apiGroup, freshUnprovided),
+		grouped(ofKind(facts, kube.FreshStaysFailed), provider, freshStaysFailed),
 		grouped(ofKind(facts, kube.FreshServiceMissing), subject, freshServiceMissing),
-		grouped(ofKind(facts, kube.FreshUnordered), func(f kube.Fact) string { return f.Other }, freshUnordered),
+		grouped(ofKind(facts, kube.FreshUnordered), provider, freshUnordered),
 		grouped(ofKind(facts, kube.FreshNamespaceByHand), all, freshNamespaceByHand),
 	)
 }
 
-// rebuildFault is a warning if this change brings the fault, and else a notice.
 func rebuildFault(group []kube.Fact, message, hint prose.Text) finding {
-	level := Warning
-	if group[0].Old {
-		level = Notice
-	}
-	return aboutAll(group, level, prose.Say("On a cluster rebuilt from nothing, {}", message), hint)
+	return aboutAll(group, Warning, prose.Say("On a cluster rebuilt from nothing, {}", message), hint)
 }
+
+// apiGroup returns the group of the kind that a fact is about. One provider installs all of a group's CRDs.
+func apiGroup(f kube.Fact) string {
+	_, group, _ := strings.Cut(f.Subject, ".")
+	return cmp.Or(group, f.Subject)
+}
+
+// someOwners names the first few owners of some facts.
+func someOwners(group []kube.Fact) prose.Text { return prose.ObjectsUpTo(ownerIDs(group), 4) }
 
 // needs names the kinds and namespaces that some facts are about.
 func needs(group []kube.Fact) prose.Text {
@@ -44,23 +51,22 @@ func needs(group []kube.Fact) prose.Text {
 
 func freshDeadlock(group []kube.Fact) finding {
 	f := group[0]
-	return withDeadlock(rebuildFault(group, prose.Say("{} would fail at {}, for want of {}.", owner(f), objects(group), needs(group)), nil), f)
+	return withDeadlock(rebuildFault(group, prose.Say("{} would fail to apply {}, because {} would not exist yet.", owner(f), objects(group), needs(group)), nil), f)
 }
 
 func freshUnprovided(group []kube.Fact) finding {
-	f := group[0]
-	_, apiGroup, _ := strings.Cut(f.Subject, ".")
-	return rebuildFault(group,
-		prose.Say("{} would fail at {}: nothing in Git provides the kind {}.", prose.Objects(ownerIDs(group)), objects(group), f.Subject),
-		prose.Say("Install its CRD from Git, and wait for that with `dependsOn`. If it comes with the cluster, "+
-			"list {} under the cluster's `provides` in preflux's configuration.", cmp.Or(apiGroup, f.Subject)))
+	found := rebuildFault(group,
+		prose.Say("{} would fail, because nothing in Git installs the CRD for {}.", someOwners(group), needs(group)),
+		prose.Say("Install it from Git, and wait for it with `dependsOn`. If it is installed outside Flux, "+
+			"add this to the cluster's entry in preflux's configuration:"))
+	found.Example, found.Items = "provides: ["+apiGroup(group[0])+"]", ownerIDs(group)
+	return found
 }
 
 func freshStaysFailed(group []kube.Fact) finding {
-	f := group[0]
 	return withoutRetries(rebuildFault(group,
-		prose.Say("{} may be installed before {} has provided {}.", owner(f), prose.Object(f.Other), needs(group)),
-		prose.Say("Have the release, or the Kustomization that holds it, wait for the provider with `dependsOn`.")))
+		prose.Say("{} may be installed before {} has provided {}.", someOwners(group), prose.Object(group[0].Other), needs(group)),
+		prose.Say("Make the release, or the Kustomization that holds it, wait for the provider with `dependsOn`.")))
 }
 
 func freshServiceMissing(group []kube.Fact) finding {
@@ -72,8 +78,8 @@ func freshServiceMissing(group []kube.Fact) finding {
 func freshUnordered(group []kube.Fact) finding {
 	f, owners := group[0], ownerIDs(group)
 	found := rebuildFault(group,
-		prose.Say("{} would fail until {} has provided {}. Flux's retries get there in the end.", prose.Objects(owners), prose.Object(f.Other), needs(group)),
-		prose.Say("To spare the wait, order them with `dependsOn`."))
+		prose.Say("{} would fail until {} has provided {}. Flux retries, so it would succeed in the end.", someOwners(group), prose.Object(f.Other), needs(group)),
+		prose.Say("To avoid the delay, order them with `dependsOn`."))
 	found.Level, found.Items = Notice, owners
 	return found
 }
@@ -86,9 +92,10 @@ func freshNamespaceByHand(group []kube.Fact) finding {
 	namespaces = distinct(namespaces)
 	n := len(namespaces)
 	found := rebuildFault(group,
-		prose.Say("the {} {} would have to be made by hand: nothing in Git creates {}.",
+		prose.Say("the {} {} would have to be created by hand, because nothing in Git creates {}.",
 			prose.Pick(n, "namespace", "namespaces"), prose.List(namespaces), prose.Pick(n, "it", "them")),
-		prose.Say("Add {} to Git.", prose.Pick(n, "a Namespace", "a Namespace for each")))
+		prose.Say("Add {} to Git. Annotate it with {}, so that removing the file later does not delete all that is in it.",
+			prose.Pick(n, "a Namespace", "a Namespace for each"), keepMarker("")))
 	found.Level, found.Items = Notice, namespaces
 	return found
 }

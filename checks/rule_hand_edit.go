@@ -10,8 +10,8 @@ import (
 // handEdit reports what becomes of fields that were set with kubectl.
 func handEdit(facts []kube.Fact) []finding {
 	return slices.Concat(
-		together(facts, kube.HandEditReverted, func(group []kube.Fact) finding { return handEditLost(group, "will go back to what Git says") }),
-		together(facts, kube.HandEditRemoved, func(group []kube.Fact) finding { return handEditLost(group, "will be removed") }),
+		together(facts, kube.HandEditReverted, func(group []kube.Fact) finding { return handEditLost(group, "reset") }),
+		together(facts, kube.HandEditRemoved, func(group []kube.Fact) finding { return handEditLost(group, "remove") }),
 		together(facts, kube.HandEditStays, handEditStays),
 	)
 }
@@ -20,7 +20,7 @@ func handEditLost(group []kube.Fact, fate prose.Words) finding {
 	f := group[0]
 	them := prose.Pick(len(f.Items), "it", "them")
 	return aboutAll(group, Warning,
-		prose.Say("{}: {}, set with kubectl, {}.", objects(group), fields(f.Items), fate),
+		prose.Say("Flux will {} {} of {}, which someone set with kubectl.", fate, fields(f.Items), objects(group)),
 		prose.Say("Add {} to {} to keep {}.", them, manifest(f), them))
 }
 
@@ -30,12 +30,12 @@ func handEditStays(group []kube.Fact) finding {
 	them := prose.Pick(n, "it", "them")
 	if f.Subject == "declared" {
 		return aboutAll(group, Warning,
-			prose.Say("{}: {}, set with kubectl, {} from what the chart says, and nothing puts {} back now.",
-				objects(group), fields(f.Items), prose.Pick(n, "differs", "differ"), them),
-			prose.Say("To get back to what Git says, have drift detection cover {}. To keep {} through upgrades, set {} in {}.", them, them, them, manifest(f)))
+			prose.Say("Someone set {} of {} with kubectl, so {} from what the chart says. This change does not reset {}.",
+				fields(f.Items), objects(group), prose.Pick(n, "it differs", "they differ"), them),
+			prose.Say("To get back to what Git says, turn on the release's `spec.driftDetection` for {}. To keep {} through upgrades, set {} in {}.", them, them, them, manifest(f)))
 	}
 	return aboutAll(group, Warning,
-		prose.Say("{}: {}, set with kubectl, {}. An upgrade does not remove what was added by hand, even with drift detection on.",
-			objects(group), fields(f.Items), prose.Pick(n, "stays", "stay")),
+		prose.Say("Someone added {} to {} with kubectl, and {} will stay. Helm does not remove what was added by hand, even with drift detection on.",
+			fields(f.Items), objects(group), prose.Pick(n, "it", "they")),
 		prose.Say("To get back to what Git says, remove {} with `kubectl edit`. To keep {}, add {} to {}.", them, them, them, manifest(f)))
 }

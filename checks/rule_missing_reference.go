@@ -10,7 +10,7 @@ func missingReference(facts []kube.Fact) []finding {
 	class := func(f kube.Fact) string { return f.Subject }
 	return grouped(ofKind(facts, kube.ClassMissing), class, func(group []kube.Fact) finding {
 		f, n := group[0], len(group)
-		hint := prose.Say("Add the class; the cluster has none of that kind.")
+		hint := prose.Say("Add the class. The cluster has none of that kind.")
 		if len(f.Items) > 0 {
 			hint = prose.Say("Add the class, or use one that the cluster has: {}.", prose.List(f.Items))
 		}

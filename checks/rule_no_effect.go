@@ -26,7 +26,7 @@ func sourcePinned(group []kube.Fact) finding {
 	f, owners := group[0], ownerIDs(group)
 	found := about(f, Notice,
 		prose.Say("This edit does not reach {}: {} is pinned to {}.", prose.Objects(owners), prose.Object(f.Other), f.Subject),
-		prose.Say("It takes effect once the source's `spec.ref` takes in the merged commit."))
+		prose.Say("It takes effect when the source's `spec.ref` points at a revision that contains the merged commit."))
 	found.Items = owners
 	return found
 }
@@ -34,19 +34,19 @@ func sourcePinned(group []kube.Fact) finding {
 func ownerSuspended(f kube.Fact) finding {
 	return about(f, Notice,
 		prose.Say("{} is suspended, so Flux does not apply this change.", owner(f)),
-		prose.Say("It takes effect once `spec.suspend` is lifted, in Git or with `flux resume`."))
+		prose.Say("It takes effect when you remove `spec.suspend` in Git, or run `flux resume`."))
 }
 
 func chartNotBumped(f kube.Fact) finding {
 	return about(f, Notice,
-		prose.Say("The chart of {} changes, but its version stays {}, so Flux keeps using the chart as it was.", owner(f), f.Subject),
+		prose.Say("The chart of {} changes, but its version stays {}, so Flux keeps using the old chart.", owner(f), f.Subject),
 		prose.Say("Raise `version` in `Chart.yaml`, or set `spec.chart.spec.reconcileStrategy: Revision`."))
 }
 
 func editSkipped(group []kube.Fact) finding {
 	return aboutAll(group, Notice,
 		prose.Say("Flux does not apply the edit to {}, because of {}.", objects(group), group[0].Subject),
-		prose.Say("Remove that setting if the edit is to take effect."))
+		prose.Say("Remove that setting if you want the edit to take effect."))
 }
 
 func fieldDropped(group []kube.Fact) finding {

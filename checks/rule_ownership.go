@@ -24,9 +24,10 @@ func ownership(facts []kube.Fact) []finding {
 func leftBehind(f kube.Fact) finding {
 	n := len(f.Items)
 	return about(f, Warning,
-		prose.Say("{} moves to another namespace, and leaves {} running without an owner: Helm looks for {} in the new one.",
+		prose.Say("{} moves to another namespace, and leaves {} running without an owner, because Helm looks for {} only in the new namespace.",
 			owner(f), prose.Objects(f.Items), prose.Pick(n, "it", "them")),
-		prose.Say("Remove the HelmRelease in one change, and add it again in the next."))
+		prose.Say("Remove the HelmRelease in one change, and add it again in the next. "+
+			"Helm then deletes all of the release's objects, including any volume claims and their data, so back those up first."))
 }
 
 func declaredTwice(group []kube.Fact) finding {
@@ -34,7 +35,8 @@ func declaredTwice(group []kube.Fact) finding {
 	return about(f, Warning,
 		prose.Say("{} and {} both declare {}. Each undoes the other's changes, and either may delete {}.",
 			owner(f), prose.Object(f.Other), prose.Objects(f.Items), prose.Pick(len(f.Items), "it", "them")),
-		prose.Say("Declare each object in one of them only."))
+		prose.Say("Declare each object in only one of them. Before you remove it from the other, merge a change that annotates it with {}, "+
+			"or Flux may delete it and its data.", keepMarker(f.Owner)))
 }
 
 func moveDeletes(f kube.Fact) finding {
@@ -50,5 +52,5 @@ func moveDeletes(f kube.Fact) finding {
 	return about(f, Warning,
 		prose.Say("{} {} from {} to {}. The old owner {} {} before the new one takes over.",
 			prose.Objects(f.Items), prose.Pick(n, "moves", "move"), prose.Object(f.Other), owner(f), deletes, prose.Pick(n, "it", "them")),
-		prose.Say("Move in two steps: first merge a change that {}, and then this one.", protect))
+		prose.Say("Move in two steps. First merge a change that {}, and then merge this one.", protect))
 }

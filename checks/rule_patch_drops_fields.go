@@ -23,7 +23,7 @@ func patchDropsFields(facts []kube.Fact) []finding {
 			lost[i] = strings.TrimPrefix(fielddiff.Path(item), list[:strings.LastIndex(list, ".")+1])
 		}
 		return aboutAll(group, Warning,
-			prose.Say("{} replaces the whole list {} of {}, and so drops {}. Kustomize has no schema for {}, and cannot merge its lists.",
+			prose.Say("{} replaces the whole list {} of {}, and so drops {}. Kustomize has no schema for {}, so it cannot merge its lists.",
 				patch, list, objects(group), fields(lost), kindOf(f.Object)),
 			prose.Say("Use the current API version if the kind is built in. Otherwise use a JSON patch (`op: add`), "+
 				"or give kustomize the schema with `openapi`."))

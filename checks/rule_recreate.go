@@ -7,15 +7,20 @@ import (
 
 // recreate reports live objects that force deletes.
 func recreate(facts []kube.Fact) []finding {
-	return together(facts, kube.ForceDeletes, func(group []kube.Fact) finding {
+	return grouped(ofKind(facts, kube.ForceDeletes), causeAndKind, func(group []kube.Fact) finding {
 		f := group[0]
-		if f.Subject == "refused" {
-			return aboutAll(group, Warning,
-				prose.Say("Force makes Flux delete the running {}. The cluster then refuses the replacement, so nothing takes its place.", objects(group)),
-				prose.Say("Mend {} before merging: with force, Flux takes any invalid object for an immutable one.", manifest(f)))
+		message := prose.Say("{} cannot change in place, so force makes Flux delete and recreate {}.", objects(group), prose.Pick(len(group), "it", "them"))
+		hint := prose.Say("Expect a gap in service.")
+		if f.Object.Kind == "Job" {
+			hint = prose.Say("Expect the Job to run again.")
 		}
-		return aboutAll(group, Warning,
-			prose.Say("{} cannot change in place, so force makes Flux delete and recreate {}.", objects(group), prose.Pick(len(group), "it", "them")),
-			prose.Say("Expect a gap in service, and a Job to run again. To avoid that, undo the change to the immutable field."))
+		hint = hint.Then("To avoid that, undo the change to the immutable field.")
+		if f.Subject == "refused" {
+			message = prose.Say("Force makes Flux delete the running {}. The cluster then refuses the replacement, so nothing takes its place.", objects(group))
+			hint = prose.Say("Correct {} before you merge. With force, Flux deletes an object whenever the cluster calls its update invalid.", manifest(f))
+		}
+		found := aboutAll(group, Warning, message.Then("{}", costOfDeleting(f.Object)), hint)
+		found.Quote = withoutContext(found.Quote)
+		return found
 	})
 }

@@ -18,14 +18,14 @@ func removedAPI(facts []kube.Fact) []finding {
 func apiRemoved(group []kube.Fact) finding {
 	f := group[0]
 	return aboutAll(group, Error,
-		prose.Say("The cluster no longer serves {}, so {} fails at {}.", kindOf(f.Object), owner(f), objects(group)),
+		prose.Say("The cluster no longer serves {}, so {} will fail to apply {}.", kindOf(f.Object), owner(f), objects(group)),
 		newerAPIHint(f))
 }
 
 func apiDeprecated(group []kube.Fact) finding {
 	f := group[0]
 	return aboutAll(group, Warning,
-		prose.Say("{} is deprecated, and a later upgrade will break {}.", kindOf(f.Object), objects(group)),
+		prose.Say("{} is deprecated, and a later upgrade of the cluster will break {}.", kindOf(f.Object), objects(group)),
 		newerAPIHint(f))
 }
 
@@ -37,5 +37,5 @@ func newerAPIHint(f kube.Fact) prose.Text {
 	if isRelease(f.Owner) {
 		return prose.Say("Upgrade to a chart that uses {}.", successor)
 	}
-	return prose.Say("Move to {}, in patches and their targets too, and check that the fields are still the same.", successor)
+	return prose.Say("Change the manifest to {}, and also any patch that targets it. Check that the new version has the same fields.", successor)
 }

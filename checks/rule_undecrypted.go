@@ -11,7 +11,7 @@ func undecrypted(facts []kube.Fact) []finding {
 		f := group[0]
 		message := prose.Say("{} would apply {} still encrypted, so workloads would read ciphertext.", owner(f), objects(group))
 		if f.Subject == "refused" {
-			message = prose.Say("{} does not decrypt {}, and fails.", owner(f), objects(group))
+			message = prose.Say("{} does not decrypt {}, so it will fail.", owner(f), objects(group))
 		}
 		found := aboutAll(group, Error, message, prose.Say("Keep the file's `sops` section, and give the Kustomization the key:"))
 		found.Blocks = f.Subject == "refused"

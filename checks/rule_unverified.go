@@ -30,7 +30,7 @@ func unverified(facts []kube.Fact) []finding {
 		}
 		found := about(group[0], Warning,
 			prose.Say("preflux could not verify {}.", what),
-			prose.Say("Review this part by hand: it may change, or fail, in ways that the plan does not show."))
+			prose.Say("Review this part yourself, since it may change or fail in ways that the plan does not show."))
 		found.Items = unjudged
 		if reason := found.Quote; reason != "" && len(reason) <= shortReason {
 			found.Message, found.Quote = prose.Say("preflux could not verify {}: {}.", what, fault(reason)), ""

@@ -80,6 +80,9 @@ func TestWording(t *testing.T) {
 		{Kind: kube.Refused, Object: shop, Detail: "spec.replicas: Invalid value: -1"},
 		{Kind: kube.Refused, Object: shop, Detail: "spec.selector: field is immutable"},
 		{Kind: kube.Refused, Owner: release, Object: shop, Detail: "spec.selector: field is immutable"},
+		{Kind: kube.Refused, Object: claim, Detail: "spec is immutable\n@@ -1,3 +1,3 @@\n  \"VolumeName\": \"pvc-1\",\n- \"Class\": \"a\",\n+ \"Class\": \"b\",\n"},
+		{Kind: kube.Refused, Object: kube.Object{APIVersion: "apps/v1", Kind: "StatefulSet", Namespace: "web", Name: "db"}, Detail: "spec: Forbidden: updates to statefulset spec"},
+		{Kind: kube.Refused, Object: issuer, Detail: "spec.acme is immutable"},
 		{Kind: kube.Refused, Object: shop, Detail: `deployments.apps "shop" is forbidden: User "tenant" cannot patch`},
 		{Kind: kube.RefusedOnceStripped, Object: shop, Items: []string{"/spec/template/spec/containers/0/image"}, Detail: "image: Required value"},
 		{Kind: kube.KindMissing, Object: issuer},
@@ -106,6 +109,7 @@ func TestWording(t *testing.T) {
 		{Kind: kube.AdoptionUnprotected, Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system", Name: "coredns"}},
 		{Kind: kube.ForceDeletes, Object: shop, Detail: "spec.selector: field is immutable"},
 		{Kind: kube.ForceDeletes, Object: shop, Subject: "refused", Detail: "spec.replicas: Invalid value: -1"},
+		{Kind: kube.ForceDeletes, Object: claim, Detail: "spec is immutable"},
 		{Kind: kube.DataDeleted, Object: claim},
 		{Kind: kube.DataDeleted, Owner: release, Object: claim},
 		{Kind: kube.DataDeleted, Object: kube.Object{APIVersion: "v1", Kind: "Namespace", Name: "web"}, Items: two},
@@ -163,7 +167,7 @@ func TestLevels(t *testing.T) {
 		"a new error fails":              {fact: kube.Fact{Kind: kube.BuildFailed}, want: checks.Error},
 		"an old error warns":             {fact: kube.Fact{Kind: kube.BuildFailed, Old: true}, want: checks.Warning},
 		"an old warning stays":           {fact: kube.Fact{Kind: kube.DataDeleted, Old: true}, want: checks.Warning},
-		"an old rebuild fault is noted":  {fact: kube.Fact{Kind: kube.FreshDeadlock, Old: true}, want: checks.Notice},
+		"an old rebuild fault is quiet":  {fact: kube.Fact{Kind: kube.FreshDeadlock, Old: true}, want: checks.Off},
 		"opting out silences a warning":  {fact: kube.Fact{Kind: kube.DataDeleted, OptOut: ignore}, want: checks.Off},
 		"opting out silences a notice":   {fact: kube.Fact{Kind: kube.OwnerSuspended, OptOut: ignore}, want: checks.Off},
 		"opting out is for one rule":     {fact: kube.Fact{Kind: kube.ForceDeletes, OptOut: ignore}, want: checks.Warning},
@@ -191,15 +195,15 @@ func TestLevels(t *testing.T) {
 	}
 }
 
-func TestOldErrorStaysInViewAndOldWarningFolds(t *testing.T) {
+func TestOldFindingsStayOffTheFirstScreen(t *testing.T) {
 	comment := judge(checks.Policy{},
 		kube.Fact{Kind: kube.Refused, Owner: apps, Object: deployment("broken"), Old: true},
 		kube.Fact{Kind: kube.VariableBlank, Owner: apps, Items: []string{"HOST"}, Old: true},
 	).Markdown(0)
 	inView, folded, _ := strings.Cut(comment, "<details>")
-	contains(t, inView, "1 warning", "web/broken", "this change will not apply until that is mended")
-	lacks(t, inView, "HOST")
-	contains(t, folded, "HOST")
+	contains(t, inView, "1 warning", "flux-system/apps", "this change will not apply until that is mended")
+	lacks(t, inView, "HOST", "web/broken")
+	contains(t, folded, "HOST", "web/broken")
 }
 
 func TestLikeFactsGiveOneFinding(t *testing.T) {
@@ -225,17 +229,17 @@ func TestLikeFactsGiveOneFinding(t *testing.T) {
 	if diff := cmp.Diff([]string{"dry-run error", "dry-run warning", "unverified warning", "adoption notice"}, got); diff != "" {
 		t.Errorf("findings (-want +got):\n%s", diff)
 	}
-	contains(t, report.Markdown(0), "adopts 12 objects, nothing changes", "by `kubeadm` and `kubectl`", "and 3 more")
+	contains(t, report.Markdown(0), "adopts 12 objects, and leaves them as they are", "`kubeadm` and `kubectl` managed them", "and 3 more")
 	contains(t, jsonOf(t, report), `"Deployment/web/app11"`)
 }
 
 func TestManyFindingsOfOneRuleFold(t *testing.T) {
 	var facts []kube.Fact
 	for i := range 20 {
-		facts = append(facts, kube.Fact{Kind: kube.OwnerSuspended, Owner: fmt.Sprint(apps, i)})
+		facts = append(facts, kube.Fact{Kind: kube.ChartNotBumped, Owner: fmt.Sprint(release, i), Subject: fmt.Sprint("1.0.", i)})
 	}
 	inView, folded, _ := strings.Cut(judge(checks.Policy{}, facts...).Markdown(0), "<details>")
-	if got := []int{strings.Count(inView, "is suspended"), strings.Count(folded, "is suspended")}; !slices.Equal(got, []int{5, 15}) {
+	if got := []int{strings.Count(inView, "version stays"), strings.Count(folded, "version stays")}; !slices.Equal(got, []int{5, 15}) {
 		t.Errorf("in view and folded: %v, want 5 and 15", got)
 	}
 }

@@ -44,6 +44,8 @@ type ClusterPlan struct {
 	Unchanged int
 	Secrets   []Secret
 	Facts     []Fact
+	// Versions are the charts, images and source refs that arrive, move or go.
+	Versions []Version
 	// Stages is the order in which owners come up. Only [Request.Fresh] fills it.
 	Stages [][]string
 }
@@ -95,6 +97,8 @@ type Change struct {
 	Drift bool
 	// Verified is "server", "schema" or "none".
 	Verified string
+	// Restarts is set for a workload whose running Pods are replaced.
+	Restarts bool
 	// Fields are those that an update or a recreation changes. A Secret has none.
 	Fields []Field
 	// Manifest is a created object's JSON, less its identity. A Secret has none.
@@ -125,7 +129,36 @@ type Field struct {
 	Before, After json.RawMessage
 	// Volatile marks a value that a chart makes anew on every render. It reads ***.
 	Volatile bool
+	// Name is Path as people write it, as in "spec.containers[app].image". It
+	// is empty unless the path goes through a list item that has a name.
+	Name string
 }
+
+// A Version tells how one object moves from one version of something to another.
+type Version struct {
+	Kind VersionKind
+	// Name is a chart's name, an image's repository or a source's address.
+	Name string
+	// Before is empty for what arrives, and After for what goes. An image's
+	// version is its tag, its digest, or both, as in "1.0@sha256:…".
+	Before, After string
+	// Major is set if the major version changes.
+	Major bool
+	// Object is the HelmRelease, the workload or the source.
+	Object Object
+	// Drift repeats [Change.Drift], and Held is set if the change is one of [ClusterPlan.Held].
+	Drift, Held bool
+}
+
+// VersionKind says what a [Version] is the version of.
+type VersionKind string
+
+// The kinds of versions.
+const (
+	ChartVersion  VersionKind = "chart"
+	SourceVersion VersionKind = "source"
+	ImageVersion  VersionKind = "image"
+)
 
 // A Secret is all that a plan says about a Kubernetes Secret.
 type Secret struct {

@@ -18,6 +18,7 @@ const (
 	formatText     format = "text"
 	formatMarkdown format = "markdown"
 	formatJSON     format = "json"
+	formatHTML     format = "html"
 )
 
 // commentBytes is what GitHub takes for a comment.
@@ -28,10 +29,10 @@ func (f *format) Type() string   { return "FORMAT" }
 
 func (f *format) Set(value string) error {
 	switch *f = format(value); *f {
-	case formatText, formatMarkdown, formatJSON:
+	case formatText, formatMarkdown, formatJSON, formatHTML:
 		return nil
 	default:
-		return errors.New("want text, markdown or json")
+		return errors.New("want text, markdown, json or html")
 	}
 }
 
@@ -39,6 +40,8 @@ func (f *format) write(w io.Writer, report *checks.Report) error {
 	switch *f {
 	case formatJSON:
 		return report.WriteJSON(w)
+	case formatHTML:
+		return report.WriteHTML(w)
 	case formatMarkdown:
 		_, err := io.WriteString(w, report.Markdown(commentBytes))
 		return err
@@ -66,7 +69,7 @@ func (f *format) print(cmd *cobra.Command, report *checks.Report) error {
 }
 
 // printFault returns the cause of a plan that could not be made, after the
-// report that a program which asked for JSON or Markdown still needs.
+// report that a program which asked for another form than text still needs.
 func (f *format) printFault(cmd *cobra.Command, cause error) error {
 	if *f == formatText {
 		return cause

@@ -22,7 +22,7 @@ func TestExitCodes(t *testing.T) {
 		"a fault outranks an error":          {kube.ClusterPlan{Facts: broken, Err: "timed out"}, exitUnchecked},
 		"an optional cluster's fault passes": {kube.ClusterPlan{Optional: true, Err: "timed out"}, nil},
 	} {
-		for _, output := range []format{formatText, formatMarkdown, formatJSON} {
+		for _, output := range []format{formatText, formatMarkdown, formatJSON, formatHTML} {
 			var stdout, stderr strings.Builder
 			cmd := &cobra.Command{}
 			cmd.SetOut(&stdout)

@@ -1,10 +1,11 @@
 // Package fielddiff writes changed fields and manifests as the lines of a diff.
 //
-// Every line starts with "+ ", "- " or two spaces.
+// Every line starts with "+ ", "- ", "! " or two spaces.
 package fielddiff
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -46,48 +48,51 @@ func Path(pointer string) string {
 	return b.String()
 }
 
-// Fields shows each field before and after. A value of several lines is compared line by line.
-func Fields(fields []kube.Field) string {
-	var lines []string
-	for _, f := range fields {
-		path := strings.ReplaceAll(Path(f.Path), "\n", `\n`) + ":"
-		before, beforeIsBlock := valueLines(f.Before)
-		after, afterIsBlock := valueLines(f.After)
-		switch {
-		case f.Volatile:
-			lines = append(lines, "  "+path+" *** # the chart makes this anew on every render")
-		case f.Before != nil && bytes.Equal(f.Before, f.After):
-			lines = append(lines, "! "+path+" "+strings.Join(after[:min(len(after), 1)], "")+" # the hidden part changes")
-		case !beforeIsBlock && !afterIsBlock:
-			lines = appendMarked(lines, "- "+path+" ", before)
-			lines = appendMarked(lines, "+ "+path+" ", after)
-		case f.Before == nil:
-			lines = appendMarked(append(lines, "+ "+path), "+   ", after)
-		case f.After == nil:
-			lines = appendMarked(append(lines, "- "+path), "-   ", before)
-		default:
-			lines = appendCompared(append(lines, "  "+path), before, after)
+// Change shows what a change does to its object, a field or a whole manifest at a time.
+func Change(c kube.Change) []string {
+	switch {
+	case len(c.Summary) > 0:
+		return []string{notes(c.Summary)}
+	case len(c.Fields) > 0:
+		diffs := make([]string, len(c.Fields))
+		for i, f := range c.Fields {
+			diffs[i] = Field(f)
 		}
+		return diffs
 	}
-	return strings.Join(lines, "\n")
+	if lines, isBlock := valueLines(c.Manifest); isBlock {
+		return []string{strings.Join(appendMarked(nil, "+ ", lines), "\n")}
+	}
+	return nil
 }
 
-// Manifest shows a created object.
-func Manifest(manifest json.RawMessage) string {
-	lines, isBlock := valueLines(manifest)
-	if !isBlock {
-		return ""
-	}
-	return strings.Join(appendMarked(nil, "+ ", lines), "\n")
-}
-
-// Notes shows lines that describe a change, and are no part of it.
-func Notes(notes []string) string {
+// Field shows a field before and after. A value of several lines is compared
+// line by line, and a long line word by word.
+func Field(f kube.Field) string {
+	path := strings.ReplaceAll(cmp.Or(f.Name, Path(f.Path)), "\n", `\n`) + ":"
+	before, beforeIsBlock := valueLines(f.Before)
+	after, afterIsBlock := valueLines(f.After)
 	var lines []string
-	for _, note := range notes {
-		lines = appendMarked(lines, "  ", strings.Split(note, "\n"))
+	switch {
+	case f.Volatile:
+		return "  " + path + " *** # the chart makes this anew on every render"
+	case f.Before != nil && bytes.Equal(f.Before, f.After):
+		return "! " + path + " " + strings.Join(after[:min(len(after), 1)], "") + " # the hidden part changes"
+	case !beforeIsBlock && !afterIsBlock && !bothLong(before, after):
+		lines = appendMarked(appendMarked(nil, "- "+path+" ", before), "+ "+path+" ", after)
+	case f.Before == nil:
+		lines = appendMarked([]string{"+ " + path}, "+   ", after)
+	case f.After == nil:
+		lines = appendMarked([]string{"- " + path}, "-   ", before)
+	default:
+		lines = appendCompared([]string{"  " + path}, before, after)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// notes shows lines that describe a change, and are no part of it.
+func notes(summary []string) string {
+	return strings.Join(appendMarked(nil, "  ", strings.Split(strings.Join(summary, "\n"), "\n")), "\n")
 }
 
 func appendMarked(lines []string, mark string, more []string) []string {
@@ -105,11 +110,17 @@ func appendCompared(lines, before, after []string) []string {
 			lines = append(lines, gap)
 		}
 		for _, op := range hunk {
-			if op.Tag == 'e' {
-				lines = appendMarked(lines, "    ", before[op.I1:op.I2])
-			} else {
-				lines = appendMarked(lines, "-   ", before[op.I1:op.I2])
-				lines = appendMarked(lines, "+   ", after[op.J1:op.J2])
+			switch removed, added := before[op.I1:op.I2], after[op.J1:op.J2]; {
+			case op.Tag == 'e':
+				for _, line := range removed {
+					lines = append(lines, "    "+prose.Clip(line, longLine))
+				}
+			case bothLong(removed, added):
+				for i := range removed {
+					lines = appendChangedWords(lines, removed[i], added[i])
+				}
+			default:
+				lines = appendMarked(appendMarked(lines, "-   ", removed), "+   ", added)
 			}
 			end = op.I2
 		}

@@ -2,6 +2,7 @@ package fielddiff_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -23,8 +24,14 @@ func TestPath(t *testing.T) {
 	}
 }
 
-func TestFields(t *testing.T) {
+func TestField(t *testing.T) {
+	pad, near := strings.Repeat("ab ", 100), strings.Repeat(" ab", 5)
 	for name, test := range map[string]struct{ before, after, want string }{
+		"a long line shows the words that change": {
+			`"` + pad + `1.0 ` + pad + `z"`, `"` + pad + `1.1 ` + pad + `z"`, "  a:\n-   …ab" + near + " 1.0" + near + " ab…\n+   …ab" + near + " 1.1" + near + " ab…"},
+		"each change in a long line shows": {
+			`"p ` + pad + `q"`, `"r ` + pad + `s"`,
+			"  a:\n-   p" + near + " ab…\n+   r" + near + " ab…\n-   …ab" + near + " q\n+   …ab" + near + " s"},
 		"a string differs from its number": {`1`, `"1"`, "- a: 1\n+ a: \"1\""},
 		"a large number keeps its digits":  {`9007199254740993`, ``, "- a: 9007199254740993"},
 		"null differs from absent":         {``, `null`, "+ a: null"},
@@ -43,7 +50,7 @@ func TestFields(t *testing.T) {
 		if test.after != "" {
 			field.After = json.RawMessage(test.after)
 		}
-		if diff := cmp.Diff(test.want, fielddiff.Fields([]kube.Field{field})); diff != "" {
+		if diff := cmp.Diff(test.want, fielddiff.Field(field)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}

@@ -25,6 +25,7 @@ type report struct {
 	Owners     []owner       `json:"owners"`
 	Changes    []change      `json:"changes"`
 	Held       []change      `json:"held"`
+	Images     []image       `json:"images"`
 	Secrets    []secret      `json:"secrets"`
 	Findings   []finding     `json:"findings"`
 }
@@ -61,6 +62,7 @@ type change struct {
 	Action     kube.Action     `json:"action"`
 	Cause      string          `json:"cause"`
 	Verified   string          `json:"verified"`
+	Restarts   bool            `json:"restarts,omitempty"`
 	Fields     []field         `json:"fields,omitzero"`
 	Manifest   json.RawMessage `json:"manifest,omitempty"`
 	Summary    []string        `json:"summary,omitempty"`
@@ -73,6 +75,15 @@ type field struct {
 	Before   json.RawMessage `json:"before,omitempty"`
 	After    json.RawMessage `json:"after,omitempty"`
 	Volatile bool            `json:"volatile,omitempty"`
+}
+
+type image struct {
+	Cluster    string   `json:"cluster"`
+	Repository string   `json:"repository"`
+	Before     string   `json:"before,omitempty"`
+	After      string   `json:"after,omitempty"`
+	Cause      string   `json:"cause"`
+	Objects    []string `json:"objects"`
 }
 
 type secret struct {
@@ -130,7 +141,8 @@ func escapeHidden(encoded string) string {
 func reportOf(r *result.Result) report {
 	out := report{
 		Version: 1, Conclusion: "failure", Complete: r.Complete(),
-		Clusters: []cluster{}, Owners: []owner{}, Changes: []change{}, Held: []change{}, Secrets: []secret{}, Findings: []finding{},
+		Clusters: []cluster{}, Owners: []owner{}, Changes: []change{}, Held: []change{},
+		Images: []image{}, Secrets: []secret{}, Findings: []finding{},
 	}
 	if r.Passed() {
 		out.Conclusion = "success"
@@ -169,24 +181,45 @@ func (out *report) add(c kube.ClusterPlan) {
 	for _, s := range c.Secrets {
 		out.Secrets = append(out.Secrets, secret{c.Name, s.Namespace, s.Name, s.ExitCode, s.Reason})
 	}
+	out.Images = append(out.Images, imagesOf(c)...)
 	out.Clusters = append(out.Clusters, row)
+}
+
+func imagesOf(c kube.ClusterPlan) []image {
+	var images []image
+	for _, group := range result.GroupVersions(c.Versions) {
+		v := group[0]
+		if v.Kind != kube.ImageVersion || v.Held {
+			continue
+		}
+		out := image{Cluster: c.Name, Repository: v.Name, Before: v.Before, After: v.After, Cause: causeOf(v.Drift)}
+		for _, v := range group {
+			out.Objects = append(out.Objects, v.Object.String())
+		}
+		images = append(images, out)
+	}
+	return images
+}
+
+func causeOf(drift bool) string {
+	if drift {
+		return "drift"
+	}
+	return "pr"
 }
 
 func changeOf(clusterName string, c kube.Change) change {
 	out := change{
 		Cluster: clusterName, Owner: c.Owner,
 		APIVersion: c.Object.APIVersion, Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name,
-		Action: c.Action, Cause: "pr", Verified: c.Verified,
+		Action: c.Action, Cause: causeOf(c.Drift), Verified: c.Verified, Restarts: c.Restarts,
 		Manifest: c.Manifest, Summary: c.Summary, File: c.File, Line: c.Line,
-	}
-	if c.Drift {
-		out.Cause = "drift"
 	}
 	if c.Object.APIVersion != "v1" || c.Object.Kind != "Secret" {
 		out.Fields = []field{}
 	}
 	for _, f := range c.Fields {
-		out.Fields = append(out.Fields, field(f))
+		out.Fields = append(out.Fields, field{f.Path, f.Before, f.After, f.Volatile})
 	}
 	return out
 }

@@ -1,50 +1,30 @@
 package layout
 
 import (
+	"strings"
+
 	"github.com/preflux/preflux/checks/internal/page"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 	"github.com/preflux/preflux/kube"
 )
 
-// inView is the length up to which an essential list is shown unfolded.
-const inView = 10
-
 var verbs = map[kube.Action]prose.Words{
 	kube.Create: "Create", kube.Update: "Update", kube.Recreate: "Recreate", kube.Delete: "Delete", kube.Adopt: "Adopt",
 }
 
-// deletions stand apart from the other changes, since they outlast them in a short comment.
-func (w *writer) deletions() []page.Block {
-	if len(w.deleted) == 0 {
-		return nil
+// objectList names at most so many objects, with the clusters of those that are not on all.
+func (w *writer) objectList(changes []*shared[change], most int) prose.Text {
+	where := func(c *shared[change]) string { return strings.Join(c.clusters, "\x00") }
+	var lists []prose.Text
+	for _, group := range result.Group(changes, where) {
+		ids := make([]string, len(group))
+		for i, c := range group {
+			ids[i] = c.item.object
+		}
+		lists = append(lists, prose.Say("{}{}", prose.ObjectsUpTo(ids, most), w.where(group[0].clusters)))
 	}
-	shown := min(len(w.deleted), w.left.essentials)
-	var list page.List
-	for _, c := range w.deleted[:shown] {
-		list = append(list, prose.Say("{} of {}", w.objectLine(c), prose.Object(c.item.owner)))
-	}
-	if rest := w.deleted[shown:]; len(rest) > 0 {
-		w.cut.changes += len(rest)
-		list = append(list, prose.Say("Not listed: {}", byKind(rest)))
-	}
-	return []page.Block{page.Fold{
-		Title:  prose.Say("Deletes {}", prose.Count(len(w.deleted), "object")),
-		Open:   len(list) <= inView,
-		Blocks: []page.Block{list},
-	}}
-}
-
-func (w *writer) objectLine(c shared[change]) prose.Text {
-	line := prose.Say("{}{}", prose.Object(c.item.object), w.where(c.clusters))
-	switch {
-	case c.item.action == kube.Delete:
-	case c.item.verified == "schema":
-		line = line.Then("(checked against its schema only)")
-	case c.item.verified == "none":
-		line = line.Then("(unverified)")
-	}
-	return line
+	return prose.Join(lists, ", ")
 }
 
 func (w *writer) changes() []page.Block {
@@ -81,22 +61,22 @@ func (w *writer) changes() []page.Block {
 }
 
 func (w *writer) appendEntry(blocks []page.Block, e entry) []page.Block {
-	first := e.changes[0]
-	line := w.objectLine(first)
-	if len(e.changes) > 1 {
-		named := min(len(e.changes), w.left.alike)
-		names := make([]prose.Text, named)
-		for i, c := range e.changes[:named] {
-			names[i] = w.objectLine(c)
-		}
-		if rest := len(e.changes) - named; rest > 0 {
-			w.cut.changes += rest
-			names = append(names, prose.Say("{} more", rest))
-		}
-		line = prose.Say("{} objects alike: {}", len(e.changes), prose.And(names))
+	if len(e.labels) > 0 {
+		return append(blocks, page.Paragraph{Text: prose.Say("Labels change on {}: {}.", prose.Count(len(e.changes), "object"), e.labels)})
 	}
-	verb := verbs[first.item.action]
+	line := w.objectList(e.changes, w.left.alike)
+	if n := len(e.changes); n > w.left.alike {
+		w.cut.changes += n - w.left.alike + 1
+	}
+	if n := len(e.changes); n > 2 && e.diff != "" {
+		line = prose.Say("{} objects alike: {}", n, line)
+	}
+	line = line.Then("{}", verification(e.changes))
+	verb := verbs[e.changes[0].item.action]
 	if e.diff != "" && w.diffs[e.diff] < w.left.diffs {
+		if len(e.legend) > 0 {
+			line = prose.Say("{}, where {}", line, e.legend)
+		}
 		return append(blocks, page.Paragraph{Label: verb, Text: line}, page.Listing{Language: "diff", Text: e.diff})
 	}
 	if e.diff != "" {
@@ -104,6 +84,29 @@ func (w *writer) appendEntry(blocks []page.Block, e entry) []page.Block {
 		line = line.Then("(diff left out)")
 	}
 	return appendItem(blocks, prose.Say("{} {}", verb, line))
+}
+
+// verification tells of the changes that the API server has not dry-run.
+func verification(changes []*shared[change]) prose.Text {
+	var text prose.Text
+	for _, group := range result.Group(changes, func(c *shared[change]) string { return c.item.verified }) {
+		switch caveat := Caveat(group[0].item.action, group[0].item.verified); {
+		case caveat == "":
+		case len(group) == len(changes):
+			text = text.Then("({})", caveat)
+		default:
+			text = text.Then("({} of them {})", len(group), caveat)
+		}
+	}
+	return text
+}
+
+// Caveat says what was done in place of a dry run, if there was none.
+func Caveat(action kube.Action, verified string) prose.Words {
+	if action == kube.Delete {
+		return ""
+	}
+	return map[string]prose.Words{"schema": "checked against the schema only", "none": "unverified"}[verified]
 }
 
 // appendItem adds to the list that ends blocks, or starts one.
@@ -115,31 +118,6 @@ func appendItem(blocks []page.Block, item prose.Text) []page.Block {
 		}
 	}
 	return append(blocks, page.List{item})
-}
-
-func (w *writer) secretCodes() []page.Block {
-	if len(w.secrets) == 0 {
-		return nil
-	}
-	table := page.Table{Columns: []page.Column{{Title: "Secret"}, {Title: "Exit code", Numbers: true}, {Title: "Reason"}}}
-	shown := min(len(w.secrets), w.left.essentials)
-	for _, s := range w.secrets[:shown] {
-		name := prose.Say("{}{}", s.item.Namespace+"/"+s.item.Name, w.where(s.clusters))
-		table.Rows = append(table.Rows, []prose.Text{name, prose.Say("{}", s.item.ExitCode), prose.Foreign(s.item.Reason)})
-	}
-	byCode := func(s shared[kube.Secret]) int { return s.item.ExitCode }
-	for _, rest := range result.Group(w.secrets[shown:], byCode) {
-		w.cut.changes += len(rest)
-		table.Rows = append(table.Rows, []prose.Text{prose.Say("{} more", len(rest)), prose.Say("{}", byCode(rest[0])), nil})
-	}
-	if len(table.Rows) <= inView {
-		return []page.Block{table}
-	}
-	var tally []prose.Text
-	for _, group := range result.Group(w.secrets, byCode) {
-		tally = append(tally, prose.Say("{} with exit code {}", len(group), byCode(group[0])))
-	}
-	return []page.Block{page.Fold{Title: prose.Say("Secrets: {}", prose.And(tally)), Blocks: []page.Block{table}}}
 }
 
 // stages shows the order of a bootstrap.
@@ -179,5 +157,5 @@ func (w *writer) outcomes() []page.Block {
 	if len(list) == 0 {
 		return nil
 	}
-	return []page.Block{page.Fold{Title: prose.Say("Owners that are not applied"), Blocks: []page.Block{list}}}
+	return []page.Block{page.Fold{Title: prose.Say("Kustomizations and HelmReleases that are not applied"), Blocks: []page.Block{list}}}
 }

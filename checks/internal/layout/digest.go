@@ -2,13 +2,9 @@ package layout
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
-	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 	"github.com/preflux/preflux/kube"
@@ -16,11 +12,14 @@ import (
 
 // A digest is a result in which whatever repeats is told once. Pages of any length are made from it.
 type digest struct {
-	result   *result.Result
-	findings []shared[result.Finding]
-	deleted  []shared[change]
-	secrets  []shared[kube.Secret]
-	owners   []shared[kube.Owner]
+	result  *result.Result
+	faults  []fault
+	moves   []move
+	secrets []shared[kube.Secret]
+	owners  []shared[kube.Owner]
+	// deleted and caused are the changes that the pull request makes, and drifted the others.
+	deleted, caused, drifted []shared[change]
+
 	sections []section
 	// diffs gives each diff its place among all, from the smallest.
 	diffs map[string]int
@@ -60,110 +59,37 @@ func collect[T any](clusters []kube.ClusterPlan, list func(kube.ClusterPlan) []T
 	return all
 }
 
-// A change is a [kube.Change] as it is shown.
-type change struct {
-	owner, object string
-	action        kube.Action
-	verified      string
-	drift         bool
-	diff          string
-	// labels is the diff of the chart and version labels, which is not part of
-	// diff, and labelLine says the same in one line.
-	labels    string
-	labelLine prose.Text
-}
-
+// digestOf returns all that the first screen needs.
 func digestOf(r *result.Result) *digest {
 	d := &digest{
-		result:   r,
-		findings: findingsOf(r),
-		secrets:  collect(r.Plan.Clusters, func(c kube.ClusterPlan) []kube.Secret { return c.Secrets }),
-		owners:   collect(r.Plan.Clusters, func(c kube.ClusterPlan) []kube.Owner { return c.Owners }),
+		result:  r,
+		faults:  faultsOf(r),
+		moves:   movesOf(r.Plan),
+		secrets: collect(r.Plan.Clusters, func(c kube.ClusterPlan) []kube.Secret { return c.Secrets }),
+		owners:  collect(r.Plan.Clusters, func(c kube.ClusterPlan) []kube.Owner { return c.Owners }),
 	}
 	slices.SortStableFunc(d.secrets, func(a, b shared[kube.Secret]) int { return b.item.ExitCode - a.item.ExitCode })
-
-	var caused, drifted []shared[change]
 	for _, c := range collect(r.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Changes) }) {
-		switch {
-		case c.item.drift:
-			drifted = append(drifted, c)
-		case c.item.action == kube.Delete:
-			d.deleted = append(d.deleted, c)
-		default:
-			caused = append(caused, c)
+		if c.item.drift {
+			d.drifted = append(d.drifted, c)
+		} else {
+			d.caused = append(d.caused, c)
 		}
 	}
-	held := collect(r.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Held) })
-	d.sections = slices.Concat(
-		d.sectionsByOwner(caused),
-		sectionOf(prose.Say("Held back by an owner that fails or waits"), held),
-		sectionOf(prose.Say("Where the cluster has drifted from Git"), drifted),
-	)
-	d.rankDiffs()
+	d.deleted, d.caused = splitDeletions(d.caused)
 	return d
 }
 
-// findingsOf merges the findings that read the same.
-func findingsOf(r *result.Result) []shared[result.Finding] {
-	reading := func(f result.Finding) string {
-		return fmt.Sprint([]any{f.Rule, f.Level, f.Old, f.File, f.Line, f.PlainMessage(), f.PlainHint()})
-	}
-	var all []shared[result.Finding]
-	for _, group := range result.Group(r.Findings, reading) {
-		var clusters []string
-		for _, f := range group {
-			clusters = append(clusters, f.Cluster)
-		}
-		all = append(all, shared[result.Finding]{group[0], slices.Compact(clusters)})
-	}
-	return all
-}
-
-// chartLabels change on every object of a chart when its version does. On a
-// pod template they are left in the diff, since there they restart the pods.
-var chartLabels = []string{
-	"/metadata/labels/helm.sh~1chart",
-	"/metadata/labels/app.kubernetes.io~1version",
-	"/metadata/labels/chart",
-}
-
-func changesOf(changes []kube.Change) []change {
-	shown := make([]change, len(changes))
-	for i, c := range changes {
-		var labels, others []kube.Field
-		for _, f := range c.Fields {
-			if slices.Contains(chartLabels, f.Path) {
-				labels = append(labels, f)
-			} else {
-				others = append(others, f)
-			}
-		}
-		shown[i] = change{
-			owner: c.Owner, object: c.Object.String(), action: c.Action, verified: c.Verified, drift: c.Drift,
-			labels: fielddiff.Fields(labels), labelLine: labelLine(labels),
-		}
-		if len(c.Summary) > 0 {
-			shown[i].diff = fielddiff.Notes(c.Summary)
-		} else {
-			shown[i].diff = cmp.Or(fielddiff.Fields(others), fielddiff.Manifest(c.Manifest))
-		}
-	}
-	return shown
-}
-
-func labelLine(labels []kube.Field) prose.Text {
-	value := func(raw json.RawMessage) prose.Text {
-		if raw == nil {
-			return prose.Say("nothing")
-		}
-		return prose.Code(strings.Trim(string(raw), `"`))
-	}
-	var parts []prose.Text
-	for _, f := range labels {
-		name := strings.ReplaceAll(path.Base(f.Path), "~1", "/")
-		parts = append(parts, prose.Say("{} from {} to {}", name, value(f.Before), value(f.After)))
-	}
-	return prose.And(parts)
+// withSections adds the folds of changes.
+func (d *digest) withSections() *digest {
+	held := collect(d.result.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Held) })
+	d.sections = slices.Concat(
+		d.sectionsByOwner(d.caused),
+		sectionOf(prose.Say("Held back until a failure is mended"), held),
+		sectionOf(prose.Say("Where the cluster has drifted from Git"), d.drifted),
+	)
+	d.rankDiffs()
+	return d
 }
 
 func (d *digest) rankDiffs() {
@@ -184,7 +110,7 @@ func (d *digest) rankDiffs() {
 
 // items is a number that no list of the digest, nor all together, exceeds.
 func (d *digest) items() int {
-	n := len(d.findings) + len(d.deleted) + len(d.secrets) + len(d.owners)
+	n := len(d.faults) + len(d.moves) + len(d.deleted) + len(d.secrets) + len(d.owners)
 	for _, s := range d.sections {
 		n += 1 + len(s.entries)
 	}

@@ -1,51 +1,100 @@
 package layout
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/preflux/preflux/checks/internal/page"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 )
 
-// perRule is the number of findings of one rule and level that a comment shows unfolded.
+// perRule is the number of findings of one rule and level on the first screen.
 const perRule = 5
 
 var tones = map[result.Level]page.Tone{result.Error: page.Bad, result.Warning: page.Caution, result.Notice: page.Remark}
 
-// stale reports whether a finding is no news: the base has it, and it does not hold the change up.
-func stale(f result.Finding) bool { return f.Old && !f.Blocks }
+// A fault is a finding, with the others that say the same of other objects, owners or clusters.
+type fault struct {
+	result.Finding
+	// number counts from 1, in the order of the report.
+	number   int
+	clusters []string
+	// others are the ids of those objects or owners.
+	others []string
+}
 
-// findingsInView shows the first few findings of each rule, and folds the others after them.
-func (w *writer) findingsInView() []page.Block {
+func faultsOf(r *result.Result) []fault {
+	var faults []fault
+	for i, group := range groupAlike(r.Findings, findingReadings) {
+		f := fault{Finding: group.items[0], number: i + 1}
+		named := map[string]bool{}
+		for j, other := range group.items {
+			if !slices.Contains(f.clusters, other.Cluster) {
+				f.clusters = append(f.clusters, other.Cluster)
+			}
+			for _, id := range subjects(other) {
+				if j > 0 && !named[id] {
+					f.others = append(f.others, id)
+				}
+				named[id] = true
+			}
+		}
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+// subjects returns the objects that a finding is about, or else its owner.
+func subjects(f result.Finding) []string {
+	if id := cmp.Or(f.Object, f.Owner); len(f.Objects) == 0 && id != "" {
+		return []string{id}
+	}
+	return f.Objects
+}
+
+// findingReadings returns a finding's words without what it is about, and where.
+func findingReadings(f result.Finding) []string {
+	text := f.PlainMessage() + "\n" + f.PlainHint()
+	for _, own := range []string{prose.Objects(subjects(f)).String(), prose.Object(f.Owner).String(), f.File} {
+		if own != "" {
+			text = strings.ReplaceAll(text, own, "\x00")
+		}
+	}
+	all := readings(text, f.Object, f.Owner)
+	for i := range all {
+		all[i] = fmt.Sprintln(f.Rule, f.Level, f.Old, all[i])
+	}
+	return all
+}
+
+// newFaults shows the first few new findings of each rule at some levels, and folds the others away.
+func (w *writer) newFaults(left *int, levels ...result.Level) []page.Block {
 	type class struct {
 		level result.Level
 		rule  string
 	}
-	var current []shared[result.Finding]
-	for _, f := range w.findings {
-		if !stale(f.item) {
-			current = append(current, f)
-		}
-	}
+	current := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool {
+		return f.Old || !slices.Contains(levels, f.Level) || f.InVersions && f.Level == result.Notice && w.medium == comment && len(w.moves) > 0
+	})
 	var blocks []page.Block
-	errorsLeft := w.left.essentials
-	for _, group := range result.Group(current, func(f shared[result.Finding]) class { return class{f.item.Level, f.item.Rule} }) {
-		first, left := group[0].item, &w.left.warnings
-		if first.Level == result.Error {
-			left = &errorsLeft
-		}
+	for _, group := range result.Group(current, func(f fault) class { return class{f.Level, f.Rule} }) {
+		first := group[0]
 		shown := take(left, len(group))
 		unfolded := shown
-		if w.comment && shown > perRule+1 {
+		if w.medium != terminal && shown > perRule+1 {
 			unfolded = perRule
 		}
-		blocks = append(blocks, w.findingBlocks(group[:unfolded])...)
+		blocks = append(blocks, w.faultBlocks(group[:unfolded])...)
 		more := func(n int) prose.Text {
 			return prose.Say("{} more {} of the rule {}", n, prose.Words(first.Level)+prose.Pick(n, "", "s"), first.Rule)
 		}
 		if unfolded < shown {
-			blocks = append(blocks, page.Fold{Title: more(shown - unfolded), Blocks: w.findingBlocks(group[unfolded:shown])})
+			blocks = append(blocks, page.Paragraph{Tone: tones[first.Level], Text: prose.Say("Folded below: {}.", more(shown-unfolded))})
+			w.folds = append(w.folds, page.Fold{Title: more(shown - unfolded), Blocks: w.faultBlocks(group[unfolded:shown])})
 		}
 		if cut := len(group) - shown; cut > 0 {
 			w.cut.findings += cut
@@ -55,37 +104,58 @@ func (w *writer) findingsInView() []page.Block {
 	return blocks
 }
 
-// findingsFolded shows what the base has too.
-func (w *writer) findingsFolded() []page.Block {
-	var old []shared[result.Finding]
-	for _, f := range w.findings {
-		if stale(f.item) {
-			old = append(old, f)
+// heldUpBy returns the owners at which Flux stops on the base branch already.
+func (d *digest) heldUpBy() []string {
+	var owners []string
+	for _, f := range d.result.Findings {
+		if f.Old && f.Blocks {
+			owners = append(owners, f.Owner)
 		}
 	}
+	slices.Sort(owners)
+	return slices.Compact(owners)
+}
+
+// heldUp is all that the first screen says of the faults that the change did not cause.
+func (w *writer) heldUp() []page.Block {
+	owners := w.heldUpBy()
+	if len(owners) == 0 {
+		return nil
+	}
+	return []page.Block{page.Paragraph{Tone: page.Caution, Text: prose.Say(
+		"{} {} stuck on the base branch already, and this change will not apply until that is mended. The cause is below.",
+		prose.Objects(owners), prose.Pick(len(owners), "is", "are"))}}
+}
+
+// oldFaults folds away what the base has too.
+func (w *writer) oldFaults() []page.Block {
+	old := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return !f.Old })
 	shown := take(&w.left.details, len(old))
 	w.cut.findings += len(old) - shown
 	if shown == 0 {
 		return nil
 	}
 	title := prose.Say("{} that the base branch has too", prose.Count(len(old), "finding"))
-	return []page.Block{page.Fold{Title: title, Blocks: w.findingBlocks(old[:shown])}}
+	return []page.Block{page.Fold{Title: title, Blocks: w.faultBlocks(old[:shown])}}
 }
 
-func (w *writer) findingBlocks(findings []shared[result.Finding]) []page.Block {
-	var blocks []page.Block
-	for _, s := range findings {
-		f := s.item
-		head := page.Paragraph{Tone: tones[f.Level], Label: prose.Words(f.Rule), Text: f.Message}
-		if !w.comment {
+func (w *writer) faultBlocks(faults []fault) []page.Block {
+	groups := make([]page.Block, len(faults))
+	for i, f := range faults {
+		head := page.Paragraph{Tone: tones[f.Level], Label: prose.Words(f.Rule), Link: w.ruleLink(f.Rule), Text: f.Message}
+		if w.medium != comment {
 			head.Label = prose.Words(f.Level) + " " + head.Label
 		}
-		if place := w.place(s); len(place) > 0 {
+		if place := w.place(f); len(place) > 0 {
 			head.Text = prose.Say("{}: {}", place, f.Message)
 		} else {
 			head.Label += ":"
 		}
+		if len(f.others) > 0 {
+			head.Text = head.Text.Then("The same goes for {}.", prose.ObjectsUpTo(f.others, w.left.alike))
+		}
 
+		var blocks []page.Block
 		if f.Quote == "" {
 			head.Text = head.Text.Then("{}", f.Hint)
 			blocks = append(blocks, head)
@@ -98,14 +168,35 @@ func (w *writer) findingBlocks(findings []shared[result.Finding]) []page.Block {
 		if f.Example != "" {
 			blocks = append(blocks, page.Listing{Language: "yaml", Text: f.Example})
 		}
+		// The message names only the first objects, and a web page has room for all.
+		if w.medium == web && len(f.Objects) > inView {
+			all := page.Paragraph{Text: prose.ObjectsUpTo(f.Objects, len(f.Objects))}
+			blocks = append(blocks, page.Fold{Title: prose.Say("All {} objects", len(f.Objects)), Blocks: []page.Block{all}})
+		}
+		groups[i] = page.Group{ID: "finding-" + strconv.Itoa(f.number), Tone: tones[f.Level], Blocks: blocks}
 	}
-	return blocks
+	return groups
+}
+
+// RuleAnchor returns the anchor of a rule's section on the web page.
+func RuleAnchor(rule string) string { return "rule-" + rule }
+
+// ruleLink returns the address of a rule's section, which is on the web page. Without that, there is none.
+func (w *writer) ruleLink(rule string) string {
+	switch {
+	case w.medium == web:
+		return "#" + RuleAnchor(rule)
+	case w.result.Page != "":
+		return w.result.Page + "#" + RuleAnchor(rule)
+	default:
+		return ""
+	}
 }
 
 // place says where a finding is, as in "at apps/a.yaml:7 on staging".
-func (w *writer) place(s shared[result.Finding]) prose.Text {
+func (w *writer) place(f fault) prose.Text {
 	var place prose.Text
-	switch f := s.item; {
+	switch {
 	case f.Rule == result.Unchecked: // its message names the cluster
 		return nil
 	case f.File != "" && f.Line > 0:
@@ -113,8 +204,8 @@ func (w *writer) place(s shared[result.Finding]) prose.Text {
 	case f.File != "":
 		place = prose.Say("in {}", f.File)
 	}
-	if w.everywhere(s.clusters) {
+	if w.everywhere(f.clusters) {
 		return place
 	}
-	return place.Then("on {}", prose.Names(s.clusters))
+	return place.Then("on {}", prose.Names(f.clusters))
 }

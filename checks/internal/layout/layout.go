@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/page"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/kube"
 )
 
 // A budget says how much of each part of a digest is shown.
@@ -23,9 +24,9 @@ type budget struct {
 	details int
 	// warnings is the number of warnings and notices outside folds.
 	warnings int
-	// essentials is the number of errors, of deletions, of Secrets and of clusters, each.
+	// essentials is the number of errors, of versions, of deletions, of Secrets and of clusters, each.
 	essentials int
-	// alike is the number of objects that are named under a diff which they share.
+	// alike is the number of objects that are named with a diff or a finding which they share.
 	alike int
 	// quote is the number of bytes of each quotation.
 	quote int
@@ -33,19 +34,33 @@ type budget struct {
 
 var unlimited = budget{math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt, math.MaxInt}
 
+// A medium is where a page is read.
+type medium int
+
+const (
+	comment medium = iota
+	terminal
+	web
+)
+
+// inView is the length up to which a list or a table is on the first screen.
+const inView = 10
+
 // Text lays the whole result out for a terminal.
 func Text(r *result.Result, colour bool) string {
-	return page.Terminal(digestOf(r).page(unlimited, false), colour)
+	return page.Terminal(digestOf(r).withSections().page(unlimited, terminal), colour)
 }
+
+// Overview lays out all of a result but its changes, which a web page shows object by object.
+func Overview(r *result.Result) []page.Block { return digestOf(r).page(unlimited, web) }
 
 // Comment lays a result out as Markdown, in at most maxBytes bytes if that is positive.
 func Comment(r *result.Result, maxBytes int) string {
-	d, b := digestOf(r), unlimited
-	b.alike = 30
-	write := func() string { return page.Markdown(d.page(b, true)) }
-	comment := write()
-	if maxBytes <= 0 || len(comment) <= maxBytes {
-		return comment
+	d, b := digestOf(r).withSections(), unlimited
+	b.alike = 40
+	write := func() string { return page.Markdown(d.page(b, comment)) }
+	if whole := write(); maxBytes <= 0 || len(whole) <= maxBytes {
+		return whole
 	}
 
 	// Each part in turn gives up as little as will do, or else all that it may.
@@ -83,26 +98,38 @@ func Comment(r *result.Result, maxBytes int) string {
 // A writer makes one page from a digest, and keeps count of what it leaves out.
 type writer struct {
 	*digest
-	left budget
-	// comment is set for GitHub, and not for a terminal.
-	comment bool
-	cut     struct{ diffs, changes, findings, others int }
+	left   budget
+	medium medium
+	// folds holds what the first screen has no room for.
+	folds []page.Block
+	cut   struct{ diffs, changes, findings, others int }
 }
 
-func (d *digest) page(b budget, comment bool) []page.Block {
-	w := &writer{digest: d, left: b, comment: comment}
-	blocks := slices.Concat(
+// page starts with the first screen, which has no fold: whether the change can
+// be merged, which versions move, what restarts, and what is deleted or risky.
+func (d *digest) page(b budget, m medium) []page.Block {
+	w := &writer{digest: d, left: b, medium: m}
+	errorsLeft := b.essentials
+	firstScreen := slices.Concat(
 		[]page.Block{d.heading()},
+		w.newFaults(&errorsLeft, result.Error),
+		w.versionTable(),
+		w.impact(),
 		w.counts(),
-		w.findingsInView(),
-		w.deletions(),
+		w.heldUp(),
+		w.newFaults(&w.left.warnings, result.Warning, result.Notice),
 		w.secretCodes(),
-		w.stages(),
-		w.changes(),
-		w.findingsFolded(),
-		w.outcomes(),
 	)
-	return slices.Concat(blocks, w.cutNote(), w.footer())
+	details := slices.Concat(w.stages(), w.changes(), w.oldFaults(), w.outcomes())
+	return slices.Concat(firstScreen, w.folds, details, w.cutNote(), w.footer())
+}
+
+// inView returns the number of rows that a table may have on the first screen. A terminal has no folds.
+func (w *writer) inView() int {
+	if w.medium == terminal {
+		return math.MaxInt
+	}
+	return inView
 }
 
 // take spends up to n of what is left of a budget, and returns how much that was.
@@ -125,7 +152,17 @@ func (w *writer) cutNote() []page.Block {
 	if len(parts) == 0 {
 		return nil
 	}
-	plan := w.result.Plan
+	text := prose.Say("This comment leaves out {}. The counts are complete.", prose.And(parts))
+	if address := w.result.Page; address != "" {
+		text = text.Then("The {} has everything.", prose.Link("full report", address))
+	} else {
+		text = text.Then("To see everything, run {} in a clone.", command(w.result.Plan))
+	}
+	return []page.Block{page.Paragraph{Label: "Shortened.", Text: text}}
+}
+
+// command returns the command that makes a plan again.
+func command(plan kube.Plan) string {
 	command := "preflux plan"
 	if plan.Audit {
 		command = "preflux audit"
@@ -135,10 +172,7 @@ func (w *writer) cutNote() []page.Block {
 	if plan.Head != "" {
 		command += " --head " + short(plan.Head)
 	}
-	return []page.Block{page.Paragraph{
-		Label: "Shortened.",
-		Text:  prose.Say("This leaves out {}; the counts are complete. To see everything, run {} in a clone.", prose.And(parts), command),
-	}}
+	return command
 }
 
 func (w *writer) footer() []page.Block {
@@ -159,7 +193,10 @@ func (w *writer) footer() []page.Block {
 		}
 		text = prose.Say("{}.", text)
 	}
-	if w.comment && !plan.Audit {
+	if address := w.result.Page; w.medium == comment && address != "" {
+		text = text.Then("{}.", prose.Link("Full report", address))
+	}
+	if w.medium == comment && !plan.Audit {
 		text = text.Then("Comment `/recheck` to run again.")
 	}
 	if len(text) == 0 {

@@ -14,8 +14,7 @@ const longestTitle = 255
 
 // Title gives the verdict as a line of plain text.
 func Title(r *result.Result) string {
-	title := (&digest{result: r, findings: findingsOf(r)}).headline().String()
-	return prose.Clip(title, longestTitle)
+	return prose.Clip(digestOf(r).headline().String(), longestTitle)
 }
 
 func (d *digest) heading() page.Heading {
@@ -34,7 +33,7 @@ func (d *digest) verdict() prose.Words {
 	return "failed"
 }
 
-// headline sums a result up, as in "1 error, 3 changes on production".
+// headline sums a result up, as in "shop 1.4.2 → 1.5.0 on production, 1 warning".
 func (d *digest) headline() prose.Text {
 	var checked, unchecked []string
 	var changes, held int
@@ -51,13 +50,13 @@ func (d *digest) headline() prose.Text {
 		}
 		held += len(c.Held)
 	}
-	var errors, warnings int
-	for _, f := range d.findings {
+	errors, warnings := 0, min(len(d.heldUpBy()), 1)
+	for _, f := range d.faults {
 		switch {
-		case f.item.Rule == result.Unchecked:
-		case f.item.Level == result.Error:
+		case f.Rule == result.Unchecked || f.Old:
+		case f.Level == result.Error:
 			errors++
-		case f.item.Level == result.Warning && !stale(f.item):
+		case f.Level == result.Warning:
 			warnings++
 		}
 	}
@@ -70,16 +69,29 @@ func (d *digest) headline() prose.Text {
 	}
 	add(len(unchecked) > 0, "could not check {}", clusterNames(unchecked))
 	add(len(d.result.Plan.Clusters) == 0 && !d.result.Complete(), "could not check")
+	var where prose.Text
+	if len(checked) > 0 {
+		where = prose.Say(" on {}", clusterNames(checked))
+	}
+	switch bump := d.bumpTitle(); {
+	case len(bump) > 0 && !d.result.Plan.Audit:
+		add(true, "{}{}", bump, where)
+	case changes > 0:
+		add(true, "{}{}", prose.Count(changes, "change"), where)
+	case held > 0:
+		add(true, "{} held back{}", prose.Count(held, "change"), where)
+	case errors > 0: // An owner that does not build has changes that nobody knows.
+		add(true, "{}{}", prose.Count(errors, "error"), where)
+		errors = 0
+	case !d.allKnown():
+		add(len(checked) > 0, "no known changes{}", where)
+	default:
+		add(len(checked) > 0 || len(parts) == 0, "no changes{}", where)
+	}
 	add(errors > 0, prose.Count(errors, "error"))
 	add(warnings > 0, prose.Count(warnings, "warning"))
-	add(changes > 0, prose.Count(changes, "change"))
-	add(changes == 0 && held > 0, "{} held back", prose.Count(held, "change"))
-	// An owner that does not build has changes that nobody knows.
-	add(changes+held+errors == 0 && (len(checked) > 0 || len(parts) == 0), "no changes")
-	if len(checked) == 0 {
-		return prose.Join(parts, ", ")
-	}
-	return prose.Say("{} on {}", prose.Join(parts, ", "), clusterNames(checked))
+	add(len(d.deleted) > 0, prose.Count(len(d.deleted), "deletion"))
+	return prose.Join(parts, ", ")
 }
 
 // counted reports whether a change is in the verdict's counts. Drift is not a
@@ -97,7 +109,7 @@ func clusterNames(names []string) prose.Text {
 func (w *writer) counts() []page.Block {
 	clusters := w.result.Plan.Clusters
 	if w.result.Empty() {
-		return []page.Block{page.Paragraph{Text: prose.Say("This reaches no Kustomization or HelmRelease.")}}
+		return []page.Block{page.Paragraph{Text: prose.Say("This change reaches no Kustomization or HelmRelease.")}}
 	}
 	if !slices.ContainsFunc(clusters, wasChecked) {
 		return nil

@@ -23,8 +23,10 @@ func (p Paragraph) markdown() string {
 	if p.Label == "" {
 		return emoji[p.Tone] + p.Text.Markdown()
 	}
-	return emoji[p.Tone] + "**" + string(p.Label) + "** " + p.Text.Markdown()
+	return emoji[p.Tone] + "**" + prose.Link(p.Label, p.Link).Markdown() + "** " + p.Text.Markdown()
 }
+
+func (g Group) markdown() string { return strings.TrimSuffix(Markdown(g.Blocks), "\n") }
 
 func (f Footnote) markdown() string { return "<sub>" + prose.Text(f).Markdown() + "</sub>" }
 
@@ -39,7 +41,7 @@ func (l List) markdown() string {
 func (t Table) markdown() string {
 	titles, rule := "|", "|"
 	for _, c := range t.Columns {
-		titles += " " + string(c.Title) + " |"
+		titles += strings.TrimRight(" "+string(c.Title), " ") + " |"
 		if c.Numbers {
 			rule += "--:|"
 		} else {

@@ -1,4 +1,5 @@
-// Package page writes a document of a few kinds of blocks as Markdown, or for a terminal.
+// Package page writes a document of a few kinds of blocks as Markdown, or
+// for a terminal. Package webpage shows the same blocks in a browser.
 package page
 
 import "github.com/preflux/preflux/checks/internal/prose"
@@ -27,11 +28,19 @@ type Heading struct {
 	Text prose.Text
 }
 
-// A Paragraph is running text. Label, if set, stands out before it.
+// A Paragraph is running text. Label, if set, stands out before it, and leads to Link if that is set.
 type Paragraph struct {
 	Tone  Tone
 	Label prose.Words
+	Link  string
 	Text  prose.Text
+}
+
+// A Group is blocks that belong together. A web page frames them, and gives them the anchor ID.
+type Group struct {
+	ID     string
+	Tone   Tone
+	Blocks []Block
 }
 
 // A Footnote is a paragraph in small print.

@@ -77,6 +77,8 @@ func (g Paragraph) terminal(p palette) string {
 	return p.paint(mark.style, mark.sign) + p.text(g.Text)
 }
 
+func (g Group) terminal(p palette) string { return p.blocks(g.Blocks) }
+
 func (f Footnote) terminal(p palette) string { return p.paint(faint, prose.Text(f).String()) }
 
 func (l List) terminal(p palette) string {

@@ -2,6 +2,8 @@ package prose
 
 import (
 	"fmt"
+	"net/url"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -69,6 +71,13 @@ func Delimit(text string, shortest int) (safe, delimiter string) {
 		delimiter += "`"
 	}
 	return safe, delimiter
+}
+
+// endsAddress matches the bytes that could end a link's address in Markdown.
+var endsAddress = regexp.MustCompile(`[^\w:/?#@!$&*+,;=.~%\[\]-]`)
+
+func markdownLink(words, address string) string {
+	return "[" + words + "](" + endsAddress.ReplaceAllStringFunc(address, url.PathEscape) + ")"
 }
 
 func codeSpan(text string) string {

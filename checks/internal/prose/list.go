@@ -12,21 +12,47 @@ const (
 )
 
 // List names the first items as code, and counts the rest.
-func List(items []string) Text { return list(items, Code, listedItems) }
+func List(items []string) Text { return ListUpTo(items, listedItems) }
+
+// ListUpTo is [List] for a list that has at most so many parts.
+func ListUpTo(items []string, most int) Text { return list(items, Code, most) }
 
 // Names is [List] for names that may be plain words.
 func Names(names []string) Text { return list(names, Name, listedObjects) }
 
 // Object names an object whose id is Kind/namespace/name, as in "ConfigMap web/settings".
-func Object(id string) Text { return Code(strings.Replace(id, "/", " ", 1)) }
+func Object(id string) Text { return ObjectAs(strings.Replace(id, "/", " ", 1), id) }
+
+// ObjectAs is [Object] under another name.
+func ObjectAs(name, id string) Text {
+	t := Code(name)
+	if len(t) > 0 {
+		t[0].object = id
+	}
+	return t
+}
 
 // Objects is [List] for the ids of objects.
-func Objects(ids []string) Text { return list(ids, Object, listedObjects) }
+func Objects(ids []string) Text { return ObjectsUpTo(ids, listedObjects) }
 
-func list(items []string, name func(string) Text, listed int) Text {
+// ObjectsUpTo is [Objects] for a list that has at most so many parts. In a list
+// of more than two, neighbours of one kind have it named once.
+func ObjectsUpTo(ids []string, most int) Text {
+	var previous string
+	return list(ids, func(id string) Text {
+		kind, name, _ := strings.Cut(id, "/")
+		if kind == previous && name != "" && len(ids) > 2 {
+			return ObjectAs(name, id)
+		}
+		previous = kind
+		return Object(id)
+	}, most)
+}
+
+func list(items []string, name func(string) Text, most int) Text {
 	var parts []Text
 	for i, item := range items {
-		if i == listed-1 && len(items) > listed {
+		if i == most-1 && len(items) > most {
 			parts = append(parts, Say("{} more", len(items)-i))
 			break
 		}

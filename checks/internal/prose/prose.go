@@ -18,7 +18,14 @@ type Text []span
 type span struct {
 	text string
 	code bool
+	// object is the id of the object that the span names, and link the address that it leads to.
+	object, link string
 }
+
+// Content, IsCode and ObjectID are how a template reads a span.
+func (s span) Content() string  { return s.text }
+func (s span) IsCode() bool     { return s.code }
+func (s span) ObjectID() string { return s.object }
 
 // Words are the program's own, and are shown as they are. They hold no markup.
 type Words string
@@ -28,8 +35,11 @@ func Code(text string) Text {
 	if text == "" {
 		return nil
 	}
-	return Text{{Visible(text), true}}
+	return Text{{text: Visible(text), code: true}}
 }
+
+// Link returns words that lead to an address in Markdown, and are plain words elsewhere.
+func Link(words Words, address string) Text { return Text{{text: string(words), link: address}} }
 
 // Say fills each {} in format with an argument. A [Text] or [Words] goes in as
 // it is, an int as a number, and anything else as [Code]. Backticks in format mark code.
@@ -40,7 +50,7 @@ func Say(format Words, args ...any) Text {
 			t = t.join(argument(args[i-1])...)
 		}
 		for j, piece := range strings.Split(part, "`") {
-			t = t.join(span{piece, j%2 == 1})
+			t = t.join(span{text: piece, code: j%2 == 1})
 		}
 	}
 	return t
@@ -65,7 +75,7 @@ func (t Text) join(spans ...span) Text {
 	for _, s := range spans {
 		switch last := len(t) - 1; {
 		case s.text == "":
-		case last >= 0 && t[last].code == s.code:
+		case last >= 0 && t[last].code == s.code && t[last].link == s.link:
 			t[last].text += s.text
 		default:
 			t = append(t, s)
@@ -86,11 +96,11 @@ func (t Text) Then(format Words, args ...any) Text {
 var (
 	// A token is a word, or a phrase in backticks or quotes.
 	token     = regexp.MustCompile("(`[^`]+`|\"[^\"]+\"|\\S)\\S*")
-	plainWord = regexp.MustCompile(`^\(?([A-Za-z]+(['-][A-Za-z]+)*|[0-9]{1,6})\)?$`)
+	plainWord = regexp.MustCompile(`^\(?([A-Za-z]+(['-][A-Za-z]+)*|v?[0-9]{1,6}(\.[0-9]{1,6})*)\)?$`)
 	commitID  = regexp.MustCompile(`(?i)\b[a-f]{7,}\b`)
 )
 
-// Name returns an untrusted name as a word if it is a plain one, and else as code.
+// Name returns an untrusted name as a word if it is a plain one or a version number, and else as code.
 func Name(name string) Text {
 	if plainWord.MatchString(name) && !commitID.MatchString(name) {
 		return Text{{text: name}}
@@ -155,7 +165,20 @@ func (t Text) Format(code func(string) string) string {
 func (t Text) String() string { return t.Format(func(code string) string { return code }) }
 
 // Markdown returns t for a paragraph or a heading.
-func (t Text) Markdown() string { return t.Format(codeSpan) }
+func (t Text) Markdown() string {
+	var b strings.Builder
+	for _, s := range t {
+		switch {
+		case s.code:
+			b.WriteString(codeSpan(s.text))
+		case s.link != "":
+			b.WriteString(markdownLink(s.text, s.link))
+		default:
+			b.WriteString(s.text)
+		}
+	}
+	return b.String()
+}
 
 // A pipe ends a cell even within code, and parsers disagree on one that follows a backslash.
 var cellEscaper = strings.NewReplacer(`\|`, `\\u007c`, `|`, `\|`)

@@ -26,6 +26,8 @@ const Unchecked = "unchecked"
 type Result struct {
 	Plan     kube.Plan
 	Findings []Finding
+	// Page is the address at which the report is served as a web page, if it is.
+	Page string
 }
 
 // A Finding says what will happen, where, and how to mend it.
@@ -39,6 +41,8 @@ type Finding struct {
 	Old bool
 	// Blocks is set if Flux stops at this fault, whatever its level.
 	Blocks bool
+	// InVersions is set if the table of versions says all that the finding does.
+	InVersions bool
 
 	Message prose.Text
 	// Quote is another program's words for the cause.
@@ -78,6 +82,9 @@ func (r *Result) Empty() bool {
 	})
 }
 
+// Actions lists the actions in the order in which they are shown.
+var Actions = []kube.Action{kube.Create, kube.Update, kube.Recreate, kube.Delete, kube.Adopt}
+
 // Counts is the number of changes for each action.
 type Counts struct {
 	Create   int `json:"create"`
@@ -101,6 +108,14 @@ func (c *Counts) Add(action kube.Action) {
 	case kube.Adopt:
 		c.Adopt++
 	}
+}
+
+// GroupVersions gathers the objects that make the same move.
+func GroupVersions(versions []kube.Version) [][]kube.Version {
+	return Group(versions, func(v kube.Version) kube.Version {
+		v.Object = kube.Object{}
+		return v
+	})
 }
 
 // Group gathers the items that share a key. Groups and items keep their order.
