@@ -8,7 +8,10 @@ export CGO_ENABLED := 0
 TESTFLAGS ?= -p 2 -timeout 60m
 PACKAGES ?= ./...
 
-.PHONY: help build test lint demo bench tools clean servers crds
+# The last release, whose exported Go API later commits must keep.
+RELEASE ?= f737be7
+
+.PHONY: help build test lint api demo bench tools clean servers crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
@@ -22,6 +25,9 @@ test: servers .tools/bin/postgres ## Run every test with the race detector; PACK
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
 	go vet $(PACKAGES)
 	golangci-lint run $(PACKAGES)
+
+api: .tools/release-$(RELEASE) ## Fail on a change to the exported Go API that breaks the last release's users
+	go run ./cmd/preflux/internal/apicheck $<
 
 demo: build servers ## Check a pull request, against a local API server and a stand-in for GitHub
 	go run ./bot/demo
@@ -38,6 +44,11 @@ servers: .tools/bin/kube-apiserver crds
 
 .tools/bin/%:
 	@sh .ci/install $*
+
+.tools/release-%:
+	@git cat-file -e '$*^{commit}' || { echo "this clone lacks the release $*: run git fetch --unshallow" >&2; exit 1; }
+	@mkdir -p $@.new
+	git archive $* | tar -x -C $@.new && mv $@.new $@
 
 crds: .tools/flux-crds.yaml
 
