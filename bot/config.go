@@ -36,8 +36,8 @@ type Config struct {
 	// ReplanDelay is the pause between a push to a base branch and the new
 	// plans for its pull requests: 30 seconds.
 	ReplanDelay time.Duration
-	// SweepInterval is the time between searches for pull requests that lack
-	// a finished check: 5 minutes.
+	// SweepInterval is the time between two polls of GitHub: 30 seconds, or 5
+	// minutes if there is a webhook.
 	SweepInterval time.Duration
 }
 
@@ -48,7 +48,8 @@ type GitHub struct {
 	URL   string
 	AppID int64
 	// PrivateKey is the App's key, in PEM.
-	PrivateKey    []byte
+	PrivateKey []byte
+	// WebhookSecret verifies deliveries. Without one, the service refuses them all, and only polls.
 	WebhookSecret []byte
 }
 
@@ -74,9 +75,14 @@ func (c Config) withDefaults() Config {
 	c.MetricsListen = cmp.Or(c.MetricsListen, ":9090")
 	c.Concurrency = cmp.Or(c.Concurrency, 4)
 	c.ReplanDelay = cmp.Or(c.ReplanDelay, 30*time.Second)
-	c.SweepInterval = cmp.Or(c.SweepInterval, 5*time.Minute)
+	if c.hasWebhook() {
+		c.SweepInterval = cmp.Or(c.SweepInterval, 5*time.Minute)
+	}
+	c.SweepInterval = cmp.Or(c.SweepInterval, 30*time.Second)
 	return c
 }
+
+func (c Config) hasWebhook() bool { return len(c.GitHub.WebhookSecret) > 0 }
 
 // validate reports what a service needs beyond what a plan does.
 func (c Config) validate() error {
@@ -86,9 +92,6 @@ func (c Config) validate() error {
 	}
 	if len(c.GitHub.PrivateKey) == 0 {
 		errs = append(errs, errors.New("no private key: set github.privateKeyFile"))
-	}
-	if len(c.GitHub.WebhookSecret) == 0 {
-		errs = append(errs, errors.New("no webhook secret, so anyone could forge a delivery: set github.webhookSecretFile"))
 	}
 	if len(c.Repositories) == 0 {
 		errs = append(errs, errors.New("no repository to serve: list one under repositories"))

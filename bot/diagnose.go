@@ -58,11 +58,14 @@ func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell fun
 		return
 	}
 	const where = "under \"Permissions & events\" in the App's settings."
-	tell(subject, []kube.Diagnosis{
+	found := []kube.Diagnosis{
 		diagnosis("credentials", "signed in as "+grants.Slug, nil, ""),
 		diagnosis("permissions", "all that preflux needs", lacking(missingPermissions(grants)), "Add them "+where),
-		diagnosis("events", strings.Join(ghapp.Events, ", "), lacking(missingEvents(grants)), "Subscribe to them "+where),
-	})
+	}
+	if config.hasWebhook() {
+		found = append(found, diagnosis("events", strings.Join(ghapp.Events, ", "), lacking(missingEvents(grants)), "Subscribe to them "+where))
+	}
+	tell(subject, found)
 	for _, repo := range config.Repositories {
 		tell("Repository "+repo.Name, diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL))
 	}
@@ -79,11 +82,11 @@ func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL string) []kube.D
 	if err != nil {
 		return []kube.Diagnosis{diagnosis("installation", "", err, fix)}
 	}
+	_, gitErr := mirror.New(os.DevNull, repo.URL(), repo.WithGitToken).RemoteBranches(ctx)
 	return []kube.Diagnosis{
 		diagnosis("installation", "with all permissions", lacking(missingPermissions(grants)),
 			"Once the App asks for them, have an owner accept them at "+grants.URL),
-		diagnosis("git", "can be fetched", mirror.New(os.DevNull, repo.URL(), repo.WithGitToken).Reachable(ctx),
-			"Check that git is installed and can reach "+repo.URL()),
+		diagnosis("git", "can be fetched", gitErr, "Check that git is installed and can reach "+repo.URL()),
 	}
 }
 

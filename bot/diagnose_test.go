@@ -52,8 +52,8 @@ func TestDiagnose(t *testing.T) {
 	_, failed = w.diagnose()
 	contains(t, failed, "credentials: ", "the same App's")
 
-	w.config.GitHub.WebhookSecret = nil
+	w.config.GitHub.PrivateKey = nil
 	passed, failed = w.diagnose()
-	contains(t, failed, "github.webhookSecretFile")
+	contains(t, failed, "github.privateKeyFile")
 	contains(t, passed, "Cluster production")
 }

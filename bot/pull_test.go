@@ -215,9 +215,7 @@ func TestEventsThatStartANewRun(t *testing.T) {
 func TestNewerHeadCancelsTheOlderRun(t *testing.T) {
 	t.Parallel()
 	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
-		for _, config := range replicas {
-			w.serveAs(config)
-		}
+		w.serveAll(replicas)
 		pull := w.open("bump", "hang pass")
 		old := pull.Head()
 		w.underWay(old)

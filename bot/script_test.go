@@ -17,7 +17,7 @@ import (
 
 const scriptFile = "apps/order"
 
-// A script is a planner that obeys the words in the head's scriptFile, which it reads from the mirror.
+// A script is a planner that obeys the words in the files that a change touches, of those whose path starts with scriptFile.
 type script struct {
 	mu       sync.Mutex
 	requests []kube.Request
@@ -26,7 +26,7 @@ type script struct {
 }
 
 func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, error) {
-	text, err := exec.CommandContext(ctx, "git", "-C", request.Dir, "show", request.Head+":"+scriptFile).Output()
+	text, err := orders(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +49,7 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "web", Name: fmt.Sprint("broken-", line)},
 		})
 	}
-	for word := range strings.FieldsSeq(string(text)) {
+	for word := range strings.FieldsSeq(text) {
 		switch word {
 		case "hang": // until released or cancelled
 			for !s.isReleased() && ctx.Err() == nil {
@@ -90,6 +90,21 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 		Branch: request.Branch, Base: request.Base, Head: request.Head,
 		Clusters: []kube.ClusterPlan{cluster}, Inputs: []string{"apps/", "cluster/apps.yaml"},
 	}, nil
+}
+
+// orders reads the change from the mirror.
+func orders(ctx context.Context, request kube.Request) (string, error) {
+	git := func(args ...string) (string, error) {
+		out, err := exec.CommandContext(ctx, "git", append([]string{"-C", request.Dir}, args...)...).Output()
+		return string(out), err
+	}
+	files, err := git("diff", "--name-only", request.Base+"..."+request.Head, "--", scriptFile+"*")
+	var text string
+	for file := range strings.FieldsSeq(files) {
+		words, showErr := git("show", request.Head+":"+file)
+		text, err = text+words+"\n", errors.Join(err, showErr)
+	}
+	return text, err
 }
 
 func (s *script) enter(request kube.Request) (try int) {

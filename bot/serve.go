@@ -83,7 +83,7 @@ func open(ctx context.Context, config Config, planner Planner, meters *metrics.M
 		return nil, err
 	}
 	options := review.Options{
-		App: app, Plan: planner.Plan, Overriders: config.Overriders,
+		App: app, Plan: planner.Plan, Overriders: config.Overriders, Webhook: config.hasWebhook(),
 		Database: config.Database, Mirrors: mirrors,
 		Concurrency: config.Concurrency, ReplanDelay: config.ReplanDelay, SweepInterval: config.SweepInterval,
 		Metrics: meters, Log: log,

@@ -115,6 +115,19 @@ func freeAddress() string {
 // serve runs the service in this process, with scripted plans, until stop is called or the test ends.
 func (w *world) serve() (stop func()) { return w.serveAs(w.config) }
 
+// serveAll is serve for several replicas.
+func (w *world) serveAll(replicas []bot.Config) (stop func()) {
+	var stops []func()
+	for _, config := range replicas {
+		stops = append(stops, w.serveAs(config))
+	}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
+}
+
 func (w *world) serveAs(config bot.Config) (stop func()) {
 	ctx, cancel := context.WithCancel(w.ctx)
 	done, before := make(chan struct{}), len(w.hub.Requests())
@@ -134,7 +147,7 @@ func (w *world) serveAs(config bot.Config) (stop func()) {
 	})
 	w.awaitReady(config)
 	// The first sweep is over before the test goes on, so that it cannot stand in for a webhook.
-	w.eventually("upkeep", func() bool { return len(apiCalls(w, before, "/hook/deliveries")) > 0 })
+	w.eventually("upkeep", func() bool { return len(apiCalls(w, before, "/pulls?")) > 0 })
 	w.awaitEmptyQueue()
 	return stop
 }

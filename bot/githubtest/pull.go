@@ -1,6 +1,7 @@
 package githubtest
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 
@@ -82,17 +83,15 @@ func (p *Pull) LockConversation() {
 	p.locked = true
 }
 
-// Enqueue adds the pull request to the merge queue. It returns the merge group's
-// head commit, and a function that takes the group out again.
-func (p *Pull) Enqueue() (head string, dequeue func(), err error) {
+// Enqueue makes the pull request the first entry of the merge queue. It returns the
+// merge group's head commit, and a function that takes the group out again.
+func (p *Pull) Enqueue() (head string, dequeue func(), err error) { return p.EnqueueBehind("") }
+
+// EnqueueBehind is [Pull.Enqueue] behind the group with that head, which becomes the new group's base_sha.
+func (p *Pull) EnqueueBehind(ahead string) (head string, dequeue func(), err error) {
 	defer p.lock()()
-	r, base := p.repo, p.repo.branches[p.base]
-	tree, err := r.git("", "merge-tree", "--write-tree", base, p.head)
-	if err != nil {
-		return "", nil, err
-	}
-	head, err = r.git("Merge", "-c", "user.name=dev", "-c", "user.email=dev@example.com", "commit-tree", "-p", base, "-p", p.head, tree)
-	if err != nil {
+	r, base := p.repo, cmp.Or(ahead, p.repo.branches[p.base])
+	if head, err = r.merge(base, p.head, base, p.head); err != nil {
 		return "", nil, err
 	}
 	ref := fmt.Sprintf("refs/heads/gh-readonly-queue/%s/pr-%d-%s", p.base, p.Number, base)
@@ -103,8 +102,22 @@ func (p *Pull) Enqueue() (head string, dequeue func(), err error) {
 	r.emit("merge_group", "checks_requested", p.author, map[string]any{"merge_group": group})
 	return head, func() {
 		defer p.lock()()
+		_, _ = r.git("", "update-ref", "-d", ref, head) // A later group may have taken the name.
 		r.emit("merge_group", "destroyed", p.author, map[string]any{"merge_group": group, "reason": "dequeued"})
 	}, nil
+}
+
+// merge commits the merge of two commits, with the parents given.
+func (r *Repo) merge(base, head string, parents ...string) (string, error) {
+	tree, err := r.git("", "merge-tree", "--write-tree", base, head)
+	if err != nil {
+		return "", err
+	}
+	args := []string{"-c", "user.name=dev", "-c", "user.email=dev@example.com", "commit-tree", tree}
+	for _, parent := range parents {
+		args = append(args, "-p", parent)
+	}
+	return r.git(fmt.Sprint("Merge ", r.server.newID()), args...)
 }
 
 func (p *Pull) lock() (unlock func()) {

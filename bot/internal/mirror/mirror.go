@@ -131,12 +131,36 @@ func (m *Mirror) Changed(ctx context.Context, from, to string) ([]string, error)
 	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }
 
-// Reachable reports whether the repository can be fetched from, and writes nothing.
-func (m *Mirror) Reachable(ctx context.Context) error {
-	return m.withToken(ctx, func(token string) error {
-		_, err := m.git(ctx, token, "", "ls-remote", "--", m.url, "HEAD")
+// Contains reports whether the mirror has both commits, and the second is the first or one of its ancestors.
+func (m *Mirror) Contains(ctx context.Context, commit, ancestor string) bool {
+	_, err := m.git(ctx, "", "", "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
+	return err == nil
+}
+
+// Branches returns each branch's tip, as of the last fetch.
+func (m *Mirror) Branches(ctx context.Context) (map[string]string, error) {
+	listing, err := m.git(ctx, "", "", "for-each-ref", "--format=%(objectname)%09%(refname)", "refs/heads")
+	return parseBranches(listing), err
+}
+
+// RemoteBranches asks GitHub for each branch's tip, and writes nothing.
+func (m *Mirror) RemoteBranches(ctx context.Context) (branches map[string]string, err error) {
+	err = m.withToken(ctx, func(token string) error {
+		listing, err := m.git(ctx, token, "", "ls-remote", "--heads", "--", m.url)
+		branches = parseBranches(listing)
 		return err
 	})
+	return branches, err
+}
+
+func parseBranches(listing string) map[string]string {
+	branches := map[string]string{}
+	for line := range strings.SplitSeq(listing, "\n") {
+		if commit, branch, ok := strings.Cut(line, "\t"+BranchRef("")); ok {
+			branches[branch] = commit
+		}
+	}
+	return branches
 }
 
 // Tidy forgets the heads of all pull requests but the open ones, and has git

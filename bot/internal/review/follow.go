@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/task"
 )
 
@@ -93,30 +92,5 @@ func (s *subject) again(ctx context.Context) error {
 		return s.settle(ctx)
 	}
 	s.Override = task.Comment{}
-	return s.begin(ctx, forPeople)
-}
-
-// enqueue checks a merge group. Only people with write access can queue a fork's commit, so none waits.
-func (s *subject) enqueue(ctx context.Context) error {
-	if s.Open {
-		return s.settle(ctx)
-	}
-	t := s.task
-	s.revision = revision{Pull: ghapp.Pull{Number: t.Pull, Open: true, Head: t.Head, Branch: t.Branch}, GroupBase: t.Base}
-
-	// An override would be of no use in an outage if the merge queue did not honour it.
-	queued, err := s.states.Get(ctx, pullKey(t.Pull))
-	if err != nil {
-		return err
-	}
-	if queued.Override.ID != 0 {
-		pull, err := s.github.Pull(ctx, t.Pull)
-		if err != nil {
-			return err
-		}
-		if queued.is(pull) {
-			s.Override = queued.Override
-		}
-	}
 	return s.begin(ctx, forPeople)
 }

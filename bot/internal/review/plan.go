@@ -66,7 +66,7 @@ func (j *job) evaluate(ctx context.Context, r revision) (*checks.Report, result,
 	if j.attempt.Crashes >= maxCrashes {
 		return unchecked("", fmt.Errorf("preflux died %d times during this check: look at its log and its memory limit", j.attempt.Crashes))
 	}
-	base, err := j.fetch(ctx, r)
+	spans, err := j.fetch(ctx, r)
 	if err != nil {
 		if _, limited := errors.AsType[*ghapp.LimitError](err); limited || j.attempt.Failures+1 < fetchTries {
 			return nil, result{}, err
@@ -75,8 +75,20 @@ func (j *job) evaluate(ctx context.Context, r revision) (*checks.Report, result,
 	}
 
 	defer j.service.Metrics.Time("plan")()
+	var report *checks.Report
+	var planned result
+	for _, change := range spans {
+		if report, planned, err = j.judge(ctx, r, change, start); err != nil || !report.Passed() {
+			break
+		}
+	}
+	return report, planned, err
+}
+
+func (j *job) judge(ctx context.Context, r revision, change span, start time.Time) (*checks.Report, result, error) {
+	base := change.base
 	plan, err := j.planPatiently(ctx, kube.Request{
-		Dir: j.mirror.Dir, Base: base, Head: r.Head, Branch: r.Branch, URL: j.github.URL(),
+		Dir: j.mirror.Dir, Base: base, Head: change.head, Branch: r.Branch, URL: j.github.URL(),
 		Clusters: j.Clusters, ShowLiveValues: j.ShowLiveValues,
 	})
 	if err != nil {
@@ -94,18 +106,21 @@ func unchecked(base string, cause error) (*checks.Report, result, error) {
 	return report, result{Base: base, Partial: true, Report: report.Markdown(maxReport)}, nil
 }
 
-// fetch returns the commit to merge into: the branch's tip, since a pull request's base.sha can trail it.
-func (j *job) fetch(ctx context.Context, r revision) (base string, err error) {
+// fetch returns what to plan. It merges into the branch's tip, since a pull request's base.sha can trail it.
+func (j *job) fetch(ctx context.Context, r revision) ([]span, error) {
 	defer j.service.Metrics.Time("fetch")()
-	pull, base := r.Number, mirror.BranchRef(r.Branch)
+	pull := r.Number
 	if r.isGroup() {
-		pull, base = 0, r.GroupBase
+		pull = 0
 	}
-	commits, err := j.mirror.Fetch(ctx, pull, base, r.Head)
+	commits, err := j.mirror.Fetch(ctx, pull, mirror.BranchRef(r.Branch), r.Head)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return commits[0], nil
+	if r.isGroup() {
+		return j.groupSpans(ctx, r, commits[0])
+	}
+	return []span{{commits[0], r.Head}}, nil
 }
 
 // planPatiently gives a required cluster a few seconds to come back.
@@ -146,11 +161,14 @@ func (s *subject) publish(ctx context.Context, report *checks.Report, planned re
 	if err := errors.Join(s.cancelAbandoned(ctx), s.show(ctx)); err != nil {
 		return err
 	}
-	output := reportOutput(s.revision, report)
+	output := overriddenOutput(s.revision, result{})
+	if report != nil {
+		output = reportOutput(s.revision, report)
+	}
 	if unchanged, err := s.unchanged(ctx, planned); err != nil {
 		return err
 	} else if !unchanged {
-		if err := s.comment(ctx, output.Summary, report.Empty()); err != nil {
+		if err := s.comment(ctx, output.Summary, report != nil && report.Empty()); err != nil {
 			return err
 		}
 	}
@@ -169,7 +187,7 @@ func (s *subject) publish(ctx context.Context, report *checks.Report, planned re
 		return err
 	}
 	s.Run.Done = true
-	if report.Complete() {
+	if report == nil || report.Complete() {
 		s.concluded(ctx, s.Run, output.Conclusion)
 	} else {
 		s.concluded(ctx, s.Run, "unchecked")

@@ -54,6 +54,9 @@ type Options struct {
 	// Overriders may override a check, besides a repository's admins.
 	Overriders []string
 
+	// Webhook says that GitHub's deliveries are taken, so that failed ones are worth asking for again.
+	Webhook bool
+
 	Database string
 	// Mirrors is a folder for the Service's sole use.
 	Mirrors                    string

@@ -28,8 +28,11 @@ type state struct {
 // A revision is what is checked, and what people have said about it. A new head or branch starts afresh.
 type revision struct {
 	ghapp.Pull
-	// GroupBase is the commit that a merge group is made on. It is empty for a pull request.
+	// GroupBase is the commit that a merge group is made on: the branch's tip, or the
+	// entry ahead of it in the queue. It is empty for a pull request.
 	GroupBase string
+	// Behind is set for an overridden merge group that may hold other entries, which the override does not pass.
+	Behind bool `json:",omitzero"`
 	// Shown is when its first run began, by GitHub's clock.
 	Shown time.Time
 	// Approved lets a fork's commit be planned.
@@ -63,7 +66,7 @@ const (
 
 func (r revision) mode() mode {
 	switch {
-	case r.Override.ID != 0:
+	case r.Override.ID != 0 && !r.Behind:
 		return overriding
 	case r.Fork && !r.Approved:
 		return waiting

@@ -18,14 +18,13 @@ const groupLife = 24 * time.Hour
 func (s *Service) Upkeep(ctx context.Context) {
 	for {
 		err := s.sweepAll(ctx)
-		asked, redeliveryErr := s.App.Redeliver(ctx)
-		if asked > 0 {
-			s.Log.InfoContext(ctx, "asked GitHub for deliveries that had failed", "deliveries", asked)
+		if s.Webhook {
+			err = errors.Join(err, s.redeliver(ctx))
 		}
 		for _, r := range s.repos {
 			err = errors.Join(err, r.tidy(ctx))
 		}
-		if err = errors.Join(err, redeliveryErr); err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			s.Log.WarnContext(ctx, "upkeep failed", "error", err)
 		}
 		select {
@@ -34,6 +33,14 @@ func (s *Service) Upkeep(ctx context.Context) {
 		case <-time.After(s.SweepInterval):
 		}
 	}
+}
+
+func (s *Service) redeliver(ctx context.Context) error {
+	asked, err := s.App.Redeliver(ctx)
+	if asked > 0 {
+		s.Log.InfoContext(ctx, "asked GitHub for deliveries that had failed", "deliveries", asked)
+	}
+	return err
 }
 
 func (s *Service) sweepAll(ctx context.Context) error {

@@ -4,17 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/preflux/preflux/bot/internal/task"
 )
 
-var (
-	commitID    = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	queueBranch = regexp.MustCompile(`/pr-(\d+)-[0-9a-f]+$`)
-)
+var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // A payload holds what preflux reads of any event. go-github's types would refuse
 // a whole event for an odd timestamp in a field of no interest, as GitHub's own samples have.
@@ -118,14 +114,11 @@ func rerun(p *payload, of headed) task.Task {
 
 func mergeGroup(p *payload) task.Task {
 	group := p.MergeGroup
-	t := task.Task{
+	return task.Task{
 		Kind: map[string]task.Kind{"checks_requested": task.Enqueue, "destroyed": task.Dequeue}[p.Action],
 		Head: group.HeadSHA, Base: group.BaseSHA, Branch: strings.TrimPrefix(group.BaseRef, "refs/heads/"),
+		Pull: task.Group(group.HeadRef, group.HeadSHA).Pull,
 	}
-	if match := queueBranch.FindStringSubmatch(group.HeadRef); match != nil {
-		t.Pull, _ = strconv.Atoi(match[1])
-	}
-	return t
 }
 
 func push(p *payload) task.Task {

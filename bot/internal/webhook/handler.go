@@ -29,7 +29,7 @@ var largeBodies = semaphore.NewWeighted(4)
 
 // A Handler answers deliveries.
 type Handler struct {
-	// Secret must not be empty.
+	// Secret verifies deliveries. Without one, all are refused.
 	Secret []byte
 	// Accept stores a task, and only then is its delivery answered.
 	Accept func(context.Context, task.Task) error
@@ -52,6 +52,9 @@ func brief(header string) string { return header[:min(len(header), 64)] }
 
 func (h *Handler) receive(w http.ResponseWriter, r *http.Request) (status int, message string) {
 	const tooLarge = "the body is larger than 25 MB"
+	if len(h.Secret) == 0 {
+		return http.StatusForbidden, "preflux has no webhook secret, so it takes no deliveries: set github.webhookSecretFile"
+	}
 	signature := r.Header.Get(github.SHA256SignatureHeader)
 	if r.ContentLength > maxBody {
 		return http.StatusRequestEntityTooLarge, tooLarge

@@ -14,7 +14,7 @@ import (
 
 // Bot returns the service's configuration, and reads its credentials: from the
 // environment where that has them, and else from their files. One that is named
-// nowhere stays empty, for the service to refuse.
+// nowhere stays empty.
 func (f *File) Bot() (bot.Config, error) {
 	github := f.doc.GitHub
 	key, keyErr := f.credential("PREFLUX_PRIVATE_KEY", "github.privateKeyFile", github.PrivateKeyFile)
@@ -50,5 +50,8 @@ func (f *File) credential(variable, key, path string) ([]byte, error) {
 			return nil, fmt.Errorf("%s: %w; mend the path, or set %s", key, err, variable)
 		}
 	}
-	return bytes.TrimRight(value, "\r\n"), nil
+	if value = bytes.TrimRight(value, "\r\n"); len(value) == 0 && path != "" {
+		return nil, fmt.Errorf("%s: %s is empty; fill it, or remove the key", key, path)
+	}
+	return value, nil
 }
