@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // oneOf returns nil if word is known, and else an error that says what was meant.
@@ -26,7 +28,7 @@ func nearest(word string, known []string) string {
 	best, least := "", min(len(word)/3+2, 4)
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)
-		edits := distance(word, lower)
+		edits := levenshtein.ComputeDistance(word, lower)
 		if len(word) >= 4 && strings.HasPrefix(lower, word) {
 			edits = min(edits, 2)
 		}
@@ -35,23 +37,4 @@ func nearest(word string, known []string) string {
 		}
 	}
 	return best
-}
-
-// distance counts the bytes that must be added, dropped or changed to turn a into b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
