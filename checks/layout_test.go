@@ -138,7 +138,7 @@ func TestCommentLinksOnlyToAPageThatExists(t *testing.T) {
 	linked := report.WithPage(address)
 	contains(t, linked.Markdown(0), "[Full report]("+address+").", "**[dry-run]("+address+"#rule-dry-run)**")
 	contains(t, linked.Markdown(2500), "The [full report]("+address+") has everything.")
-	contains(t, htmlOf(t, linked), `id="rule-dry-run"`, "port: 70000")
+	contains(t, htmlOf(t, linked), `id="rule-dry-run"`, "port: 99999")
 	contains(t, report.WithPage("https://example.com/a (b)").Markdown(0), "(https://example.com/a%20%28b%29)")
 	lacks(t, report.Markdown(0), "](")
 }

@@ -30,7 +30,7 @@ func shippedImports(t *testing.T) map[string][]string {
 }
 
 func TestImportsRunOneWay(t *testing.T) {
-	layers := []string{"kube", "checks", "bot", "cmd"}
+	layers := []string{"docs", "kube", "checks", "bot", "cmd"}
 	layerOf := func(name string) int { return slices.Index(layers, strings.Split(name, "/")[0]) }
 	for name, imports := range shippedImports(t) {
 		if layerOf(name) < 0 || strings.HasSuffix(name, "test") {

@@ -75,7 +75,7 @@ func (f *planFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.request.Root, "root", "", "plan as if Flux were bootstrapped on this `PATH`")
 	flags.StringVar(&f.config, "config", "", "the service's configuration `FILE`, for its settings and clusters")
 	flags.BoolVar(&f.offline, "offline", false, "fetch no remote chart, base or source, and call them unverified")
-	flags.VarP(&f.output, "output", "o", "text, markdown or json")
+	flags.VarP(&f.output, "output", "o", "text, markdown, json or html")
 }
 
 func (f *planFlags) run(cmd *cobra.Command, _ []string) error {
