@@ -50,8 +50,8 @@ secretGenerator: [{name: under-bases, envs: [vars.env]}]
 
 	job := render.KustomizeJob{Vars: map[string]string{"V": "v"}}
 	out := build(t, job, render.KustomizeHost{Files: source, Decrypt: keyring(t, key).Decrypt})
-	if !out.SecretInputs || len(out.Objects) != 7 {
-		t.Fatalf("SecretInputs = %t, objects = %s", out.SecretInputs, names(t, out.Objects))
+	if len(out.Objects) != 7 {
+		t.Fatalf("objects = %s", names(t, out.Objects))
 	}
 	for i, want := range []string{
 		`"a":"two-v"`, encoded("{\n\t\"a\": \"one\"\n}\n"), "ENC[", `"a":"three"`,
@@ -70,11 +70,11 @@ func TestAnObjectThatCannotBeDecryptedFailsAlone(t *testing.T) {
 
 	objects := build(t, job, render.KustomizeHost{Files: source, Decrypt: keyring(t, sopstest.Age(t)).Decrypt}).Objects
 	err := wantError(t, objects[1].Err, fault.Failed, "none of the decryption keys fits")
-	if objects[0].Err != nil || err.File != "b.yaml" || !sops.Holds(objects[1].JSON) || names(t, objects) != "a b" {
+	if objects[0].Err != nil || err.File != "b.yaml" || !strings.Contains(string(objects[1].JSON), "ENC[") || names(t, objects) != "a b" {
 		t.Errorf("got %+v and %s", err, objects[1].JSON)
 	}
 
-	if out := build(t, job, render.KustomizeHost{Files: source}); out.SecretInputs || out.Objects[1].Err != nil || !sops.Holds(out.Objects[1].JSON) {
+	if out := build(t, job, render.KustomizeHost{Files: source}); out.Objects[1].Err != nil || !strings.Contains(string(out.Objects[1].JSON), "ENC[") {
 		t.Errorf("without decryption: got %+v", out)
 	}
 }

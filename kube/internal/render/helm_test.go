@@ -71,7 +71,7 @@ postRenderers:
     patches: [{target: {kind: Pod}, patch: '[{"op": "add", "path": "/metadata/annotations/a", "value": "b"}]'}]`)
 
 	out := install(t, job, render.HelmHost{})
-	if got := names(t, out.Objects); got != "first release" || out.MayVary || out.SecretInputs || out.Objects[1].File != "templates/a.yaml" {
+	if got := names(t, out.Objects); got != "first release" || out.MayVary || out.Objects[1].File != "templates/a.yaml" {
 		t.Fatalf("objects = %s in %+v", got, out)
 	}
 	want := parse[map[string]any](t, `
@@ -155,9 +155,49 @@ dependencies:
 		t.Errorf("with db: objects = %s, CRDs = %+v", names(t, out.Objects), out.CRDs)
 	}
 	job.Upgrade = true
-	if out := install(t, job, render.HelmHost{}); names(t, out.Objects) != "db shared-false" {
-		t.Errorf("an upgrade skips CRDs by default: objects = %s", names(t, out.Objects))
+	if out := install(t, job, render.HelmHost{}); names(t, out.Objects) != "db shared-true" {
+		t.Errorf("an upgrade creates CRDs by default: objects = %s", names(t, out.Objects))
 	}
+	job.Spec.Upgrade = &helmv2.Upgrade{CRDs: helmv2.Skip}
+	if out := install(t, job, render.HelmHost{}); names(t, out.Objects) != "db shared-false" {
+		t.Errorf("with Skip: objects = %s", names(t, out.Objects))
+	}
+}
+
+func TestStrayFilesAmongCRDs(t *testing.T) {
+	for content, words := range map[string]string{
+		"{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}": "serves no kind Kustomization",
+		"resources: [a.yaml]": "has no kind",
+		"{apiVersion: v1, kind: List, items: [{apiVersion: a/v1, kind: B}]}": "serves no kind B",
+		"# Nothing.\n---\n" + configMap("ignored") + "---\nnull\n":           "",
+	} {
+		job := release(configMap("a") + "-- crds/README.md --\nText.\n-- crds/stray.yaml --\n" + content)
+		job.APIVersions = []string{"v1", "v1/ConfigMap"}
+		if words != "" {
+			_, err := pool.Helm(t.Context(), job, render.HelmHost{})
+			wantError(t, err, fault.Failed, "crds/stray.yaml", words)
+			job.Spec.Install = &helmv2.Install{CRDs: helmv2.Skip}
+		}
+		install(t, job, render.HelmHost{})
+	}
+}
+
+func TestTemplatesSeeTheServersOwnMinorVersion(t *testing.T) {
+	job := release(configMap(`v{{ .Capabilities.KubeVersion.Minor | replace "+" "plus" }}`))
+	job.KubeVersion, job.KubeMinor = "v1.34.3-eks-1", "34+"
+	if got := names(t, install(t, job, render.HelmHost{}).Objects); got != "v34plus" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestDNSLookups(t *testing.T) {
+	job := release(configMap(`a{{ getHostByName "localhost" }}`))
+	if got := names(t, install(t, job, render.HelmHost{}).Objects); got != "a" {
+		t.Errorf("without the gate: got %s", got)
+	}
+	job.DNSLookups = true
+	_, err := pool.Helm(t.Context(), job, render.HelmHost{})
+	wantError(t, err, fault.Unverified, "AllowDNSLookups")
 }
 
 func TestHelmFailures(t *testing.T) {
@@ -224,11 +264,11 @@ func TestLookup(t *testing.T) {
 			return []byte(data), err
 		}}
 	}
-	if out := install(t, job, answer(`{"port": 10000000}`, nil)); names(t, out.Objects) != "10000000-a" || !out.SecretInputs {
-		t.Errorf("found: got %s, SecretInputs = %t", names(t, out.Objects), out.SecretInputs)
+	if out := install(t, job, answer(`{"port": 10000000}`, nil)); names(t, out.Objects) != "10000000-a" {
+		t.Errorf("found: got %s", names(t, out.Objects))
 	}
-	if out := install(t, job, answer("", nil)); names(t, out.Objects) != "none-a" || out.SecretInputs {
-		t.Errorf("absent: got %s, SecretInputs = %t", names(t, out.Objects), out.SecretInputs)
+	if out := install(t, job, answer("", nil)); names(t, out.Objects) != "none-a" {
+		t.Errorf("absent: got %s", names(t, out.Objects))
 	}
 	for class, cause := range map[fault.Class]error{fault.Passing: errors.New("the cause"), fault.Unverified: fault.Unverifiedf("the cause")} {
 		_, err := pool.Helm(t.Context(), job, answer("", cause))

@@ -165,3 +165,12 @@ func TestConcurrentBuildsKeepApart(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOutputIsLimited(t *testing.T) {
+	job := release(`{{ range until 17 }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: a{{ . }}}, data: {a: {{ repeat 1000000 "x" }}}}
+{{ end }}`)
+	_, err := newPool(t, 1, render.Limits{Memory: 256 << 20}).Helm(t.Context(), job, render.HelmHost{})
+	wantError(t, err, fault.Failed, "output passes the limit of 16MiB")
+}

@@ -1,14 +1,12 @@
 package render
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 var errClosed = errors.New("the render workers have been stopped")
@@ -28,15 +26,7 @@ type Pool struct {
 
 // NewPool returns a pool of at most size workers. The program must call [Serve] as it starts.
 func NewPool(size int, limits Limits) *Pool {
-	p := &Pool{
-		slots: make(chan struct{}, max(size, 1)),
-		limits: Limits{
-			Objects: cmp.Or(limits.Objects, 20_000),
-			Time:    cmp.Or(limits.Time, 2*time.Minute),
-			Memory:  cmp.Or(limits.Memory, 2<<30),
-			Nesting: cmp.Or(limits.Nesting, 32),
-		},
-	}
+	p := &Pool{slots: make(chan struct{}, max(size, 1)), limits: limits.OrDefault()}
 	p.open, p.close = context.WithCancelCause(context.Background())
 	return p
 }

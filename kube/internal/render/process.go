@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -18,6 +19,8 @@ type process struct {
 	cmd    *exec.Cmd
 	pipe   pipe
 	output *os.File
+	// room is the output, up to the size that the next message may have.
+	room   *io.LimitedReader
 	exited chan struct{}
 }
 
@@ -48,7 +51,8 @@ func startProcess() (_ *process, err error) {
 	if err != nil {
 		return nil, errors.Join(err, output.Close())
 	}
-	w := &process{cmd: cmd, pipe: newPipe(output, input), output: output, exited: make(chan struct{})}
+	room := &io.LimitedReader{R: output}
+	w := &process{cmd: cmd, pipe: newPipe(room, input), output: output, room: room, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait() // ProcessState tells how it ended.
 		close(w.exited)
@@ -81,6 +85,7 @@ func (w *process) converse(ctx context.Context, o order, limits Limits, respond 
 	left := limits.Time
 	for message := any(o); ; {
 		var q question
+		w.room.N = limits.Message()
 		began, timer := time.Now(), time.AfterFunc(left, w.kill)
 		err := w.pipe.Encode(message)
 		if err == nil {
@@ -95,6 +100,9 @@ func (w *process) converse(ctx context.Context, o order, limits Limits, respond 
 		case !inTime:
 			return nil, fault.Failf("the render passes the time limit of %s", limits.Time).
 				Fix("Look for a loop that does not end, or raise the limit in preflux's configuration.")
+		case err != nil && w.room.N == 0:
+			return nil, fault.Failf("the render's output passes the limit of %sB", resource.NewQuantity(limits.Message(), resource.BinarySI)).
+				Fix("Split it, or raise limits.buildMemory in preflux's configuration: the output may be a sixteenth of that.")
 		case err != nil:
 			return nil, w.death(limits)
 		case q.Result != nil:

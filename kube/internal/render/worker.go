@@ -74,13 +74,13 @@ func (p parent) carryOut(o order) (r *result) {
 	var out *Output
 	var err error
 	if t.Helm != nil {
-		out, err = helm.Render(*t.Helm, t.Limits, helm.World{Chart: o.Chart, Serial: t.Serial, Lookup: p.lookup})
+		out, err = helm.Render(*t.Helm, t.Limits, helm.Host{Chart: o.Chart, Serial: t.Serial, Lookup: p.lookup})
 	} else {
-		world := kustomize.World{Entry: p.entry, File: p.file, Base: p.base}
+		host := kustomize.Host{Entry: p.entry, File: p.file, Base: p.base}
 		if t.Decrypts {
-			world.Decrypt = p.decrypt
+			host.Decrypt = p.decrypt
 		}
-		out, err = kustomize.Build(*t.Kustomize, t.Limits, world)
+		out, err = kustomize.Build(*t.Kustomize, t.Limits, host)
 	}
 	if err != nil {
 		return &result{Err: fault.Of(err)}

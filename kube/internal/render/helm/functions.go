@@ -10,6 +10,7 @@ import (
 	"github.com/Masterminds/sprig/v3"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/job"
 )
 
@@ -22,14 +23,19 @@ var volatile = []string{
 
 // functions are the template functions that reach outside the chart, and a record of their use.
 type functions struct {
-	world     World
-	varied    bool
-	found     bool
-	lookupErr error
+	host   Host
+	varied bool
+	// dnsLookups says that the controller would answer getHostByName.
+	dnsLookups bool
+	// err is that of a function, which the engine would flatten to text.
+	err error
 }
 
 func (f *functions) overrides() template.FuncMap {
 	funcs := template.FuncMap{"lookup": f.lookup, "now": f.now, "randInt": f.randInt, "keys": sortedKeys, "values": sortedValues}
+	if f.dnsLookups {
+		funcs["getHostByName"] = f.getHostByName
+	}
 	originals := sprig.TxtFuncMap()
 	for _, name := range volatile {
 		original := reflect.ValueOf(originals[name])
@@ -43,29 +49,34 @@ func (f *functions) overrides() template.FuncMap {
 
 func (f *functions) lookup(apiVersion, kind, namespace, name string) (map[string]any, error) {
 	object := map[string]any{}
-	data, err := f.world.Lookup(job.ObjectID{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
+	data, err := f.host.Lookup(job.ObjectID{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name})
 	if err == nil && len(data) > 0 {
-		f.found = true
 		err = json.Unmarshal(data, &object)
 	}
 	if err != nil {
-		f.lookupErr = err // The engine would flatten it to text.
+		f.err = err
 	}
 	return object, err
+}
+
+// getHostByName resolves nothing: a template could put a secret into the name, and the controller may get another answer.
+func (f *functions) getHostByName(string) (string, error) {
+	f.err = fault.Unverifiedf("the chart calls getHostByName, which helm-controller answers under AllowDNSLookups and preflux does not")
+	return "", f.err
 }
 
 // now runs ahead by the same number of every unit, so that two renders differ however a chart formats it.
 func (f *functions) now() time.Time {
 	f.varied = true
 	const cycle = 199 // A time.Duration holds 292 years.
-	n := f.world.Serial % cycle
+	n := f.host.Serial % cycle
 	return time.Now().AddDate(n, n, n).Add(time.Duration(n) * (time.Hour + time.Minute + time.Second))
 }
 
 // randInt differs between successive renders, where chance might give a small range's number twice.
 func (f *functions) randInt(low, high int) int {
 	f.varied = true
-	return low + f.world.Serial%(high-low)
+	return low + f.host.Serial%(high-low)
 }
 
 // sortedKeys is "keys" in one of the orders that it may have, so that the same inputs give the same plan.

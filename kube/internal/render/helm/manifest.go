@@ -73,7 +73,7 @@ func split(files map[string]string) ([]document, error) {
 		keys := slices.Collect(maps.Keys(parts))
 		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
 		for _, key := range keys {
-			if bomb := anchors.Check([]byte(parts[key])); bomb != nil {
+			if bomb := anchors.CheckAliases([]byte(parts[key])); bomb != nil {
 				return nil, bomb.At(fromRoot(name), 1)
 			}
 			documents = append(documents, document{fromRoot(name), parts[key]})

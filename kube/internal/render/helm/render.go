@@ -24,8 +24,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
-// World is all that a render can reach.
-type World struct {
+// Host is all that a render can reach.
+type Host struct {
 	// Chart holds the chart's files by path.
 	Chart map[string][]byte
 	// Serial sets the templates' clock, and must differ from that of the previous render.
@@ -36,8 +36,8 @@ type World struct {
 
 // Render returns the manifest that helm-controller would store, with the hooks
 // and CRDs. Files in its errors and objects are paths from the chart's root.
-func Render(j job.Helm, limits job.Limits, world World) (*job.Output, error) {
-	c, values, err := load(j, world.Chart)
+func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
+	c, values, err := load(j, host.Chart)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func Render(j job.Helm, limits job.Limits, world World) (*job.Output, error) {
 	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
 		return nil, fault.Failf("the chart needs Kubernetes %s, and the cluster runs %s", wanted, j.KubeVersion).
 			Fix("Choose another version of the chart, or upgrade the cluster first.").
-			At(chartutil.ChartfileName, locate.Text(world.Chart[chartutil.ChartfileName], "kubeVersion"))
+			At(chartutil.ChartfileName, locate.Text(host.Chart[chartutil.ChartfileName], "kubeVersion"))
 	}
 
 	release := common.ReleaseOptions{Name: j.Name, Namespace: j.Namespace, Revision: max(j.Revision, 1), IsInstall: !j.Upgrade, IsUpgrade: j.Upgrade}
@@ -68,16 +68,16 @@ func Render(j job.Helm, limits job.Limits, world World) (*job.Output, error) {
 		}
 	}
 
-	funcs := &functions{world: world}
+	funcs := &functions{host: host, dnsLookups: j.DNSLookups}
 	// In lint mode, "required" and "fail" refuse nothing.
 	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.Render(c, scope)
-	if funcs.lookupErr != nil {
-		return nil, funcs.lookupErr
+	if funcs.err != nil {
+		return nil, funcs.err
 	}
 	if err != nil {
 		return nil, templateError(err)
 	}
-	out.MayVary, out.SecretInputs = funcs.varied, funcs.found
+	out.MayVary = funcs.varied
 
 	if out.Objects, out.Hooks, err = assemble(files, j, limits); err != nil {
 		return nil, err
@@ -92,12 +92,13 @@ type options struct {
 
 func optionsOf(j job.Helm) options {
 	release := helmv2.HelmRelease{Spec: j.Spec}
+	skipCRDs := job.CRDPolicy(&release, j.Upgrade) == helmv2.Skip
 	if j.Upgrade {
 		upgrade := release.GetUpgrade()
-		return options{upgrade.DisableSchemaValidation, upgrade.DisableHooks, cmp.Or(upgrade.CRDs, helmv2.Skip) == helmv2.Skip}
+		return options{upgrade.DisableSchemaValidation, upgrade.DisableHooks, skipCRDs}
 	}
 	install := release.GetInstall()
-	return options{install.DisableSchemaValidation, install.DisableHooks, install.CRDs == helmv2.Skip}
+	return options{install.DisableSchemaValidation, install.DisableHooks, skipCRDs}
 }
 
 // load returns the chart, without the dependencies that the values switch off, and the values.
@@ -131,7 +132,7 @@ func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) 
 			return nil, fault.Unverifiedf("the cluster's version %q cannot be read", j.KubeVersion)
 		}
 		// Helm keeps a suffix such as "-eks-1" for a real cluster, and constraints then see a prerelease.
-		capabilities.KubeVersion = common.KubeVersion{Version: version.Version, Major: version.Major, Minor: version.Minor}
+		capabilities.KubeVersion = common.KubeVersion{Version: version.Version, Major: version.Major, Minor: cmp.Or(j.KubeMinor, version.Minor)}
 	}
 	if j.APIVersions != nil {
 		capabilities.APIVersions = j.APIVersions

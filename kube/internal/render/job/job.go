@@ -3,6 +3,7 @@
 package job
 
 import (
+	"cmp"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -23,6 +24,19 @@ type Limits struct {
 	// Nesting is how deep kustomizations may include each other.
 	Nesting int
 }
+
+// OrDefault returns l with its zero fields filled in.
+func (l Limits) OrDefault() Limits {
+	return Limits{
+		Objects: cmp.Or(l.Objects, 20_000),
+		Time:    cmp.Or(l.Time, 2*time.Minute),
+		Memory:  cmp.Or(l.Memory, 2<<30),
+		Nesting: cmp.Or(l.Nesting, 32),
+	}
+}
+
+// Message returns how many bytes a worker may send at once. Its parent parses them, and has no limit of its own.
+func (l Limits) Message() int64 { return l.Memory / 16 }
 
 // TooMany returns an error if count objects are more than l allows.
 func (l Limits) TooMany(count int) error {
@@ -65,16 +79,29 @@ type Helm struct {
 	Name, Namespace string
 	Revision        int
 	Upgrade         bool
-	KubeVersion     string
+	// KubeVersion is the server's, as in "v1.34.3-eks-1". KubeMinor is its own text for the
+	// minor version, as in "34+"; if that is empty, it is taken from KubeVersion.
+	KubeVersion, KubeMinor string
 	// APIVersions holds "group/version" and "group/version/Kind" for all that the cluster serves.
 	APIVersions []string
 	// Helm3Defaults is the controller's UseHelm3Defaults gate.
 	Helm3Defaults bool
+	// DNSLookups is the controller's AllowDNSLookups gate.
+	DNSLookups bool
 	// PostRenderHooks says that the controller post-renders hooks by default.
 	PostRenderHooks bool
 	// StandIns says that stand-ins take the place of secrets, so that the values
 	// schema, "required" and "fail" refuse nothing.
 	StandIns bool
+}
+
+// CRDPolicy returns what an install or an upgrade does with a chart's crds folders.
+// The API's comment calls Skip the default for an upgrade, and the controller's code says Create.
+func CRDPolicy(release *helmv2.HelmRelease, upgrade bool) helmv2.CRDsPolicy {
+	if upgrade {
+		return cmp.Or(release.GetUpgrade().CRDs, helmv2.Create)
+	}
+	return cmp.Or(release.GetInstall().CRDs, helmv2.Create)
 }
 
 // Output is the result of a render.
@@ -91,8 +118,6 @@ type Output struct {
 	Reads []string
 	// Remote says that something was fetched.
 	Remote bool
-	// SecretInputs says that something was decrypted, or that a lookup found something.
-	SecretInputs bool
 	// MayVary says that a template drew on chance or the clock. Successive
 	// renders see clocks that differ in every unit.
 	MayVary bool

@@ -43,7 +43,7 @@ func CheckPatches(k *types.Kustomization) *fault.Error {
 		texts = append(texts, ref.Target)
 	}
 	for _, text := range texts {
-		if bomb := anchors.Check([]byte(text)); bomb != nil {
+		if bomb := anchors.CheckAliases([]byte(text)); bomb != nil {
 			return bomb.At("", 0)
 		}
 	}

@@ -26,7 +26,7 @@ func IsManifest(name string) bool { return path.Ext(name) == ".yaml" || path.Ext
 
 // Parse reads a kustomization file as leniently as Flux reads the top one.
 func Parse(data []byte) (*types.Kustomization, error) {
-	if bomb := anchors.Check(data); bomb != nil {
+	if bomb := anchors.CheckAliases(data); bomb != nil {
 		return nil, bomb
 	}
 	k := &types.Kustomization{TypeMeta: types.TypeMeta{APIVersion: types.KustomizationVersion, Kind: types.KustomizationKind}}

@@ -16,8 +16,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/render/sops"
 )
 
-// World is all that a build can reach.
-type World struct {
+// Host is all that a build can reach.
+type Host struct {
 	// Entry looks up a clean path in a tree. Tree 0 is the artifact.
 	Entry func(tree int, path string) (Entry, error)
 	// Decrypt is nil if decryption is not configured.
@@ -39,7 +39,7 @@ type Entry struct {
 type build struct {
 	job    job.Kustomize
 	limits job.Limits
-	world  World
+	host   Host
 	files  *files
 
 	top    *layer
@@ -48,13 +48,11 @@ type build struct {
 	bases  map[string]*base
 	// scanned are the folders that were searched for manifests.
 	scanned []place
-
-	decrypted bool
 }
 
 // Build returns the objects of a Kustomization.
-func Build(j job.Kustomize, limits job.Limits, world World) (*job.Output, error) {
-	b := &build{job: j, limits: limits, world: world, files: newFiles(world), byDir: map[place]*layer{}, bases: map[string]*base{}}
+func Build(j job.Kustomize, limits job.Limits, host Host) (*job.Output, error) {
+	b := &build{job: j, limits: limits, host: host, files: newFiles(host), byDir: map[place]*layer{}, bases: map[string]*base{}}
 	defer func(before http.RoundTripper) { http.DefaultTransport = before }(http.DefaultTransport)
 	http.DefaultTransport = b.files
 
@@ -88,7 +86,7 @@ func (b *build) run() (*job.Output, error) {
 	}
 	out := &job.Output{
 		Objects: objects, Reads: b.files.reads(b.scanned),
-		Remote: len(b.bases)+len(b.files.fetched) > 0, SecretInputs: b.decrypted,
+		Remote: len(b.bases)+len(b.files.fetched) > 0,
 	}
 	if b.job.Lint {
 		out.Notes = slices.Concat(b.unknownKeys(), b.misnamedFiles(), b.patchDrops(out.Objects))

@@ -23,7 +23,7 @@ var decryptKey = kustomizev1.GroupVersion.Group + "/decrypt"
 // decryptInputs decrypts the Secret generators' files and the patches of a layer,
 // and of those that it reaches through local resources and components.
 func (b *build) decryptInputs(l *layer, done map[place]bool) error {
-	if b.world.Decrypt == nil || l == nil || l.spec == nil || done[l.dir] {
+	if b.host.Decrypt == nil || l == nil || l.spec == nil || done[l.dir] {
 		return nil
 	}
 	done[l.dir] = true
@@ -87,13 +87,12 @@ func (b *build) decryptFile(p place, format sops.Format) error {
 }
 
 func (b *build) decrypt(data []byte, in, out sops.Format) ([]byte, error) {
-	b.decrypted = true
-	return b.world.Decrypt(data, in, out)
+	return b.host.Decrypt(data, in, out)
 }
 
 // decryptObject decrypts a whole object, or else the entries of a Secret. If it fails, the object is unchanged.
 func (b *build) decryptObject(res *resource.Resource) error {
-	if b.world.Decrypt == nil || strings.EqualFold(res.GetAnnotations(decryptKey)[decryptKey], kustomizev1.DisabledValue) {
+	if b.host.Decrypt == nil || strings.EqualFold(res.GetAnnotations(decryptKey)[decryptKey], kustomizev1.DisabledValue) {
 		return nil
 	}
 	if metadata := res.Field("sops"); !metadata.IsNilOrEmpty() && !metadata.Value.Field("mac").IsNilOrEmpty() {

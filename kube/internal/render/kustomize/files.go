@@ -56,7 +56,7 @@ type files struct {
 	// FileSystem is empty. It stands behind the methods that a build does not need.
 	filesys.FileSystem
 
-	world   World
+	host    Host
 	trees   map[int]bool
 	entries map[place]Entry
 	written map[place][]byte
@@ -67,9 +67,9 @@ type files struct {
 	err error
 }
 
-func newFiles(world World) *files {
+func newFiles(host Host) *files {
 	return &files{
-		FileSystem: filesys.MakeFsInMemory(), world: world, trees: map[int]bool{0: true},
+		FileSystem: filesys.MakeFsInMemory(), host: host, trees: map[int]bool{0: true},
 		entries: map[place]Entry{}, written: map[place][]byte{}, fetched: map[string][]byte{}, checked: map[place]bool{},
 	}
 }
@@ -92,7 +92,7 @@ func (f *files) entry(p place) Entry {
 	}
 	if folder, ok := f.entries[p.parent()]; !ok || folder.has(path.Base(p.path)) {
 		var err error
-		if e, err = f.world.Entry(p.tree, p.path); err != nil {
+		if e, err = f.host.Entry(p.tree, p.path); err != nil {
 			_ = f.fail(err)
 		}
 	}
@@ -130,7 +130,7 @@ func (f *files) check(p place) error {
 		return nil
 	}
 	f.checked[p] = true
-	bomb := anchors.Check(f.entry(p).Data)
+	bomb := anchors.CheckAliases(f.entry(p).Data)
 	switch {
 	case bomb == nil:
 		return nil
@@ -202,11 +202,11 @@ func (f *files) fetch(url string) ([]byte, error) {
 	if data, ok := f.fetched[url]; ok {
 		return data, nil
 	}
-	data, err := f.world.File(url)
+	data, err := f.host.File(url)
 	if err != nil {
 		return nil, err
 	}
-	if bomb := anchors.Check(data); bomb != nil {
+	if bomb := anchors.CheckAliases(data); bomb != nil {
 		return nil, f.fail(bomb.At("", 0))
 	}
 	f.fetched[url] = data

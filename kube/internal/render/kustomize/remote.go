@@ -52,7 +52,7 @@ func (b *build) resolve(l *layer, ref kustfile.Ref) (p place, local bool, err er
 
 	mounted := b.bases[ref.Target]
 	if mounted == nil {
-		number, folder, err := b.world.Base(ref.Target)
+		number, folder, err := b.host.Base(ref.Target)
 		if err != nil {
 			return p, false, err
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	yaml "go.yaml.in/yaml/v3"
+
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 )
 
 // Text returns the line on which needle first occurs, or 1.
@@ -21,6 +23,9 @@ func Text(data []byte, needle string) int {
 // variables. Given a path such as "spec.containers[0].image" or
 // "/spec/containers/0/image", it is the line of the deepest part that is there.
 func Line(data []byte, kind, name, fieldPath string) int {
+	if new(anchors.Budget).Reserve(data) != nil {
+		return 1
+	}
 	var best *yaml.Node
 	bestScore := -1
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {

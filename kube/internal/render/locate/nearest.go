@@ -1,10 +1,21 @@
 package locate
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxWord is the length of the longest name in Kubernetes. The work grows with its square.
+const maxWord = 253
 
 // Nearest returns the candidate that word most likely misspells, or "" if none
 // is close. Of equally close ones it returns the first.
 func Nearest(word string, candidates []string) string {
+	if len(word) > maxWord {
+		return ""
+	}
 	lower := []rune(strings.ToLower(word))
 	nearest, least := "", min((len(lower)+1)/4, 3)+1
 	for _, candidate := range candidates {
@@ -19,25 +30,11 @@ func Nearest(word string, candidates []string) string {
 	return nearest
 }
 
-// distance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
+// distance is the edit distance, in which two swapped letters count as one slip.
 func distance(a, b []rune) int {
-	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+	d := levenshtein.ComputeDistance(string(a), string(b))
+	if d == 2 && slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b))) {
+		return 1
 	}
-	for i := range a {
-		older, previous, row = previous, row, older
-		row[0] = i + 1
-		for j := range b {
-			change := previous[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, previous[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-	}
-	return row[len(b)]
+	return d
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
@@ -110,6 +111,9 @@ func (x *Index) refsOf(file tree.Entry) ([]kustfile.Ref, error) {
 	data, err := file.Read()
 	if err != nil {
 		return nil, err
+	}
+	if past := anchors.Check(data); past != nil {
+		return nil, past // A worker may still build it.
 	}
 	var refs []kustfile.Ref
 	if k, err := kustfile.Parse(data); err == nil {

@@ -137,3 +137,10 @@ func BenchmarkFleet(b *testing.B) {
 		}
 	}
 }
+
+func TestKustomizationTooLargeToParseReadsEverything(t *testing.T) {
+	source := files("-- a/kustomization.yaml --\nresources: [" + strings.Repeat("a,", 500_000) + "]\n-- b/b.yaml --\n")
+	if !reads.NewIndex().Of(source, "a", nil).Touches([]string{"b/b.yaml"}) {
+		t.Error("a file that the build may read does not count")
+	}
+}

@@ -7,6 +7,7 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
@@ -164,7 +165,9 @@ func (w *walk) mine(user string, data []byte) {
 	if user == "" {
 		return
 	}
-	for text := range scalars(data) {
+	texts, complete := scalars(data)
+	w.unreadable = w.unreadable || !complete
+	for text := range texts {
 		_, file := kustfile.SplitSource(text)
 		for _, target := range []string{text, file} {
 			if name, ok := w.resolve(user, target); ok {
@@ -177,12 +180,14 @@ func (w *walk) mine(user string, data []byte) {
 	}
 }
 
-// scalars returns the values in YAML, and in any YAML that those hold.
-func scalars(data []byte) map[string]bool {
-	found := map[string]bool{}
+// scalars returns the values in YAML, and in any YAML that those hold, unless that is too much to parse.
+func scalars(data []byte) (found map[string]bool, complete bool) {
+	found, complete = map[string]bool{}, true
+	var budget anchors.Budget
 	var collect func(*yaml.Node)
 	parse := func(data []byte) {
-		for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		complete = complete && budget.Reserve(data) == nil
+		for decoder := yaml.NewDecoder(bytes.NewReader(data)); complete; {
 			var document yaml.Node
 			if decoder.Decode(&document) != nil {
 				return
@@ -204,5 +209,5 @@ func scalars(data []byte) map[string]bool {
 		}
 	}
 	parse(data)
-	return found
+	return found, complete
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
 
+const ciphertextPrefix = "ENC[AES256_GCM,data:"
+
 // Decrypt opens a file. Like Flux, it does not check the MAC.
 //
 // The error is of class Failed where the keys do not fit, and Unverified where

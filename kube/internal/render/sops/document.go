@@ -1,6 +1,7 @@
 package sops
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -25,13 +26,11 @@ func convert(data []byte, in, out Format, open func(*sops.Tree) error) (plain []
 			plain, err = nil, malformed
 		}
 	}()
-	// This runs in the service's own process, and the library bounds neither aliases nor depth.
-	if in == YAML {
-		if bomb := anchors.Check(data); bomb != nil {
-			return nil, bomb
-		}
-	} else if (in == JSON || in == Binary) && !json.Valid(data) {
+	if (in == JSON || in == Binary) && !json.Valid(data) {
 		return nil, malformed
+	}
+	if past := checkSize(data, in); past != nil {
+		return nil, past
 	}
 	file, err := in.Store().LoadEncryptedFile(data)
 	if err != nil {
@@ -45,6 +44,44 @@ func convert(data []byte, in, out Format, open func(*sops.Tree) error) (plain []
 			Fix("Give the key the extension of the file's format.")
 	}
 	return plain, nil
+}
+
+// checkSize keeps a file small, since it is parsed in the service's own process and the library sets no bounds.
+func checkSize(data []byte, format Format) *fault.Error {
+	const maxDepth, maxFlatEntries = 100, 100_000
+	if format == YAML {
+		return anchors.Check(data)
+	}
+	if past := new(anchors.Budget).Reserve(data); past != nil {
+		return fault.Unverifiedf("it is too large for preflux to decrypt").Fix("Split it to have it checked.")
+	}
+	switch format {
+	case JSON, Binary:
+		if jsonDepth(data) > maxDepth {
+			return fault.Unverifiedf("it is nested past preflux's limit of %d levels", maxDepth)
+		}
+	default:
+		// In these formats, each __ in a key of the metadata opens a map or a list.
+		if bytes.Count(data, []byte("\n"))+bytes.Count(data, []byte("__")) > maxFlatEntries {
+			return fault.Unverifiedf("it is past preflux's limit of %d entries", maxFlatEntries)
+		}
+	}
+	return nil
+}
+
+func jsonDepth(data []byte) (deepest int) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	for depth := 0; ; deepest = max(deepest, depth) {
+		switch token, err := decoder.Token(); {
+		case err != nil:
+			return deepest
+		case token == json.Delim('{'), token == json.Delim('['):
+			depth++
+		case token == json.Delim('}'), token == json.Delim(']'):
+			depth--
+		}
+	}
 }
 
 // An opener gives the plain value of the ciphertext at a path such as "data:password:".

@@ -75,11 +75,3 @@ func Detect(data []byte) (Format, bool) {
 	}
 	return Binary, false
 }
-
-const ciphertextPrefix = "ENC[AES256_GCM,data:"
-
-// Holds reports whether data holds an encrypted value, with or without the metadata to open it.
-func Holds(data []byte) bool {
-	_, rest, found := bytes.Cut(data, []byte(ciphertextPrefix))
-	return found && bytes.Contains(rest, []byte(",iv:"))
-}

@@ -48,7 +48,7 @@ func TestDecryptsEveryFormatWithEveryKey(t *testing.T) {
 			"a.env": "A=hunter2\n", "a.ini": "[a]\nb = hunter2\n", "a.pem": "hunter2\n\x00",
 		} {
 			format, encrypted := sops.FormatOf(name), sopstest.Age(t).Encrypt(t, name, plain, "", key)
-			if _, detected := sops.Detect(encrypted); !detected || !format.Marks(encrypted) || !sops.Holds(encrypted) || sops.Holds([]byte(plain)) {
+			if _, detected := sops.Detect(encrypted); !detected || !format.Marks(encrypted) || format.Marks([]byte(plain)) {
 				t.Errorf("%s is not told from its plain form", name)
 			}
 			for _, ring := range []*sops.Keyring{keyring(t, key), operator} {
@@ -250,5 +250,22 @@ func TestBlind(t *testing.T) {
 	if !reflect.DeepEqual(first, blind(0, encrypted)) || first.Data["password"] == blind(0, again).Data["password"] ||
 		first.Metadata["name"] != "db" || reflect.TypeOf(first.StringData["number"]).Kind() != reflect.Int {
 		t.Errorf("got %+v", first)
+	}
+}
+
+func TestFilesAreBoundedBeforeTheyAreParsed(t *testing.T) {
+	for _, c := range []struct {
+		format      sops.Format
+		text, words string
+	}{
+		{sops.YAML, "a: &a [*a]", "aliases expand"},
+		{sops.YAML, strings.Repeat("a: 1\n", 1000), "repeats its keys"},
+		{sops.JSON, strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 101), "100 levels"},
+		{sops.JSON, `{"a": [` + strings.Repeat("1,", 500_000) + "1]}", "too large"},
+		{sops.Dotenv, "sops_a" + strings.Repeat("__map_a", 100_001) + "=1", "100000 entries"},
+	} {
+		if _, err := sops.Blind(0)(t.Context(), []byte(c.text), c.format, c.format); err == nil || !strings.Contains(err.Error(), c.words) {
+			t.Errorf("%.20q: got %v, want %q", c.text, err, c.words)
+		}
 	}
 }

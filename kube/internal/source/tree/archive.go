@@ -13,8 +13,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
-// maxPath is the longest path that Linux can open.
-const maxPath = 4096
+// MaxUnpacked bounds an archive's files and their paths together, since they are kept in memory.
+const MaxUnpacked = 256 << 20
 
 // FromArchive returns the regular files of a gzipped tar archive. Before it
 // unpacks each member, it asks check about the count and size that it would reach.
@@ -24,17 +24,18 @@ func FromArchive(archive []byte, check func(members int, size int64) error) (*Tr
 		return nil, notArchive()
 	}
 	var (
-		reader  = tar.NewReader(unzipped)
+		reader  = tar.NewReader(io.LimitReader(unzipped, 2*MaxUnpacked)) // The reader skips extended headers unseen.
 		files   = map[string][]byte{}
 		folders = map[string]bool{".": true}
 		size    int64
+		paths   int64
 	)
 	for members := 1; ; members++ {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return FromFiles(files), nil
 		}
-		if err != nil || len(header.Name) > maxPath || header.Size > 1<<50 {
+		if err != nil || len(header.Name) > MaxPath || header.Size < 0 || header.Size > 1<<50 {
 			return nil, notArchive()
 		}
 		name := strings.ReplaceAll(header.Name, `\`, "/")
@@ -49,10 +50,15 @@ func FromArchive(archive []byte, check func(members int, size int64) error) (*Tr
 		if err := check(max(members, len(folders)-1), size); err != nil {
 			return nil, err
 		}
+		if paths += int64(len(name)); size+paths > MaxUnpacked {
+			return nil, fault.Unverifiedf("the archive unpacks past preflux's limit of %d MiB", MaxUnpacked>>20).
+				Fix("Leave what Flux does not need out of it to have it checked.")
+		}
 		if header.Typeflag != tar.TypeReg {
 			continue
 		}
-		if files[name], err = io.ReadAll(reader); err != nil {
+		files[name] = make([]byte, header.Size)
+		if _, err := io.ReadFull(reader, files[name]); err != nil {
 			return nil, notArchive()
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/preflux/preflux/kube/internal/fault"
 )
 
 // Kind is what an entry is.
@@ -46,10 +48,23 @@ type Entry struct {
 	Tree  *Tree
 }
 
-// Read returns the content of a file or symlink.
-func (e Entry) Read() ([]byte, error) {
+const (
+	// MaxFile is the size of the largest file that is read. Git and gzip keep far larger ones in a few bytes.
+	MaxFile = 64 << 20
+	// MaxPath is the longest path that Linux can open.
+	MaxPath = 4096
+)
+
+// Read returns the content of a file or symlink, unless that is larger than [MaxFile].
+func (e Entry) Read() ([]byte, error) { return e.ReadUpTo(MaxFile) }
+
+// ReadUpTo is [Entry.Read] with a lower limit. Past it, the error is of class Unverified.
+func (e Entry) ReadUpTo(limit int64) ([]byte, error) {
 	if e.Store == nil {
 		return nil, errNotFile
+	}
+	if e.Size > limit {
+		return nil, fault.Unverifiedf("the file is past preflux's limit of %d bytes", limit).Fix("Make it smaller to have it checked.")
 	}
 	return e.Store.ReadBlob(e.ID)
 }
@@ -72,6 +87,7 @@ type Tree struct {
 	id      string
 	entries []Entry // by name
 	files   int
+	folders int
 	bytes   int64
 }
 
@@ -88,6 +104,7 @@ func New(entries []Entry) *Tree {
 		listing = append(append(listing, e.ID...), 0)
 		if e.Kind == Folder {
 			t.files += e.Tree.files
+			t.folders += e.Tree.folders + 1
 			t.bytes += e.Tree.bytes
 		} else {
 			t.files++
@@ -126,6 +143,14 @@ func (t *Tree) Count() (files int, size int64) {
 		return 0, 0
 	}
 	return t.files, t.bytes
+}
+
+// Folders returns the number of folders at any depth.
+func (t *Tree) Folders() int {
+	if t == nil {
+		return 0
+	}
+	return t.folders
 }
 
 // Clean returns name as a path from the root, which is ".". It cannot climb out: "../a" is "a".

@@ -1,6 +1,9 @@
 package tree_test
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"strings"
 	"testing"
@@ -97,4 +100,21 @@ func TestFromArchive(t *testing.T) {
 			treetest.WantError(t, err, c.class, c.words)
 		})
 	}
+}
+
+func TestLargeFileIsNotRead(t *testing.T) {
+	e := tree.NewFile(nil)
+	e.Size = tree.MaxFile + 1
+	_, err := e.Read()
+	treetest.WantError(t, err, fault.Unverified, "past preflux's limit")
+}
+
+func TestLargeArchiveIsNotUnpacked(t *testing.T) {
+	var start bytes.Buffer
+	zipped := gzip.NewWriter(&start)
+	if err := errors.Join(tar.NewWriter(zipped).WriteHeader(&tar.Header{Name: "big", Size: tree.MaxUnpacked}), zipped.Close()); err != nil {
+		t.Fatal(err)
+	}
+	_, err := tree.FromArchive(start.Bytes(), func(int, int64) error { return nil })
+	treetest.WantError(t, err, fault.Unverified, "256 MiB")
 }
