@@ -1,30 +1,38 @@
 package source
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/source/guard"
+	"github.com/preflux/preflux/kube/internal/source/login"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 // accessSpec holds the fields by which all kinds of source get into their server.
 type accessSpec struct {
-	URL                       string
-	Provider                  string
-	SecretRef, CertSecretRef  struct{ Name string }
-	ServiceAccountName        string
-	PassCredentials, Insecure bool
+	URL                                      string
+	Provider                                 string
+	SecretRef, CertSecretRef, ProxySecretRef localRef
+	Verify                                   verification
+	ServiceAccountName                       string
+	PassCredentials, Insecure                bool
+}
+
+type localRef struct{ Name string }
+
+type verification struct{ SecretRef localRef }
+
+// logins returns the names of what the source logs in with.
+func (s accessSpec) logins() [3]string {
+	return [...]string{s.SecretRef.Name, s.CertSecretRef.Name, s.ServiceAccountName}
 }
 
 // access returns how to fetch a source. The pull request has no say in where a
@@ -34,49 +42,48 @@ func (r *Resolver) access(ctx context.Context, ref Ref, object Object) (remote.A
 	if err != nil {
 		return remote.Access{}, err
 	}
-	access := remote.Access{Insecure: spec.Insecure}
-	if slices.Contains([]string{"aws", "azure", "gcp"}, spec.Provider) && spec.SecretRef.Name == "" {
-		return access, fault.Unverifiedf("Flux fetches the source with its %s workload identity, which preflux does not have", spec.Provider)
+	anonymous := spec.logins() == accessSpec{}.logins()
+	switch {
+	case slices.Contains([]string{"aws", "azure", "gcp"}, spec.Provider) && spec.SecretRef.Name == "":
+		return remote.Access{}, fault.Unverifiedf("Flux fetches the source with its %s workload identity, which preflux does not have", spec.Provider)
+	case strings.HasPrefix(spec.URL, "ssh://") && spec.SecretRef.Name == "":
+		return remote.Access{}, fault.Failf("the source has an SSH address and no key").
+			Fix("Name a Secret with identity and known_hosts in spec.secretRef, or use the repository's HTTPS address.")
 	}
-	if spec.ServiceAccountName != "" {
-		access.Lacking = "preflux does not use the pull secrets of a service account"
-	}
-	if spec.SecretRef.Name == "" && spec.CertSecretRef.Name == "" {
-		return access, nil
+	b := accessBuilder{resolver: r, ref: ref}
+	b.Insecure = spec.Insecure
+	b.SkipVerify = spec.Insecure && spec.CertSecretRef.Name == "" && ref.Kind == sourcev1.OCIRepositoryKind
+	if anonymous && spec.ProxySecretRef.Name == "" {
+		return b.Access, nil
 	}
 
 	live, err := r.liveAccess(ctx, ref)
 	if err != nil {
-		return access, err
+		return remote.Access{}, err
 	}
-	if !sameURL(live.URL, spec.URL) || spec.Insecure && !live.Insecure {
-		access.Lacking = "preflux sends a credential only to the address that the live source uses it for, and this address is new"
-		return access, nil
-	}
-	if live.SecretRef != spec.SecretRef || live.CertSecretRef != spec.CertSecretRef {
-		access.Lacking = "the source names another Secret than the live one, and preflux uses only that one's"
-	}
-	access.PassOn = live.PassCredentials && spec.PassCredentials
-	for _, name := range []string{live.SecretRef.Name, live.CertSecretRef.Name} {
-		if name == "" {
-			continue
+	var failure error
+	switch {
+	case anonymous:
+	case !sameURL(live.URL, spec.URL) || spec.Insecure && !live.Insecure:
+		b.Lacking = "preflux sends a credential only to the address that the live source uses it for, and this address is new"
+	default:
+		if live.logins() != spec.logins() {
+			b.Lacking = "the source names another Secret or service account than the live one, and preflux uses only that one's"
 		}
-		secret, err := r.Objects.Live(ctx, Ref{"Secret", ref.Namespace, name})
-		switch {
-		case fault.Is(err, fault.Passing):
-			return access, err
-		case err != nil:
-			access.Lacking = fmt.Sprintf("preflux may not read the Secret %s/%s", ref.Namespace, name)
-		case secret == nil:
-			access.Lacking = fmt.Sprintf("the Secret %s/%s is not in the cluster", ref.Namespace, name)
-		default:
-			access.TLS = certificates(secret, access.TLS)
-			if name == live.SecretRef.Name {
-				logIn(&access, secret, live)
-			}
-		}
+		b.PassOn = live.PassCredentials && spec.PassCredentials
+		b.SkipVerify = b.SkipVerify && live.CertSecretRef.Name == ""
+		failure = b.logIn(ctx, live)
 	}
-	return access, nil
+	if failure == nil && spec.ProxySecretRef.Name != "" {
+		failure = b.useProxy(ctx, live.ProxySecretRef.Name)
+	}
+	switch {
+	case b.err != nil:
+		return remote.Access{}, b.err
+	case b.Lacking != "":
+		return b.Access, nil // The fault may lie in a Secret that Flux will no longer read.
+	}
+	return b.Access, failure
 }
 
 // liveAccess returns the zero spec for a source that is not live.
@@ -90,77 +97,82 @@ func (r *Resolver) liveAccess(ctx context.Context, ref Ref) (accessSpec, error) 
 
 func sameURL(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }
 
-// entry returns the first of the keys that a Secret has.
-func entry(secret *unstructured.Unstructured, keys ...string) string {
-	for _, key := range keys {
-		if value, _ := base64.StdEncoding.DecodeString(text(secret, "data", key)); len(value) > 0 {
-			return string(value)
-		}
-	}
-	return ""
+// An accessBuilder reads a live source's Secrets. It notes what it cannot have in Lacking, and a temporary error in err.
+type accessBuilder struct {
+	remote.Access
+	resolver *Resolver
+	ref      Ref
+	err      error
 }
 
-func certificates(secret *unstructured.Unstructured, earlier guard.TLS) guard.TLS {
-	return guard.TLS{
-		CA:   cmp.Or(entry(secret, "ca.crt", "caFile"), earlier.CA),
-		Cert: cmp.Or(entry(secret, "tls.crt", "certFile"), earlier.Cert),
-		Key:  cmp.Or(entry(secret, "tls.key", "keyFile"), earlier.Key),
-	}
-}
-
-func logIn(access *remote.Access, secret *unstructured.Unstructured, live accessSpec) {
-	switch config := entry(secret, ".dockerconfigjson"); {
-	case live.Provider == sourcev1.GitProviderGitHub:
-		access.App = remote.GitHubApp{
-			ID:           strings.TrimSpace(entry(secret, "githubAppID", "githubAppClientID")),
-			PrivateKey:   entry(secret, "githubAppPrivateKey"),
-			Installation: strings.TrimSpace(entry(secret, "githubAppInstallationID")),
-			Owner:        strings.TrimSpace(entry(secret, "githubAppInstallationOwner")),
-			BaseURL:      strings.TrimSpace(entry(secret, "githubAppBaseURL")),
-		}
-	case config != "":
-		access.Username, access.Password = registryLogin(config, live.URL)
-		if access.Password == "" {
-			access.Lacking = "the source's Secret has no password for this registry that preflux can use"
-		}
-	default:
-		access.Username, access.Password = entry(secret, "username"), entry(secret, "password")
-		access.Token = strings.TrimSpace(entry(secret, "bearerToken"))
-	}
-}
-
-// registryLogin returns the entry of a Docker configuration that fits an oci:// address most closely.
-func registryLogin(config, address string) (username, password string) {
-	var file struct {
-		Auths map[string]struct{ Username, Password, Auth string }
-	}
-	if json.Unmarshal([]byte(config), &file) != nil {
-		return "", ""
-	}
-	var best string
-	for _, key := range slices.Sorted(maps.Keys(file.Auths)) {
-		if prefix := registryPath(key); strings.HasPrefix(registryPath(address), prefix) && len(prefix) > len(best) {
-			login := file.Auths[key]
-			best, username, password = prefix, login.Username, login.Password
-			if pair, _ := base64.StdEncoding.DecodeString(login.Auth); len(pair) > 0 {
-				username, password, _ = strings.Cut(string(pair), ":")
-			}
+// logIn returns an error if source-controller would refuse the Secrets.
+func (b *accessBuilder) logIn(ctx context.Context, live accessSpec) (err error) {
+	var secret, certificates corev1.Secret
+	found := b.read(ctx, secretKind, live.SecretRef.Name, &secret)
+	if b.read(ctx, secretKind, live.CertSecretRef.Name, &certificates) {
+		if err := login.Certificates(&b.Access, certificates); err != nil {
+			return err
 		}
 	}
-	return username, password
+	switch {
+	case b.ref.Kind == sourcev1.OCIRepositoryKind:
+		secrets := []corev1.Secret{secret}
+		var account corev1.ServiceAccount
+		b.read(ctx, accountKind, live.ServiceAccountName, &account)
+		for _, pull := range account.ImagePullSecrets {
+			var secret corev1.Secret
+			b.read(ctx, secretKind, pull.Name, &secret)
+			secrets = append(secrets, secret)
+		}
+		return login.Registry(ctx, &b.Access, strings.TrimPrefix(live.URL, sourcev1.OCIRepositoryPrefix), secrets)
+	case !found:
+		return nil
+	case b.ref.Kind == sourcev1.HelmRepositoryKind:
+		return login.HelmRepository(&b.Access, live.URL, secret)
+	}
+	return login.Git(&b.Access, live.URL, live.Provider, secret)
 }
 
-// registryPath returns host/path/, without the protocol and API version that old configurations hold.
-func registryPath(address string) string {
-	if _, rest, ok := strings.Cut(address, "://"); ok {
-		address = rest
+// useProxy takes the live source's proxy for any URL, since its password goes to the proxy alone.
+func (b *accessBuilder) useProxy(ctx context.Context, liveName string) error {
+	var secret corev1.Secret
+	if !b.read(ctx, secretKind, liveName, &secret) {
+		b.LacksProxy = true
+		return nil
 	}
-	host, path, _ := strings.Cut(strings.TrimRight(address, "/")+"/", "/")
-	if path == "v1/" || path == "v2/" {
-		path = ""
+	return login.Proxy(&b.Access, secret)
+}
+
+// read fills in a live object of the source's namespace, and reports whether it could.
+func (b *accessBuilder) read(ctx context.Context, kind, name string, into any) bool {
+	if name == "" {
+		return false
 	}
-	if host == "index.docker.io" || host == "registry-1.docker.io" {
-		host = "docker.io"
+	ref := Ref{kind, b.ref.Namespace, name}
+	live, err := b.resolver.Objects.Live(ctx, ref)
+	var planned Object
+	if err == nil {
+		planned, err = b.resolver.Objects.Get(ctx, ref)
 	}
-	return host + "/" + path
+	switch {
+	case fault.Is(err, fault.Passing):
+		b.err = err
+		return false
+	case live == nil && err != nil:
+		b.Lacking = fmt.Sprintf("preflux may not read %s", ref)
+		return false
+	case live == nil:
+		b.Lacking = fmt.Sprintf("%s is not in the cluster yet", ref)
+		return false
+	case planned.Unstructured != nil && !sameContent(live.Object, planned.Object):
+		b.Lacking = fmt.Sprintf("the change alters %s, and preflux uses only the live one", ref)
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, into) == nil
+}
+
+// sameContent compares what counts of a Secret or a service account.
+func sameContent(a, b map[string]any) bool {
+	return !slices.ContainsFunc([]string{"data", "stringData", "imagePullSecrets"}, func(field string) bool {
+		return !reflect.DeepEqual(a[field], b[field])
+	})
 }

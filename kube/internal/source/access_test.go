@@ -100,7 +100,10 @@ func TestOnlyTheLiveObjectPassesCredentialsOn(t *testing.T) {
 
 func TestSecretOutOfReach(t *testing.T) {
 	w := newWorld(t, nil, private)
-	for name, words := range (files{"forbidden": "may not read the Secret", "absent": "is not in the cluster"}) {
+	w.side[ref("Secret/new")] = w.object("Secret/new", "")
+	w.addSecret("rotated", files{"username": "flux", "password": "old"})
+	w.side[ref("Secret/rotated")] = w.object("Secret/rotated", "")
+	for name, words := range (files{"forbidden": "may not read Secret/flux/forbidden", "new": "is not in the cluster yet", "rotated": "the change alters"}) {
 		w.apply("HelmRepository/h", "url: '$SERVER', secretRef: {name: "+name+"}")
 		_, err := w.chart(fromRepository)
 		treetest.WantError(t, err, fault.Unverified, words)
@@ -122,4 +125,99 @@ func TestDependencyBorrowsFromALiveHelmRepository(t *testing.T) {
 	w.addSecret("login", login)
 	w.apply("HelmRepository/any", "url: '$SERVER/'"+withSecret)
 	treetest.WantPaths(t, w.wantChart(release, "1.0.0").Files, "Chart.yaml", "charts/db/Chart.yaml")
+}
+
+func dockerConfig(key string) files {
+	return files{".dockerconfigjson": fmt.Sprintf(`{"auths": {%q: {"username": "flux", "password": "s3cret"}}}`, key)}
+}
+
+func TestPullSecretsAreMatchedAsFluxMatchesThem(t *testing.T) {
+	for _, c := range []struct {
+		key             string
+		artifact, chart bool
+	}{
+		{"HOST", true, true},
+		{"https://HOST/v2/", true, true},
+		{"HOST/app", true, true},
+		{"HOST/other", false, true},
+		{"*.0.0.1:PORT", true, false},
+		{"127.0.0.1", false, false},
+		{"example.com", false, false},
+	} {
+		t.Run(c.key, func(t *testing.T) {
+			w := newWorld(t, nil, private)
+			w.server.AddChart("app", "1.0.0", nil)
+			w.addSecret("login", dockerConfig(strings.NewReplacer("HOST", w.server.Host, "PORT", w.server.Host[len("127.0.0.1:"):]).Replace(c.key)))
+			w.addAccount("puller", "login")
+			for _, by := range []string{withSecret, ", serviceAccountName: puller"} {
+				w.apply("OCIRepository/o", "url: '$REGISTRY/app', ref: {tag: 1.0.0}"+by)
+				if _, err := w.Artifact(t.Context(), ref("OCIRepository/o")); (err == nil) != c.artifact || err != nil && !fault.Is(err, fault.Failed) {
+					t.Errorf("an OCIRepository with%s: %v", by[1:], err)
+				}
+			}
+			w.apply("HelmRepository/h", "url: '$REGISTRY', type: oci"+withSecret)
+			if _, err := w.chart(fromRepository); (err == nil) != c.chart || err != nil && !fault.Is(err, fault.Failed) {
+				t.Errorf("a HelmRepository: %v", err)
+			}
+			for _, r := range w.server.Requests() {
+				if !c.artifact && !c.chart && r.Authorization != "" {
+					t.Errorf("another host's login went with %+v", r)
+				}
+			}
+		})
+	}
+}
+
+func TestInsecureOCIRepositoryTrustsAnyCertificate(t *testing.T) {
+	w := newWorld(t, nil, remotetest.Options{TLS: true})
+	w.server.AddChart("app", "1.0.0", nil)
+	const spec = "url: '$REGISTRY/app', ref: {tag: 1.0.0}"
+	w.propose("OCIRepository/o", spec)
+	w.wantError("OCIRepository/o", fault.Unverified, "does not trust")
+	w.propose("OCIRepository/o", spec+", insecure: true")
+	treetest.WantPaths(t, w.artifact("OCIRepository/o").Files, "app/Chart.yaml")
+}
+
+func TestSSHKeyOfTheLiveSource(t *testing.T) {
+	const id = "GitRepository/lib"
+	dir := gittest.New(t, files{"a": "1"}).Dir
+	w, server, other := newWorld(t, nil, remotetest.Options{}), remotetest.StartSSH(t, dir, ""), remotetest.StartSSH(t, dir, "")
+	w.addSecret("login", files{"identity": server.Identity, "known_hosts": server.KnownHosts + "\n" + other.KnownHosts})
+	w.apply(id, "ref: {branch: main}, url: '"+server.URL+"'"+withSecret)
+	treetest.Want(t, w.artifact(id).Files, files{"a": "1"})
+
+	w.propose(id, "ref: {branch: main}, url: '"+other.URL+"'"+withSecret)
+	w.wantError(id, fault.Unverified, "this address is new")
+	if other.Offers.Load() > 0 {
+		t.Error("the key was shown at an address that the change chose")
+	}
+
+	w.propose(id, "url: '"+server.URL+"'")
+	w.wantError(id, fault.Failed, "SSH address and no key")
+	w.addSecret("login", files{"identity": server.Identity})
+	w.apply(id, "url: '"+server.URL+"'"+withSecret)
+	w.wantError(id, fault.Failed, "lacks what SSH needs")
+}
+
+func TestProxyOfTheLiveSource(t *testing.T) {
+	for id, spec := range (files{"GitRepository/lib": "url: '$SERVER/acme/lib.git', ref: {branch: main}", "OCIRepository/lib": "url: '$REGISTRY/lib'"}) {
+		t.Run(id, func(t *testing.T) {
+			// Only the proxy gets to the server that has the content.
+			w, behind := newWorld(t, nil, private), remotetest.Start(remotetest.Options{})
+			defer behind.Close()
+			behind.AddGit("acme/lib", gittest.New(t, files{"a": "1"}).Dir)
+			behind.Push("lib", "latest", remotetest.Layer{MediaType: remotetest.FluxMediaType, Data: treetest.Archive(files{"a": "1"})})
+			proxy := remotetest.StartProxy(t, behind.Host)
+			w.addSecret("proxy", files{"address": "http://" + proxy.Host, "username": remotetest.ProxyUsername, "password": remotetest.ProxyPassword})
+			spec += ", proxySecretRef: {name: proxy}"
+
+			w.propose(id, spec)
+			w.wantError(id, fault.Unverified, "without its proxy")
+			if asked := proxy.Requests(); len(asked) > 0 {
+				t.Errorf("the change chose a proxy, which got %v", asked)
+			}
+			w.apply(id, spec)
+			treetest.Want(t, w.artifact(id).Files, files{"a": "1"})
+		})
+	}
 }

@@ -51,7 +51,13 @@ func (r *Resolver) repositoryChart(ctx context.Context, o order) (*chart.Chart, 
 	if isOCI := text(object.Unstructured, "spec", "type") == sourcev1.HelmRepositoryTypeOCI; isOCI != strings.HasPrefix(url, sourcev1.OCIRepositoryPrefix) {
 		return nil, fault.Failf("the repository's type and URL disagree").Fix("Set spec.type to oci for an oci:// URL, and for no other.")
 	}
-	files, err := r.Remote.Chart(ctx, url, o.spec.Chart, o.spec.Version, access)
+	if name := o.spec.Verify.SecretRef.Name; name != "" && strings.HasPrefix(url, sourcev1.OCIRepositoryPrefix) {
+		if err := r.require(ctx, reference{"the chart's verify.secretRef", Ref{secretKind, o.source.Namespace, name}}); err != nil {
+			return nil, err
+		}
+	}
+	query := remote.ChartQuery{Repository: url, Name: o.spec.Chart, Version: o.spec.Version, Limits: r.ChartLimits, Repackaged: len(o.spec.values().Paths) > 0}
+	files, err := r.Remote.Chart(ctx, query, access)
 	if err != nil {
 		return nil, err
 	}
@@ -60,13 +66,18 @@ func (r *Resolver) repositoryChart(ctx context.Context, o order) (*chart.Chart, 
 
 // folderChart builds the chart at a path of an artifact.
 func (r *Resolver) folderChart(ctx context.Context, o order, a *Artifact) (*chart.Chart, error) {
-	files, err := chart.Build(a.Files, o.spec.Chart, func(repository, name, version string) (*tree.Tree, error) {
-		access, err := r.dependencyAccess(ctx, o.source.Namespace, repository)
-		if err != nil {
-			return nil, err
-		}
-		return r.Remote.Chart(ctx, repository, name, version, access)
-	})
+	builder := chart.Builder{
+		Limits: r.ChartLimits,
+		Unpack: func(archive tree.Entry) (*tree.Tree, error) { return r.Remote.Unpack(ctx, archive, true) },
+		Download: func(repository, name, version string) (*tree.Tree, error) {
+			access, err := r.dependencyAccess(ctx, o.source.Namespace, repository)
+			if err != nil {
+				return nil, err
+			}
+			return r.Remote.Chart(ctx, remote.ChartQuery{Repository: repository, Name: name, Version: version, Limits: r.ChartLimits, Repackaged: true}, access)
+		},
+	}
+	files, err := builder.Build(ctx, a.Files, o.spec.Chart)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -30,16 +32,29 @@ type copyOperation struct {
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[]") }
 
+// tooIntricate reports whether matching a pattern could take very long: each pair of braces and each ** multiplies the work.
+func tooIntricate(pattern string) bool {
+	const maxAlternatives, maxDoubleStars = 256, 4
+	alternatives := 1
+	for group := range strings.SplitSeq(pattern, "{") {
+		alternatives = min(alternatives*(strings.Count(group, ",")+1), maxAlternatives+1)
+	}
+	return len(pattern) > tree.MaxPath || alternatives > maxAlternatives || strings.Count(pattern, "**") > maxDoubleStars
+}
+
 // copy adds to an artifact what a pattern selects in a source.
 func (r *Resolver) copy(ctx context.Context, a *Artifact, op copyOperation, source *Artifact, pattern string) error {
 	to, ok := strings.CutPrefix(op.To, "@artifact/")
-	if !ok || !fs.ValidPath(path.Clean(to)) {
+	if !ok || len(to) > tree.MaxPath || !fs.ValidPath(path.Clean(to)) {
 		return fault.Failf("the destination is outside the artifact").Fix("Write it as @artifact/path.")
 	}
 	for _, exclude := range op.Exclude {
 		if !doublestar.ValidatePattern(exclude) {
 			return fault.Failf("the exclude pattern %q is not valid", exclude).Fix("Check its brackets and braces.")
 		}
+	}
+	if slices.ContainsFunc(op.Exclude, tooIntricate) || tooIntricate(pattern) {
+		return fault.Unverifiedf("a pattern has more alternatives or wildcards than preflux tries").Fix("Split it to have it checked.")
 	}
 	to, pattern = path.Clean(to), path.Clean(pattern)
 	a.fetched = a.fetched || source.fetched
@@ -67,7 +82,7 @@ func (r *Resolver) copy(ctx context.Context, a *Artifact, op copyOperation, sour
 			to = path.Join(to, e.Name)
 		}
 		var err error
-		if e, err = op.combine(a.Files, to, e); err != nil {
+		if e, err = r.combine(op, a.Files, to, e); err != nil {
 			return err
 		}
 	}
@@ -97,7 +112,7 @@ func (r *Resolver) copyGlob(ctx context.Context, a *Artifact, op copyOperation, 
 		// Files in a folder that matched are overwritten all the same.
 		matches, err = matches.Rewrite(func(name string, e tree.Entry) (_ tree.Entry, _ bool, err error) {
 			if e.Kind == tree.File && strings.Count(name, "/") < len(segments) {
-				e, err = op.combine(a.Files, path.Join(to, name), e)
+				e, err = r.combine(op, a.Files, path.Join(to, name), e)
 			}
 			return e, true, err
 		})
@@ -134,7 +149,7 @@ func (r *Resolver) exclude(ctx context.Context, op copyOperation, source *Artifa
 	}
 	return r.derive(ctx, source, digestOf("exclude", fmt.Sprintf("%q", op.Exclude), root, files.ID(".")), func() (*tree.Tree, error) {
 		return files.Rewrite(func(name string, e tree.Entry) (tree.Entry, bool, error) {
-			return e, !op.excludes(root, name), nil
+			return e, !op.excludes(root, name), context.Cause(ctx)
 		})
 	})
 }
@@ -149,16 +164,20 @@ func (op copyOperation) excludes(root, name string) bool {
 }
 
 // combine returns the file to put at a path: e, or its merge with the file that is there, as Helm merges values.
-func (op copyOperation) combine(files *tree.Tree, name string, e tree.Entry) (tree.Entry, error) {
+func (r *Resolver) combine(op copyOperation, files *tree.Tree, name string, e tree.Entry) (tree.Entry, error) {
 	old, found := files.Lookup(name)
 	if op.Strategy != strategyMerge || !found || old.Kind != tree.File {
 		return e, nil
 	}
 	var merged map[string]any
+	var budget anchors.Budget
 	for _, file := range []tree.Entry{old, e} {
 		data, err := file.Read()
 		if err != nil {
 			return e, err
+		}
+		if past := budget.Check(data); past != nil {
+			return e, fmt.Errorf("%s cannot be merged: %w", name, past.At("", 0))
 		}
 		values, err := loader.LoadValues(bytes.NewReader(data))
 		if err != nil {
@@ -167,7 +186,7 @@ func (op copyOperation) combine(files *tree.Tree, name string, e tree.Entry) (tr
 		merged = loader.MergeMaps(merged, values)
 	}
 	data, err := yaml.Marshal(merged)
-	return tree.NewFile(data), err
+	return tree.NewFile(data), cmp.Or(err, r.Remote.Hold(int64(len(data))))
 }
 
 // extract unpacks the archives that a pattern selects. Here ** crosses folders.
@@ -193,13 +212,7 @@ func (r *Resolver) extract(ctx context.Context, a *Artifact, op copyOperation, s
 		}
 		// The session keeps these, since the long-lived cache is not bounded by bytes.
 		a.fetched = true
-		members, err := r.derive(ctx, a, digestOf("extract", e.ID), func() (*tree.Tree, error) {
-			data, err := e.Read()
-			if err != nil {
-				return nil, err
-			}
-			return tree.FromArchive(data, r.Repo.Limits().Check)
-		})
+		members, err := r.Remote.Unpack(ctx, e, false)
 		if err != nil {
 			return err
 		}

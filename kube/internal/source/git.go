@@ -131,6 +131,9 @@ func placed(name string, e tree.Entry) *tree.Tree { return tree.New(nil).With(na
 
 // include moves a part of another artifact in. It does not merge folders.
 func (a *Artifact) include(other *Artifact, from, to string) error {
+	if len(to) > tree.MaxPath {
+		return fault.Failf("the include's toPath is longer than a path can be").Fix("Shorten it.")
+	}
 	e, found := other.Files.Lookup(from)
 	if !found {
 		return fault.Failf("the include's fromPath %q does not exist", from).Fix("Check the path, and the ignore rules of the included source.")

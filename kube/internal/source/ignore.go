@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,12 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// Each pattern is tried on each file, so their number is bounded.
+const (
+	maxIgnoreFile = 64 << 10
+	maxPatterns   = 2000
 )
 
 // rules say what stays out of an artifact, beside symbolic links.
@@ -67,8 +74,11 @@ func ownPatterns(folder *tree.Tree, at []string) ([]gitignore.Pattern, error) {
 	if !found || e.Kind != tree.File {
 		return nil, nil
 	}
-	data, err := e.Read()
-	return sourceignore.ReadPatterns(bytes.NewReader(data), at), err
+	data, err := e.ReadUpTo(maxIgnoreFile)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", sourceignore.IgnoreFile, err)
+	}
+	return sourceignore.ReadPatterns(bytes.NewReader(data), at), nil
 }
 
 // A sieve filters one artifact, a folder at a time, so that unchanged folders come from the cache.
@@ -94,10 +104,14 @@ func (s sieve) folder(ctx context.Context, t *tree.Tree, at []string, inherited 
 				scope += fmt.Sprint(" ", len(at), " ", t.ID(sourceignore.IgnoreFile))
 			}
 		}
+		if len(inherited)+len(s.last) > maxPatterns {
+			return nil, fault.Unverifiedf("the source's ignore rules are past preflux's limit of %d patterns", maxPatterns).
+				Fix("Use fewer, wider patterns to have it checked.")
+		}
 		matcher := sourceignore.NewMatcher(slices.Concat(inherited, s.last))
 		kept := t.Map(func(e tree.Entry) (tree.Entry, bool) {
 			name := append(slices.Clip(at), e.Name)
-			switch {
+			switch err = cmp.Or(err, context.Cause(ctx)); {
 			case err != nil, e.Kind == tree.Symlink:
 				return e, false
 			case !s.custom && matcher.Match([]string{e.Name}, e.Kind != tree.File):

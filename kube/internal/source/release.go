@@ -21,6 +21,7 @@ type chartSpec struct {
 	SourceRef                                   Ref
 	ValuesFiles                                 []string
 	IgnoreMissingValuesFiles                    bool
+	Verify                                      verification
 	// ValuesFile is in the beta APIs only, and comes before ValuesFiles.
 	ValuesFile string
 }

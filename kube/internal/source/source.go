@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/source/chart"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -31,9 +32,9 @@ type Object struct {
 
 // Objects finds the objects that a Resolver reads. It never changes them.
 type Objects interface {
-	// Get returns a source as it is on this side of the change, or the zero Object.
+	// Get returns a source, Secret or service account as it is on this side of the change, or the zero Object.
 	Get(context.Context, Ref) (Object, error)
-	// Live returns a source or Secret as the cluster holds it, or nil. An error
+	// Live returns a source, Secret or service account as the cluster holds it, or nil. An error
 	// of class Unverified means that preflux may not read it.
 	Live(context.Context, Ref) (*unstructured.Unstructured, error)
 	// Generators returns the ArtifactGenerators on this side of the change.
@@ -52,8 +53,13 @@ type Resolver struct {
 	// HelmRepositories lists the live ones in a namespace, where a chart's
 	// dependencies find their credentials. If it is nil, those are fetched anonymously.
 	HelmRepositories func(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
-	Remote           *remote.Session
-	Cache            *Cache
+	// Absent reports whether a Secret or service account is certain not to exist on this side.
+	// If it is nil, all that sources name is taken to exist.
+	Absent func(context.Context, Ref) (bool, error)
+	// ChartLimits are those of the cluster's source-controller.
+	ChartLimits chart.Limits
+	Remote      *remote.Session
+	Cache       *Cache
 	// DigestTracking is set unless helm-controller has the gate DisableChartDigestTracking on.
 	DigestTracking bool
 }
@@ -79,7 +85,7 @@ func (r *Resolver) load(ctx context.Context, ref Ref) (Object, error) {
 	case object.SecretAddress && !r.isMapped(ref):
 		return Object{}, fault.Unverifiedf("the source's new address is made from a secret, so preflux does not fetch it")
 	}
-	return object, nil
+	return object, r.checkReferences(ctx, ref, object.Unstructured)
 }
 
 func (r *Resolver) isMapped(ref Ref) bool {

@@ -49,7 +49,7 @@ func newWorld(t testing.TB, content files, options remotetest.Options) *world {
 	t.Cleanup(client.Close)
 	w.Resolver = &source.Resolver{
 		Repo: repo, URL: w.server.URL + "/acme/fleet", Branch: "main",
-		Objects: w, Remote: client.Session(nil), Cache: source.NewCache(), DigestTracking: true,
+		Objects: w, Absent: w.absent, Remote: client.Session(nil), Cache: source.NewCache(), DigestTracking: true,
 	}
 	w.reload()
 	w.apply("GitRepository/fleet", "url: $FLEET, ref: {branch: main}")
@@ -95,7 +95,20 @@ func (w *world) addSecret(name string, entries files) {
 	for key, value := range entries {
 		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
 	}
-	w.live[ref("Secret/"+name)] = &unstructured.Unstructured{Object: map[string]any{"data": data}}
+	secret := &unstructured.Unstructured{Object: map[string]any{"data": data}}
+	if entries[".dockerconfigjson"] != "" {
+		secret.Object["type"] = "kubernetes.io/dockerconfigjson"
+	}
+	w.live[ref("Secret/"+name)], w.side[ref("Secret/"+name)] = secret, secret
+}
+
+func (w *world) addAccount(name, pullSecret string) {
+	account := &unstructured.Unstructured{Object: map[string]any{"imagePullSecrets": []any{map[string]any{"name": pullSecret}}}}
+	w.live[ref("ServiceAccount/"+name)], w.side[ref("ServiceAccount/"+name)] = account, account
+}
+
+func (w *world) absent(_ context.Context, ref source.Ref) (bool, error) {
+	return w.side[ref] == nil && ref.Name != "forbidden", nil
 }
 
 func (w *world) Get(_ context.Context, ref source.Ref) (source.Object, error) {

@@ -3,6 +3,7 @@ package chart
 
 import (
 	"bytes"
+	"fmt"
 	"path"
 
 	"github.com/Masterminds/semver/v3"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -57,7 +59,7 @@ func New(files *tree.Tree, build string) (*Chart, error) {
 
 func readMetadata(files *tree.Tree) (*helm.Metadata, error) {
 	meta := &helm.Metadata{APIVersion: helm.APIVersionV1}
-	found, err := readYAML(files, metadataFile, meta)
+	found, err := readYAML(files, metadataFile, meta, new(anchors.Budget))
 	if err != nil {
 		return nil, err
 	}
@@ -71,14 +73,17 @@ func readMetadata(files *tree.Tree) (*helm.Metadata, error) {
 }
 
 // readYAML leaves into as it is if there is no such file.
-func readYAML(files *tree.Tree, name string, into any) (found bool, _ error) {
+func readYAML(files *tree.Tree, name string, into any, budget *anchors.Budget) (found bool, _ error) {
 	e, ok := files.Lookup(name)
 	if !ok || e.Kind != tree.File {
 		return false, nil
 	}
 	data, err := e.Read()
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("%s: %w", path.Clean(name), err)
+	}
+	if past := budget.Check(data); past != nil {
+		return false, fmt.Errorf("%s: %w", path.Clean(name), past.At("", 0))
 	}
 	if err := yaml.Unmarshal(bytes.TrimPrefix(data, byteOrderMark), into); err != nil {
 		return false, fault.Failf("%s is not valid: %v", path.Clean(name), err).Fix("Mend the file's YAML.")

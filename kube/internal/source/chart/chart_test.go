@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,8 +31,20 @@ func download(_, name, version string) (*tree.Tree, error) {
 	return treetest.New(files{"Chart.yaml": metadata(name, version, "")}), nil
 }
 
+var builder = chart.Builder{Download: download, Unpack: func(archive tree.Entry) (*tree.Tree, error) {
+	data, err := archive.Read()
+	if err != nil {
+		return nil, err
+	}
+	return tree.FromArchive(data, chart.CheckSize)
+}}
+
+func unpack(archive []byte) (*tree.Tree, error) {
+	return builder.Build(context.Background(), tree.FromFiles(map[string][]byte{"app.tgz": archive}), "app.tgz")
+}
+
 func TestUnpack(t *testing.T) {
-	got, err := chart.Unpack(treetest.Archive(files{"app/Chart.yaml": "a", "app/templates/x.yaml": "\xef\xbb\xbfb"}))
+	got, err := unpack(treetest.Archive(files{"app/Chart.yaml": "a", "app/templates/x.yaml": "\xef\xbb\xbfb"}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -43,7 +56,7 @@ func TestUnpack(t *testing.T) {
 		"outside the chart's folder": treetest.Archive(files{"Chart.yaml": ""}),
 		"past the limit of 100 MiB":  claiming(t, chart.MaxSize+1),
 	} {
-		_, err := chart.Unpack(archive)
+		_, err := unpack(archive)
 		treetest.WantError(t, err, fault.Failed, words)
 	}
 }
@@ -59,10 +72,10 @@ func claiming(t *testing.T, size int64) []byte {
 }
 
 func TestHelmIgnore(t *testing.T) {
-	got, err := chart.Build(treetest.New(files{
+	got, err := builder.Build(t.Context(), treetest.New(files{
 		"app/Chart.yaml": metadata("app", "1.0.0", ""), "app/.helmignore": "*.md\nci/\n",
 		"app/docs/a.md": "", "app/ci/values.yaml": "", "app/templates/.swap": "", "app/templates/a.yaml": "",
-	}), "./app", download)
+	}), "./app")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +98,7 @@ func TestDependencies(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			artifact := treetest.New(files{"app/Chart.yaml": metadata("app", "1.0.0", c.dependencies), "lib/Chart.yaml": metadata("lib", "1.5.0", "")})
-			built, err := chart.Build(tree.Overlay(artifact, treetest.New(c.more)), "app", download)
+			built, err := builder.Build(t.Context(), tree.Overlay(artifact, treetest.New(c.more)), "app")
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -117,7 +130,7 @@ func TestBrokenCharts(t *testing.T) {
 		`no chart at "etc"`:         {"app/Chart.yaml": metadata("app", "1.0.0", "{name: x, version: 1.x, repository: 'file://../../../etc'}")},
 		`which is not within "2.x"`: {"app/Chart.yaml": metadata("app", "1.0.0", "{name: app, version: 2.x, repository: 'file://.'}")},
 	} {
-		built, err := chart.Build(treetest.New(artifact), "app", download)
+		built, err := builder.Build(t.Context(), treetest.New(artifact), "app")
 		if err == nil {
 			_, err = chart.New(built, "")
 		}

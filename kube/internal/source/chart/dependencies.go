@@ -2,6 +2,7 @@ package chart
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
 	"slices"
@@ -11,26 +12,38 @@ import (
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-// A Download returns the files of a chart from a repository. The version may be a range.
-type Download func(repository, name, version string) (*tree.Tree, error)
+// A Builder packages charts that lie in an artifact.
+type Builder struct {
+	Limits Limits
+	// Download returns the files of a chart from a repository. The version may be a range.
+	Download func(repository, name, version string) (*tree.Tree, error)
+	// Unpack returns the members of an archive, within [CheckSize].
+	Unpack func(archive tree.Entry) (*tree.Tree, error)
+}
 
 // Build returns the files of the chart at a path of an artifact. A chart that
 // is not packaged yet gets the dependencies that it lacks; theirs are not followed.
-func Build(artifact *tree.Tree, name string, download Download) (*tree.Tree, error) {
+func (b Builder) Build(ctx context.Context, artifact *tree.Tree, name string) (*tree.Tree, error) {
 	name = tree.Clean(name)
-	files, err := open(artifact, name)
+	if e, _ := artifact.Lookup(name); e.Kind == tree.File {
+		if err := b.Limits.CheckArchive(e.Size); err != nil {
+			return nil, err
+		}
+	}
+	files, err := b.open(ctx, artifact, name)
 	if err != nil || artifact.Sub(name) == nil {
 		return files, err
 	}
-	missing, err := missingDependencies(files)
+	missing, err := b.missingDependencies(ctx, files)
 	if err != nil {
 		return nil, err
 	}
 	for _, dep := range missing {
-		sub, err := resolve(artifact, name, dep, download)
+		sub, err := b.resolve(ctx, artifact, name, dep)
 		if err != nil {
 			return nil, fmt.Errorf("dependency %s: %w", nameOf(dep), err)
 		}
@@ -46,11 +59,11 @@ func Build(artifact *tree.Tree, name string, download Download) (*tree.Tree, err
 	return files, nil
 }
 
-// Inputs returns the paths that [Build] reads. It leaves a broken chart for Build to report.
+// Inputs returns the paths that [Builder.Build] reads. It leaves a broken chart for Build to report.
 func Inputs(artifact *tree.Tree, name string) ([]string, error) {
 	paths := []string{tree.Clean(name)}
 	deps, err := requirements(artifact.Sub(paths[0]))
-	if err != nil && !fault.Is(err, fault.Failed) {
+	if fault.Is(err, fault.Passing) {
 		return nil, err
 	}
 	for _, dep := range deps {
@@ -69,14 +82,17 @@ func requirements(files *tree.Tree) ([]*helm.Dependency, error) {
 		var file struct {
 			Dependencies []*helm.Dependency `json:"dependencies"`
 		}
-		if found, err := readYAML(files, name, &file); found || err != nil {
+		if found, err := readYAML(files, name, &file, new(anchors.Budget)); found || err != nil {
+			if len(file.Dependencies) > maxDependencies {
+				return nil, fault.Unverifiedf("%s is past preflux's limit of %d dependencies", name, maxDependencies)
+			}
 			return slices.DeleteFunc(file.Dependencies, func(dep *helm.Dependency) bool { return dep == nil }), err
 		}
 	}
 	return nil, nil
 }
 
-func missingDependencies(files *tree.Tree) ([]*helm.Dependency, error) {
+func (b Builder) missingDependencies(ctx context.Context, files *tree.Tree) ([]*helm.Dependency, error) {
 	required, err := requirements(files)
 	if err != nil {
 		return nil, err
@@ -90,7 +106,7 @@ func missingDependencies(files *tree.Tree) ([]*helm.Dependency, error) {
 	}
 	present := map[string]bool{}
 	for _, e := range vendored {
-		name, err := vendoredName(files, "charts/"+e.Name)
+		name, err := b.vendoredName(ctx, files, "charts/"+e.Name)
 		if err != nil {
 			return nil, fmt.Errorf("charts/%s: %w", e.Name, err)
 		}
@@ -103,10 +119,10 @@ func missingDependencies(files *tree.Tree) ([]*helm.Dependency, error) {
 	}), nil
 }
 
-func vendoredName(files *tree.Tree, name string) (_ string, err error) {
+func (b Builder) vendoredName(ctx context.Context, files *tree.Tree, name string) (_ string, err error) {
 	sub := files.Sub(name)
 	if sub == nil {
-		if sub, err = open(files, name); err != nil {
+		if sub, err = b.open(ctx, files, name); err != nil {
 			return "", err
 		}
 	}
@@ -126,12 +142,12 @@ func localPath(chartDir string, dep *helm.Dependency) (_ string, local bool) {
 }
 
 // resolve returns the files of a dependency, under its alias if it has one.
-func resolve(artifact *tree.Tree, chartDir string, dep *helm.Dependency, download Download) (files *tree.Tree, err error) {
+func (b Builder) resolve(ctx context.Context, artifact *tree.Tree, chartDir string, dep *helm.Dependency) (files *tree.Tree, err error) {
 	dir, local := localPath(chartDir, dep)
 	if local {
-		files, err = open(artifact, dir)
+		files, err = b.open(ctx, artifact, dir)
 	} else {
-		files, err = download(dep.Repository, dep.Name, dep.Version)
+		files, err = b.Download(dep.Repository, dep.Name, dep.Version)
 	}
 	if err != nil {
 		return nil, err

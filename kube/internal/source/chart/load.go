@@ -2,8 +2,9 @@ package chart
 
 import (
 	"bytes"
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
+	"fmt"
 
 	"helm.sh/helm/v4/pkg/ignore"
 
@@ -11,34 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-const (
-	// MaxSize bounds a chart's unpacked files together, as Helm does.
-	MaxSize  = 100 << 20
-	maxFiles = 100_000
-)
-
 var byteOrderMark = []byte("\xef\xbb\xbf")
-
-// CheckSize returns an error that names the limit, if a chart of this size is past one.
-func CheckSize(files int, size int64) error {
-	const fix = "Leave what the templates do not need out of the chart, with .helmignore."
-	switch {
-	case size > MaxSize:
-		return fault.Failf("the chart unpacks past the limit of %d MiB", MaxSize>>20).Fix(fix)
-	case files > maxFiles:
-		return fault.Failf("the chart unpacks past the limit of %d files", maxFiles).Fix(fix)
-	}
-	return nil
-}
-
-// Unpack returns the files of a packaged chart.
-func Unpack(archive []byte) (*tree.Tree, error) {
-	members, err := tree.FromArchive(archive, CheckSize)
-	if err != nil {
-		return nil, err
-	}
-	return Unwrap(members)
-}
 
 // Unwrap returns a chart's files, given the members of its archive. Helm drops the first folder of each path.
 func Unwrap(members *tree.Tree) (*tree.Tree, error) {
@@ -50,33 +24,38 @@ func Unwrap(members *tree.Tree) (*tree.Tree, error) {
 		}
 		files = tree.Overlay(files, e.Tree)
 	}
-	return load(files)
+	return load(files, maxFile)
 }
 
 // open returns the files of the chart at a path of an artifact, which is a folder or an archive.
-func open(artifact *tree.Tree, name string) (*tree.Tree, error) {
+func (b Builder) open(ctx context.Context, artifact *tree.Tree, name string) (*tree.Tree, error) {
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
 	e, found := artifact.Lookup(name)
 	if !found {
 		return nil, fault.Failf("the source has no chart at %q", name).Fix("Check the path, and that no ignore rule of the source hides it.")
 	}
 	if e.Kind != tree.Folder {
-		archive, err := e.Read()
+		members, err := b.Unpack(e)
 		if err != nil {
 			return nil, err
 		}
-		return Unpack(archive)
+		return Unwrap(members)
 	}
-	files, err := dropIgnored(e.Tree)
+	files, err := dropIgnored(ctx, e.Tree)
 	if err != nil {
 		return nil, err
 	}
-	return load(files)
+	return load(files, min(b.Limits.OrDefault().File, maxFile))
 }
 
-func dropIgnored(folder *tree.Tree) (*tree.Tree, error) {
-	text, err := folder.ReadFile(ignore.HelmIgnore)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && folder.Sub(ignore.HelmIgnore) == nil {
-		return nil, err
+func dropIgnored(ctx context.Context, folder *tree.Tree) (_ *tree.Tree, err error) {
+	var text []byte
+	if e, found := folder.Lookup(ignore.HelmIgnore); found && e.Kind == tree.File {
+		if text, err = e.ReadUpTo(maxIgnoreFile); err != nil {
+			return nil, fmt.Errorf("%s: %w", ignore.HelmIgnore, err)
+		}
 	}
 	rules, err := ignore.Parse(bytes.NewReader(text))
 	if err != nil {
@@ -85,18 +64,22 @@ func dropIgnored(folder *tree.Tree) (*tree.Tree, error) {
 	rules.AddDefaults()
 	return folder.Rewrite(func(name string, e tree.Entry) (tree.Entry, bool, error) {
 		info, err := folder.Stat(name)
-		return e, err == nil && !rules.Ignore(name, info), err
+		return e, err == nil && !rules.Ignore(name, info), cmp.Or(err, context.Cause(ctx))
 	})
 }
 
 // load bounds a chart's files, and takes their byte order marks off, as Helm's loaders do.
-func load(files *tree.Tree) (*tree.Tree, error) {
+func load(files *tree.Tree, fileLimit int64) (*tree.Tree, error) {
 	if err := CheckSize(files.Count()); err != nil {
 		return nil, err
 	}
-	return files.Rewrite(func(_ string, e tree.Entry) (tree.Entry, bool, error) {
+	return files.Rewrite(func(name string, e tree.Entry) (tree.Entry, bool, error) {
 		if e.Kind != tree.File {
 			return e, true, nil
+		}
+		if e.Size > fileLimit {
+			return e, false, fault.Failf("the chart's %s is past Flux's limit of %d bytes for one file", name, fileLimit).
+				Fix("Split the file, or leave it out of the chart with .helmignore.")
 		}
 		data, err := e.Read()
 		if rest, marked := bytes.CutPrefix(data, byteOrderMark); marked {

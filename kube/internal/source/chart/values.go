@@ -4,6 +4,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -22,9 +23,10 @@ func (v ValuesFiles) Apply(files, from *tree.Tree) (*tree.Tree, error) {
 		return nil, fault.Failf("the chart has no %s for valuesFiles to replace", valuesFile).Fix("Add one, even an empty one.")
 	}
 	merged := map[string]any{}
+	var budget anchors.Budget
 	for _, name := range v.Paths {
 		var values map[string]any
-		found, err := readYAML(from, tree.Clean(name), &values)
+		found, err := readYAML(from, tree.Clean(name), &values, &budget)
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,7 @@ func Clone(ctx context.Context, url string, ref Ref, limits Limits) (_ *Repo, co
 	if err != nil {
 		return nil, "", err
 	}
-	r := newRepo(dir, append(bareEnv(), "GIT_ALLOW_PROTOCOL=http"), limits)
+	r := newRepo(dir, append(bareEnv(), "GIT_ALLOW_PROTOCOL=http:git"), limits)
 	r.scratch = dir
 	if commit, err = r.fetchRef(ctx, url, ref); err == nil && commit == "" {
 		err = ref.missing()

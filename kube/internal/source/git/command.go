@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -9,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // safeFlags keep git from running other programs, and from showing other objects than those named.
@@ -46,20 +48,40 @@ func command(ctx context.Context, dir string, env []string, args ...string) *exe
 
 // run returns git's output without its last newline, even if git fails.
 func run(ctx context.Context, dir string, env []string, args ...string) (string, error) {
-	var stderr bytes.Buffer
+	stdout, stderr := cappedBuffer{room: maxOutput}, cappedBuffer{room: 64 << 10}
 	cmd := command(ctx, dir, env, args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err := cmd.Run()
 	switch {
+	case stdout.room < 0:
+		return "", errOutputTooLarge
 	case err == nil:
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
-	case stderr.Len() > 0:
-		err = fmt.Errorf("git: %s", strings.TrimPrefix(strings.TrimSpace(stderr.String()), "fatal: "))
+	case len(stderr.data) > 0:
+		err = fmt.Errorf("git: %s", strings.TrimPrefix(strings.TrimSpace(string(stderr.data)), "fatal: "))
 	default:
 		err = fmt.Errorf("git: %w", err)
 	}
-	return strings.TrimSuffix(string(out), "\n"), err
+	return strings.TrimSuffix(string(stdout.data), "\n"), err
+}
+
+// maxOutput bounds one answer of git's: a file, a level of folders, or a list of refs.
+const maxOutput = tree.MaxFile
+
+var errOutputTooLarge = fault.Failf("a list of the repository's refs or files is past the limit of %d MiB", maxOutput>>20).
+	Fix("Remove the refs or files that Flux does not need.")
+
+// A cappedBuffer drops what it has no room for. Its room is then negative.
+type cappedBuffer struct {
+	data []byte
+	room int
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	b.data = append(b.data, p[:max(0, min(len(p), b.room))]...)
+	b.room -= len(p)
+	return len(p), nil
 }
 
 func checkVersion(ctx context.Context) error {

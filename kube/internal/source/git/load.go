@@ -110,7 +110,8 @@ func (l *loader) build(id string) (*tree.Tree, error) {
 		}
 	}
 	t := tree.New(slices.DeleteFunc(entries, func(e tree.Entry) bool { return e.Kind == tree.Folder && e.Tree.Empty() }))
-	if err := l.repo.limits.Check(t.Count()); err != nil {
+	files, size := t.Count()
+	if err := l.repo.limits.Check(max(files, t.Folders()), size); err != nil {
 		return nil, err
 	}
 	l.built[id] = t
@@ -126,7 +127,7 @@ func parseFolder(data []byte, idSize int) ([]tree.Entry, error) {
 		head, rest, _ := bytes.Cut(data, []byte{0})
 		mode, name, _ := strings.Cut(string(head), " ")
 		if len(rest) < idSize || seen[name] || !validName(name) {
-			return nil, fault.Failf("the commit holds an entry named %q, which Git cannot check out", name).
+			return nil, fault.Failf("the commit holds an entry named %.255q, which Git cannot check out", name).
 				Fix("Remove it; `git fsck` says where it is.")
 		}
 		seen[name] = true
@@ -137,7 +138,8 @@ func parseFolder(data []byte, idSize int) ([]tree.Entry, error) {
 }
 
 func validName(name string) bool {
-	return name != "" && name != "." && name != ".." && !strings.EqualFold(name, ".git") && !strings.Contains(name, "/")
+	const maxName = 255
+	return name != "" && len(name) <= maxName && name != "." && name != ".." && !strings.EqualFold(name, ".git") && !strings.Contains(name, "/")
 }
 
 func kindOf(mode string) tree.Kind {

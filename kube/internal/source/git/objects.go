@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/preflux/preflux/kube/internal/fault"
 )
 
 // maxAge ends a reading process, which would hold on to deleted packs for as long as it lives.
@@ -74,7 +76,7 @@ func (o *objectReader) read(ctx context.Context, verb string, names ...string) (
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
-		if fresh {
+		if fresh || fault.Is(err, fault.Failed) {
 			return nil, fmt.Errorf("reading the Git repository: %w", err)
 		}
 	}
@@ -131,6 +133,7 @@ func (p *catFile) exchange(ctx context.Context, verb string, names []string) ([]
 		return nil, err
 	}
 	objects := make([]object, len(names))
+	room := int64(maxOutput)
 	for i, name := range names {
 		line, err := p.out.ReadString('\n')
 		if err != nil {
@@ -144,6 +147,9 @@ func (p *catFile) exchange(ctx context.Context, verb string, names []string) ([]
 		}
 		objects[i] = object{id: id, size: n}
 		if verb == "contents" {
+			if room -= n; room < 0 {
+				return nil, errOutputTooLarge
+			}
 			data := make([]byte, n+1) // a newline follows
 			if _, err := io.ReadFull(p.out, data); err != nil {
 				return nil, err

@@ -8,27 +8,37 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
-// A Guard refuses internal addresses, except those of its allowed hosts. It
-// uses no proxy, which would hide the address. It is safe for concurrent use.
+const dialTime = 10 * time.Second
+
+// A Guard refuses internal addresses, except those of its allowed hosts. A proxy's own
+// address is not judged, but that of the host behind it is. It is safe for concurrent use.
 type Guard struct {
-	allowed map[string]bool
+	allowed          map[string]bool
+	environmentProxy func(*url.URL) (*url.URL, error)
+	resolve          func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
 	mu    sync.Mutex
-	pools map[TLS]*http.Transport
+	pools map[route]*http.Transport
 }
 
 // New returns a guard that must be closed. A host is a name or an IP address,
 // and is allowed on every port unless it comes with one.
 func New(allowedHosts []string) *Guard {
-	g := &Guard{allowed: map[string]bool{}, pools: map[TLS]*http.Transport{}}
+	g := &Guard{
+		allowed: map[string]bool{}, pools: map[route]*http.Transport{},
+		environmentProxy: httpproxy.FromEnvironment().ProxyFunc(), resolve: net.DefaultResolver.LookupNetIP,
+	}
 	for _, host := range allowedHosts {
 		if host != "" {
 			g.allowed[strings.ToLower(host)] = true
@@ -47,7 +57,7 @@ func (g *Guard) Close() {
 }
 
 func (g *Guard) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: 10 * time.Second}
+	dialer := net.Dialer{Timeout: dialTime}
 	if !g.allows(address) {
 		// Control sees the address that the name resolved to, so no later answer from DNS can differ.
 		dialer.Control = func(_, resolved string, _ syscall.RawConn) error { return vet(resolved) }

@@ -34,6 +34,7 @@ func TestVet(t *testing.T) {
 func get(t *testing.T, allowed []string, c Credential, address string) error {
 	t.Helper()
 	g := New(allowed)
+	g.resolve = fromTable
 	defer g.Close()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
 	if err != nil {

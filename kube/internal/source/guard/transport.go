@@ -2,14 +2,15 @@ package guard
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,11 +22,19 @@ type Credential struct {
 	Username, Password string
 	// Token is a bearer token, which comes before the password.
 	Token string
+	// IdentityToken is traded at a registry's token service, in the body of a request.
+	IdentityToken string
 	TLS
+	// Proxy is the URL of the source's own proxy, with its password.
+	Proxy string
 }
 
 // TLS holds PEM: authorities to trust beside the system's, and a client's certificate and key.
-type TLS struct{ CA, Cert, Key string }
+type TLS struct {
+	CA, Cert, Key string
+	// SkipVerify accepts any server, as Flux does for an OCIRepository that is insecure.
+	SkipVerify bool
+}
 
 // Authorization returns the value of the header of that name, or "".
 func (c Credential) Authorization() string {
@@ -41,66 +50,96 @@ func (c Credential) Authorization() string {
 // A Transport makes guarded requests. Those that leave its credential's
 // origins, by a redirect or otherwise, go without the credential.
 type Transport struct {
-	authorization   string
-	origins         []string
-	inside, outside *http.Transport
-	withheld        atomic.Bool
+	guard      *Guard
+	credential Credential
+	origins    sync.Map // a set of strings
+	withheld   atomic.Bool
 }
 
 // Transport returns a transport that confines a credential to the scheme, host
 // and port of the given URLs. Requests set their own Authorization header.
 func (g *Guard) Transport(c Credential, meantFor ...*url.URL) (*Transport, error) {
-	t := &Transport{authorization: c.Authorization()}
+	t := &Transport{guard: g, credential: c}
 	for _, u := range meantFor {
-		t.origins = append(t.origins, origin(u))
+		t.Admit(u)
 	}
-	var err error
-	if t.inside, err = g.pool(c.TLS); err != nil {
-		return nil, err
-	}
-	if t.outside, err = g.pool(TLS{CA: c.CA}); err != nil {
-		return nil, err
-	}
-	return t, nil
+	_, err := g.pool(route{TLS: c.TLS})
+	return t, err
 }
+
+// Admit lets the credential go to one more origin.
+func (t *Transport) Admit(u *url.URL) { t.origins.Store(origin(u), true) }
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if slices.Contains(t.origins, origin(req.URL)) {
-		return t.inside.RoundTrip(req)
+	way := route{TLS: t.credential.TLS}
+	if _, admitted := t.origins.Load(origin(req.URL)); !admitted {
+		req, way.Cert, way.Key = t.anonymous(req), "", ""
 	}
+	proxy, err := t.guard.proxyFor(req.URL, t.credential.Proxy)
+	if proxy != nil {
+		way.proxy, err = proxy.String(), t.guard.vetName(req.Context(), hostPort(req.URL))
+	}
+	if err != nil {
+		return nil, err
+	}
+	pool, err := t.guard.pool(way)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := pool.RoundTrip(req)
+	if err == nil && proxy != nil && resp.StatusCode == http.StatusProxyAuthRequired {
+		_ = resp.Body.Close()
+		return nil, proxyAnswer(resp.StatusCode)
+	}
+	return resp, err
+}
+
+// anonymous returns a request without the credential.
+func (t *Transport) anonymous(req *http.Request) *http.Request {
 	req = req.Clone(req.Context())
 	req.Header.Del("Referer") // Its query may hold a token.
-	if t.authorization != "" && req.Header.Get("Authorization") == t.authorization {
+	if own := t.credential.Authorization(); own != "" && req.Header.Get("Authorization") == own {
 		req.Header.Del("Authorization")
 		t.withheld.Store(true)
 	}
-	return t.outside.RoundTrip(req)
+	if t.credential.IdentityToken != "" && req.Body != nil {
+		req.Body, req.GetBody, req.ContentLength = nil, nil, 0
+		t.withheld.Store(true)
+	}
+	return req
 }
 
 // Withheld reports whether the credential was taken off a request.
 func (t *Transport) Withheld() bool { return t.withheld.Load() }
 
-func origin(u *url.URL) string {
+func origin(u *url.URL) string { return u.Scheme + "://" + hostPort(u) }
+
+func hostPort(u *url.URL) string {
 	port := "80"
 	if u.Scheme == "https" {
 		port = "443"
 	}
-	return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
 }
 
-// pool returns the connections that are made with the given certificates.
-func (g *Guard) pool(certs TLS) (*http.Transport, error) {
+// A route is what connections must have in common to be shared.
+type route struct {
+	TLS
+	proxy string
+}
+
+func (g *Guard) pool(way route) (*http.Transport, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if pool, ok := g.pools[certs]; ok {
+	if pool, ok := g.pools[way]; ok {
 		return pool, nil
 	}
-	config, err := certs.config()
+	config, err := way.config()
 	if err != nil {
 		return nil, err
 	}
-	g.pools[certs] = &http.Transport{
+	pool := &http.Transport{
 		DialContext:           g.dial,
 		TLSClientConfig:       config,
 		ForceAttemptHTTP2:     true,
@@ -108,12 +147,20 @@ func (g *Guard) pool(certs TLS) (*http.Transport, error) {
 		ResponseHeaderTimeout: time.Minute,
 		IdleConnTimeout:       time.Minute,
 	}
-	return g.pools[certs], nil
+	if way.proxy != "" {
+		pool.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(way.proxy) }
+		pool.DialContext = (&net.Dialer{Timeout: dialTime}).DialContext // It dials only the proxy.
+		pool.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, answer *http.Response) error {
+			return proxyAnswer(answer.StatusCode)
+		}
+	}
+	g.pools[way] = pool
+	return pool, nil
 }
 
 func (certs TLS) config() (*tls.Config, error) {
 	const fix = "Mend the Secret that the source names."
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: certs.SkipVerify}
 	if certs.CA != "" {
 		roots, err := x509.SystemCertPool()
 		if err != nil {

@@ -124,7 +124,7 @@ func follow(files *tree.Tree, name string) (tree.Entry, error) {
 		if e.Kind != tree.Symlink {
 			return e, nil
 		}
-		target, err := e.Read()
+		target, err := e.ReadUpTo(tree.MaxPath)
 		if err != nil || path.IsAbs(string(target)) {
 			return tree.Entry{}, err
 		}

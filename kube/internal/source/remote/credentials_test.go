@@ -58,7 +58,7 @@ func TestPrivateChartNeedsItsCredentialEveryTime(t *testing.T) {
 			{Access{Credential: guard.Credential{Username: "flux", Password: "old-s3cret", TLS: trust}}, fault.Failed, "401"},
 			{login, fault.Unverified, "does not trust"},
 		} {
-			_, err := s.Chart(t.Context(), url, "app", "1.0.0", c.access)
+			_, err := s.Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, c.access)
 			treetest.WantError(t, err, c.class, c.words)
 			if strings.Contains(fmt.Sprint(fault.Of(err)), "s3cret") {
 				t.Errorf("the error holds a password: %v", err)
@@ -74,14 +74,14 @@ func TestDigestAloneDoesNotOpenTheCache(t *testing.T) {
 	stranger.List("app", "1.0.0", url, appArchive)
 	s := session(t, owner, stranger)
 	wantChart(t, s, owner.URL, "1.0.0", login, "1.0.0")
-	_, err := s.Chart(t.Context(), stranger.URL, "app", "1.0.0", Access{})
+	_, err := s.Chart(t.Context(), ChartQuery{Repository: stranger.URL, Name: "app", Version: "1.0.0"}, Access{})
 	treetest.WantError(t, err, fault.Failed, "401")
 }
 
 func TestIndexURLOnAnotherHost(t *testing.T) {
 	repository, storage := start(t, private), start(t, private)
 	repository.List("app", "1.0.0", storage.AddFile("app.tgz", appArchive), appArchive)
-	_, err := session(t, repository, storage).Chart(t.Context(), repository.URL, "app", "1.0.0", login)
+	_, err := session(t, repository, storage).Chart(t.Context(), ChartQuery{Repository: repository.URL, Name: "app", Version: "1.0.0"}, login)
 	treetest.WantError(t, err, fault.Unverified, "another host")
 	wantOnlyAnonymous(t, storage)
 
@@ -132,12 +132,37 @@ func TestTokenService(t *testing.T) {
 		wantOnlyAnonymous(t, storage)
 	})
 	t.Run("on another host", func(t *testing.T) {
-		realm := start(t, private)
+		realm := tokenRegistry(t, "", storage)
 		byName := strings.Replace(realm.Host, "127.0.0.1", "localhost", 1)
 		registry := tokenRegistry(t, "http://"+byName, storage)
-		s := newClient(t, git.Limits{}, registry).Session([]string{byName})
-		_, err := s.Chart(t.Context(), registry.Registry, "app", "1.0.0", login)
-		treetest.WantError(t, err, fault.Unverified, "another host")
+		_, err := session(t, registry, storage).Chart(t.Context(), app(registry.Registry, "1.0.0"), login)
+		treetest.WantError(t, err, fault.Unverified, "loopback")
+
+		wantChart(t, newClient(t, git.Limits{}, registry, storage).Session([]string{byName}), registry.Registry, "1.0.0", login, "1.0.0")
+		wantOnlyAnonymous(t, storage)
+	})
+	t.Run("that redirects", func(t *testing.T) {
+		elsewhere := start(t, private)
+		realm := start(t, remotetest.Options{Intercept: func(w http.ResponseWriter, r *http.Request) bool {
+			http.Redirect(w, r, strings.Replace(elsewhere.URL, "127.0.0.1", "localhost", 1), http.StatusTemporaryRedirect)
+			return true
+		}})
+		registry := tokenRegistry(t, strings.Replace(realm.URL, "127.0.0.1", "localhost", 1), storage)
+		s := newClient(t, git.Limits{}, registry).Session([]string{"localhost"})
+		if _, err := s.Chart(t.Context(), app(registry.Registry, "1.0.0"), login); err == nil {
+			t.Error("the registry let in a client without a token")
+		}
+		wantOnlyAnonymous(t, elsewhere)
+	})
+	t.Run("that only the storage names", func(t *testing.T) {
+		realm := start(t, private)
+		demanding := tokenRegistry(t, strings.Replace(realm.URL, "127.0.0.1", "localhost", 1), storage)
+		registry := tokenRegistry(t, "", demanding)
+		s := newClient(t, git.Limits{}, registry, demanding).Session([]string{"localhost"})
+		if _, err := s.Chart(t.Context(), app(registry.Registry, "1.0.0"), login); err == nil {
+			t.Error("the storage let in a client without a token")
+		}
+		wantOnlyAnonymous(t, demanding)
 		wantOnlyAnonymous(t, realm)
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"syscall"
 
+	ocitransport "github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
@@ -18,11 +20,23 @@ type refusal struct {
 	status int
 	// withheld is set if the server wanted the credential at another host.
 	withheld bool
+	// unknown is a registry's own word that it has no such manifest or repository, or "".
+	unknown ocitransport.ErrorCode
 }
 
 func (r *refusal) Error() string {
 	return fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))
 }
+
+// errRateLimited is a server's answer that it is to be asked later.
+var errRateLimited = errors.New("the server limits how often it may be asked")
+
+const mendSecret = "Mend the Secret that the source names."
+
+// A denial is a failure of a login that has no HTTP status.
+type denial struct{ reason, fix string }
+
+func (d *denial) Error() string { return d.reason }
 
 // A safeError has a message that can be shown.
 type safeError string
@@ -37,8 +51,23 @@ func (req request) explain(err error) error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return fmt.Errorf("%s: %w", req.subject, known)
 	}
+	if errors.Is(err, errRateLimited) {
+		return fmt.Errorf("cannot fetch %s: %w; run the check again later", req.subject, errRateLimited)
+	}
+	if past, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return req.explain(tooLarge(past.Limit))
+	}
+	if req.access.LacksProxy {
+		return fault.Unverifiedf("cannot fetch %s without its proxy, which preflux uses only once the live source has it", req.subject)
+	}
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return req.explainRefusal(r)
+	}
+	if d, ok := errors.AsType[*denial](err); ok {
+		if req.access.Lacking != "" {
+			return req.lacking(req.access.Lacking, d.reason)
+		}
+		return fault.Failf("cannot fetch %s: %v", req.subject, d).Fix("%s", d.fix)
 	}
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
 		return fault.Unverifiedf("cannot fetch %s: its host has no address where preflux runs", req.subject).
@@ -59,7 +88,7 @@ func (req request) explainRefusal(r *refusal) error {
 	// Some servers call what is private missing.
 	missing := r.status == http.StatusNotFound || r.status == http.StatusGone
 	switch {
-	case r.status >= 500, r.status == http.StatusTooManyRequests, r.status == http.StatusRequestTimeout:
+	case r.status >= 500, r.status == http.StatusRequestTimeout:
 		return fmt.Errorf("cannot fetch %s: the server answers %w; run the check again when it is back", req.subject, r)
 	case (denied || missing) && req.access.Lacking != "":
 		return req.lacking(req.access.Lacking, r.Error())

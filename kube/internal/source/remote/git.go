@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"os"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/guard"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -22,7 +24,7 @@ type Checkout struct {
 
 // Clone returns the commit that ref selects in the Git repository at an address.
 func (s *Session) Clone(ctx context.Context, address string, ref git.Ref, access Access) (Checkout, error) {
-	u, access, err := overHTTP(address, access)
+	u, access, err := locateRepository(address, access)
 	if err != nil {
 		return Checkout{}, err
 	}
@@ -35,34 +37,38 @@ func (s *Session) Clone(ctx context.Context, address string, ref git.Ref, access
 	})
 }
 
-// overHTTP returns where and how to fetch a repository, since preflux does not speak SSH.
-func overHTTP(address string, access Access) (*url.URL, Access, error) {
+// locateRepository returns where and how to fetch a repository. Without a key, one at a public forge is tried over HTTPS.
+func locateRepository(address string, access Access) (*url.URL, Access, error) {
 	parts := git.ParseAddress(address)
-	if parts.Scheme != "ssh" {
+	lacking := cmp.Or(access.Lacking, "preflux has an SSH key only for a live GitRepository")
+	switch {
+	case parts.Scheme != "ssh":
 		u, err := parseHTTP(address)
 		return u, access, err
+	case access.SSH != SSHKey{}:
+		u, err := url.Parse(address)
+		if err != nil {
+			return nil, access, fault.Failf("the address is not an SSH URL").Fix("Write it as ssh://git@host/path.")
+		}
+		return u, access, nil
+	case slices.Contains(forges, parts.Host):
+		anonymous := Access{Credential: guard.Credential{Proxy: access.Proxy}, Lacking: lacking, LacksProxy: access.LacksProxy}
+		return &url.URL{Scheme: "https", Host: parts.Host, Path: "/" + parts.Path}, anonymous, nil
 	}
-	if !slices.Contains(forges, parts.Host) {
-		return nil, access, fault.Unverifiedf("the Git repository is reached over SSH, which preflux does not speak").
-			Fix("Give its HTTPS address to have it checked.")
-	}
-	return &url.URL{Scheme: "https", Host: parts.Host, Path: "/" + parts.Path},
-		Access{Lacking: "it is not public, and preflux does not use SSH keys"}, nil
+	return nil, access, fault.Unverifiedf("cannot fetch the Git repository over SSH: %s", lacking)
 }
 
 func (s *Session) clone(ctx context.Context, u *url.URL, ref git.Ref, access Access) (_ Checkout, err error) {
-	credential := access.Credential
-	if access.App != (GitHubApp{}) {
-		credential.Username, credential.Token = "x-access-token", ""
-		if credential.Password, err = s.installationToken(ctx, access.App, access.TLS); err != nil {
-			return Checkout{}, err
-		}
+	relaying, stop := context.WithCancel(ctx)
+	defer stop()
+	start := s.relayHTTP
+	if u.Scheme == "ssh" {
+		start = s.relaySSH
 	}
-	relay, err := s.startRelay(ctx, u, credential)
+	relay, err := start(relaying, u, access)
 	if err != nil {
 		return Checkout{}, err
 	}
-	defer relay.close()
 	repo, commit, err := git.Clone(ctx, relay.url, ref, s.client.options.Limits)
 	if err != nil {
 		return Checkout{}, relay.explain(err)

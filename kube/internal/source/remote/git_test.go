@@ -83,7 +83,7 @@ func TestMovedRepository(t *testing.T) {
 }
 
 func TestForgesAreTriedOverHTTPSWithoutCredentials(t *testing.T) {
-	u, access, err := overHTTP("git@github.com:acme/lib.git", login)
+	u, access, err := locateRepository("git@github.com:acme/lib.git", login)
 	if err != nil || u.String() != "https://github.com/acme/lib.git" || access.Authorization() != "" || access.Lacking == "" {
 		t.Errorf("got %v with %+v, %v", u, access, err)
 	}

@@ -3,22 +3,23 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/rsa"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/bradleyfalzon/ghinstallation/v2"
 	"github.com/golang-jwt/jwt/v4"
 
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/guard"
 )
 
 // A GitHubApp is the content of the Secret of a GitRepository whose provider is github.
 type GitHubApp struct {
+	// ID is the App's number or its client ID.
 	ID, PrivateKey string
 	// One of Installation and Owner finds the installation.
 	Installation, Owner string
@@ -26,58 +27,75 @@ type GitHubApp struct {
 	BaseURL string
 }
 
-// installationToken returns a token that can only read repositories.
-func (s *Session) installationToken(ctx context.Context, app GitHubApp, certs guard.TLS) (string, error) {
+// installationToken returns a token that can only read repositories. Of the credential, it uses the certificates and the proxy.
+func (s *Session) installationToken(ctx context.Context, app GitHubApp, c guard.Credential) (string, error) {
 	api, err := parseHTTP(cmp.Or(app.BaseURL, "https://api.github.com"))
 	if err != nil {
 		return "", err
 	}
-	signed, err := app.sign(time.Now())
-	if err != nil {
-		return "", fault.Failf("the source's githubAppPrivateKey is not an RSA key in PEM form").Fix("Mend the Secret that the source names.")
-	}
-	var answer struct {
-		ID    int64
-		Token string
-	}
-	call := func(method, body string, path ...string) error {
-		req, err := http.NewRequestWithContext(ctx, method, api.JoinPath(path...).String(), strings.NewReader(body))
-		if err != nil {
-			return err
-		}
-		resp, err := s.send(req, guard.Credential{Token: signed, TLS: certs}, api)
-		if err != nil {
-			return err
-		}
-		data, err := readAll(resp.Body, maxFile)
-		if err != nil {
-			return err
-		}
-		return json.Unmarshal(data, &answer)
-	}
-
-	if app.Installation == "" {
-		err := call(http.MethodGet, "", "orgs", url.PathEscape(app.Owner), "installation")
-		if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusNotFound {
-			err = call(http.MethodGet, "", "users", url.PathEscape(app.Owner), "installation")
-		}
-		if err != nil {
-			return "", err
-		}
-		app.Installation = strconv.FormatInt(answer.ID, 10)
-	}
-	err = call(http.MethodPost, `{"permissions":{"contents":"read"}}`, "app/installations", url.PathEscape(app.Installation), "access_tokens")
-	return answer.Token, err
-}
-
-func (app GitHubApp) sign(now time.Time) (string, error) {
 	key, err := jwt.ParseRSAPrivateKeyFromPEM([]byte(app.PrivateKey))
+	if err != nil {
+		return "", &denial{"its githubAppPrivateKey is not an RSA key in PEM form", mendSecret}
+	}
+	guarded := roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		signed := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
+		return s.send(req, guard.Credential{Token: signed, TLS: c.TLS, Proxy: c.Proxy}, api)
+	})
+	asApp, err := ghinstallation.NewAppsTransportWithOptions(guarded, 0, ghinstallation.WithSigner(appSigner{app.ID, key}))
 	if err != nil {
 		return "", err
 	}
-	return jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer:    app.ID,
-		IssuedAt:  jwt.NewNumericDate(now.Add(-time.Minute)), // Clocks differ.
-		ExpiresAt: jwt.NewNumericDate(now.Add(5 * time.Minute)),
-	}).SignedString(key)
+	asApp.BaseURL = api.String()
+
+	id, err := strconv.ParseInt(app.Installation, 10, 64)
+	if app.Installation == "" {
+		id, err = findInstallation(ctx, asApp, api, app.Owner)
+	} else if err != nil {
+		err = &denial{"its githubAppInstallationID is not a number", mendSecret}
+	}
+	if err != nil {
+		return "", err
+	}
+	installation := ghinstallation.NewFromAppsTransport(asApp, id)
+	if err := json.Unmarshal([]byte(`{"permissions": {"contents": "read"}}`), &installation.InstallationTokenOptions); err != nil {
+		return "", err
+	}
+	return installation.Token(ctx)
 }
+
+// findInstallation returns the App's installation on an organization or a user.
+func findInstallation(ctx context.Context, asApp http.RoundTripper, api *url.URL, owner string) (int64, error) {
+	get := func(kind string) (*http.Response, error) {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, api.JoinPath(kind, url.PathEscape(owner), "installation").String(), nil)
+		if err != nil {
+			return nil, err
+		}
+		return asApp.RoundTrip(req)
+	}
+	resp, err := get("orgs")
+	if r, ok := errors.AsType[*refusal](err); ok && r.status == http.StatusNotFound {
+		resp, err = get("users")
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	var installation struct{ ID int64 }
+	err = json.NewDecoder(resp.Body).Decode(&installation)
+	return installation.ID, err
+}
+
+// An appSigner names the App by text, since Flux also takes a client ID and the library only a number.
+type appSigner struct {
+	id  string
+	key *rsa.PrivateKey
+}
+
+func (s appSigner) Sign(claims jwt.Claims) (string, error) {
+	claims.(*jwt.RegisteredClaims).Issuer = s.id
+	return ghinstallation.NewRSASigner(jwt.SigningMethodRS256, s.key).Sign(claims)
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

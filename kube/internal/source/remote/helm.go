@@ -5,13 +5,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/chart"
@@ -19,96 +19,100 @@ import (
 	"github.com/preflux/preflux/kube/internal/source/versions"
 )
 
-// maxIndex is source-controller's default limit.
-const maxIndex = 50 << 20
-
-// An index lists the versions of a repository's charts, by name.
-type index map[string][]listing
-
-type listing struct {
-	Version, Digest, Created string
-	URLs                     []string
+// A ChartQuery selects a chart of a Helm repository.
+type ChartQuery struct {
+	// Repository is the address of an index, or an oci:// one.
+	Repository, Name string
+	// Version may be a range; empty means the latest.
+	Version string
+	Limits  chart.Limits
+	// Repackaged says that source-controller makes a new archive of it, and so does not measure this one.
+	Repackaged bool
 }
 
-// Chart returns the files of a chart from a Helm repository, which is an index or an oci:// address.
-// The version may be a range; empty means the latest.
-func (s *Session) Chart(ctx context.Context, repository, name, version string, access Access) (*tree.Tree, error) {
-	if strings.HasPrefix(repository, ociScheme) {
-		return s.registryChart(ctx, repository, name, version, access)
+// Chart returns the files of a chart from a Helm repository.
+func (s *Session) Chart(ctx context.Context, q ChartQuery, access Access) (*tree.Tree, error) {
+	get := s.indexedChart
+	if strings.HasPrefix(q.Repository, ociScheme) {
+		get = s.registryChart
 	}
-	base, err := parseHTTP(repository)
+	a, err := get(ctx, q, access)
+	if err == nil && !q.Repackaged {
+		err = q.Limits.CheckArchive(a.packed)
+	}
 	if err != nil {
 		return nil, err
 	}
-	charts, err := s.index(ctx, base, access)
+	return s.Derive(ctx, "unwrapped "+a.files.ID("."), func() (*tree.Tree, error) { return chart.Unwrap(a.files) })
+}
+
+func (s *Session) indexedChart(ctx context.Context, q ChartQuery, access Access) (archive, error) {
+	base, err := parseHTTP(q.Repository)
 	if err != nil {
-		return nil, err
+		return archive{}, err
 	}
-	found, err := charts.find(name, version)
+	listings, err := s.listings(ctx, base, q, access)
 	if err != nil {
-		return nil, err
+		return archive{}, err
+	}
+	found, err := find(listings, q.Name, q.Version)
+	if err != nil {
+		return archive{}, err
 	}
 	u, err := found.locate(base)
 	if err != nil {
-		return nil, fault.Failf("the index has no usable URL for chart %s %s", name, found.Version).Fix("Publish the chart again.")
+		return archive{}, fault.Failf("the index has no HTTP address for chart %s %s", q.Name, found.Version).
+			Fix("If the chart has moved to a registry, use a HelmRepository of type oci or an OCIRepository.")
 	}
-	meantFor := base
+	how := download{limit: chart.MaxSize, encoding: asStored, credential: access.Credential, meantFor: []*url.URL{base}}
 	if access.PassOn {
-		meantFor = u
+		how.meantFor = []*url.URL{u}
 	}
 
 	type chartKey struct{ repository, url string }
-	req := request{fmt.Sprintf("chart %s %s", name, found.Version), chartKey{base.JoinPath("/").String(), u.String()}, access}
-	return fetch(ctx, s, req, func(ctx context.Context) (*tree.Tree, error) {
-		return s.client.cached(found.Digest, base.String(), access.Credential, func() (*tree.Tree, bool, error) {
-			archive, err := s.download(ctx, u, chart.MaxSize, access.Credential, meantFor)
+	req := request{fmt.Sprintf("chart %s %s", q.Name, found.Version), chartKey{base.JoinPath("/").String(), u.String()}, access}
+	return fetch(ctx, s, req, func(ctx context.Context) (archive, error) {
+		return s.cached(contentKey{found.Digest, fingerprint(base.String(), access.Credential)}, func() (archive, bool, error) {
+			data, err := s.download(ctx, u, how)
 			if err != nil {
-				return nil, false, err
+				return archive{}, false, err
 			}
-			files, err := chart.Unpack(archive)
+			a, err := s.unpack(data, true)
 			// Flux installs an archive that differs from its digest, so only the cache is strict.
-			sum := sha256.Sum256(archive)
-			return files, strings.TrimPrefix(found.Digest, "sha256:") == hex.EncodeToString(sum[:]), err
+			sum := sha256.Sum256(data)
+			return a, strings.TrimPrefix(found.Digest, "sha256:") == hex.EncodeToString(sum[:]), err
 		})
 	})
 }
 
-func (s *Session) index(ctx context.Context, base *url.URL, access Access) (index, error) {
-	type indexKey string
-	u := base.JoinPath("index.yaml")
-	return fetch(ctx, s, request{"the repository's index", indexKey(u.String()), access}, func(ctx context.Context) (index, error) {
-		data, err := s.download(ctx, u, maxIndex, access.Credential, base)
-		if err != nil {
+// listings returns the versions that a repository's index has of a chart.
+func (s *Session) listings(ctx context.Context, base *url.URL, q ChartQuery, access Access) ([]listing, error) {
+	type indexKey struct {
+		url, chart string
+		limit      int64
+	}
+	const subject = "the repository's index"
+	u, limit := base.JoinPath("index.yaml"), q.Limits.OrDefault().Index
+	x, err := fetch(ctx, s, request{subject, indexKey{u.String(), "", limit}, access}, func(ctx context.Context) (*index, error) {
+		text, err := s.download(ctx, u, download{limit: min(limit, tree.MaxUnpacked), credential: access.Credential, meantFor: []*url.URL{base}})
+		if past, ok := errors.AsType[*http.MaxBytesError](err); ok && past.Limit == limit {
+			return nil, fault.Failf("it is past source-controller's limit of %d bytes", limit).Fix("Raise the controller's --helm-index-max-size.")
+		}
+		if err = cmp.Or(err, s.Hold(int64(len(text)))); err != nil {
 			return nil, err
 		}
-		return s.client.parseIndex(data)
+		return newIndex(text)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return fetch(ctx, s, request{subject, indexKey{u.String(), "/" + q.Name, limit}, access}, func(context.Context) ([]listing, error) {
+		return s.client.listings(x, q.Name)
 	})
 }
 
-// parseIndex keeps its results, since a large index takes longer to parse than to fetch.
-func (c *Client) parseIndex(data []byte) (index, error) {
-	sum := sha256.Sum256(data)
-	if charts, ok := c.indexes.Get(sum); ok {
-		return charts, nil
-	}
-	var file struct {
-		APIVersion string `yaml:"apiVersion"`
-		Entries    index
-	}
-	if yaml.Unmarshal(data, &file) != nil || file.APIVersion == "" {
-		return nil, fault.Failf("index.yaml is not the index of a Helm repository").Fix("Check the repository's URL.")
-	}
-	weight := 1
-	for _, listings := range file.Entries {
-		weight += 1 + len(listings)
-	}
-	c.indexes.Add(sum, file.Entries, int64(weight))
-	return file.Entries, nil
-}
-
 // find prefers the very spelling, and then the latest made of the highest versions.
-func (charts index) find(name, version string) (listing, error) {
-	listings := charts[name]
+func find(listings []listing, name, version string) (listing, error) {
 	if len(listings) == 0 {
 		return listing{}, fault.Failf("the repository has no chart named %q", name).Fix("Check the chart's name, and the repository's URL.")
 	}
@@ -122,7 +126,10 @@ func (charts index) find(name, version string) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	equals := slices.DeleteFunc(slices.Clone(listings), func(l listing) bool { return !slices.Contains(best, l.Version) })
+	equals := slices.DeleteFunc(slices.Clone(listings), func(l listing) bool {
+		_, isBest := slices.BinarySearch(best, l.Version)
+		return !isBest
+	})
 	return slices.MaxFunc(equals, func(a, b listing) int { return a.created().Compare(b.created()) }), nil
 }
 
@@ -146,15 +153,15 @@ func (l listing) created() time.Time {
 
 // locate keeps the repository's query on a relative URL, as Helm does.
 func (l listing) locate(base *url.URL) (*url.URL, error) {
-	if len(l.URLs) == 0 {
+	if l.URL == "" {
 		return nil, safeError("no URL")
 	}
-	ref, err := url.Parse(l.URLs[0])
+	ref, err := url.Parse(l.URL)
 	if err != nil {
 		return nil, err
 	}
 	if ref.IsAbs() {
-		return parseHTTP(l.URLs[0])
+		return parseHTTP(l.URL)
 	}
 	u := base.JoinPath("index.yaml").ResolveReference(ref)
 	u.RawQuery = base.RawQuery

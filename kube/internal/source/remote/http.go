@@ -9,12 +9,12 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/guard"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-const (
-	userAgent = "preflux"
-	maxFile   = 100 << 20
-)
+// asStored, as Accept-Encoding, keeps an archive as it is. Some servers label a .tgz as
+// gzip-encoded, and Go would unzip it where source-controller does not.
+const asStored = "identity"
 
 // File returns the content of a kustomize resource at an HTTP or HTTPS address. The caller must not change it.
 func (s *Session) File(ctx context.Context, address string) ([]byte, error) {
@@ -24,7 +24,14 @@ func (s *Session) File(ctx context.Context, address string) ([]byte, error) {
 		return nil, err
 	}
 	return fetch(ctx, s, request{subject: display(u), key: fileKey(address)}, func(ctx context.Context) ([]byte, error) {
-		return s.download(ctx, u, maxFile, guard.Credential{})
+		data, err := s.download(ctx, u, download{limit: tree.MaxFile})
+		if err == nil {
+			err = s.Hold(int64(len(data)))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return data, nil
 	})
 }
 
@@ -39,22 +46,34 @@ func parseHTTP(address string) (*url.URL, error) {
 // display leaves out the parts of a URL that may hold a credential.
 func display(u *url.URL) string { return u.Scheme + "://" + u.Host + strings.TrimSuffix(u.Path, "/") }
 
-// download gets a URL. The credential goes with it only to the origins that it is meant for.
-func (s *Session) download(ctx context.Context, u *url.URL, limit int64, c guard.Credential, meantFor ...*url.URL) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+// A download says how to get a URL.
+type download struct {
+	limit int64
+	// encoding is the Accept-Encoding, or "" for Go's own choice.
+	encoding string
+	// The credential goes only to the origins that it is meant for.
+	credential guard.Credential
+	meantFor   []*url.URL
+}
+
+func (s *Session) download(ctx context.Context, u *url.URL, how download) ([]byte, error) {
+	req, err := http.NewRequestWithContext(withBodyLimit(ctx, how.limit), http.MethodGet, u.String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := s.send(req, c, meantFor...)
+	if how.encoding != "" {
+		req.Header.Set("Accept-Encoding", how.encoding)
+	}
+	resp, err := s.send(req, how.credential, how.meantFor...)
 	if err != nil {
 		return nil, err
 	}
-	return readAll(resp.Body, limit)
+	return readAll(resp.Body)
 }
 
 // send returns a response only if it is a success.
 func (s *Session) send(req *http.Request, c guard.Credential, meantFor ...*url.URL) (*http.Response, error) {
-	transport, err := s.guard.Transport(c, meantFor...)
+	transport, err := s.transport(c, meantFor...)
 	if err != nil {
 		return nil, err
 	}
@@ -73,14 +92,10 @@ func (s *Session) send(req *http.Request, c guard.Credential, meantFor ...*url.U
 	return resp, nil
 }
 
-// readAll closes the body.
-func readAll(body io.ReadCloser, limit int64) ([]byte, error) {
+// readAll closes the body, which must be bounded.
+func readAll(body io.ReadCloser) ([]byte, error) {
 	defer func() { _ = body.Close() }()
-	data, err := io.ReadAll(io.LimitReader(body, limit+1))
-	if int64(len(data)) > limit {
-		return nil, tooLarge(limit)
-	}
-	return data, err
+	return io.ReadAll(body)
 }
 
 func tooLarge(limit int64) error {

@@ -3,23 +3,17 @@ package remote
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/Masterminds/semver/v3"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	oci "github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/chart"
-	"github.com/preflux/preflux/kube/internal/source/guard"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 	"github.com/preflux/preflux/kube/internal/source/versions"
 )
@@ -27,6 +21,9 @@ import (
 const (
 	ociScheme      = "oci://"
 	chartMediaType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+	// legacyChartMediaType is what Helm pushed before 3.7.
+	legacyChartMediaType = "application/tar+gzip"
+	chartConfigMediaType = "application/vnd.cncf.helm.config.v1+json"
 )
 
 // validTag keeps a tag from steering a request, with its credential, to another path.
@@ -43,6 +40,8 @@ type Image struct {
 	MediaType string
 	// Chart bounds the layer as a chart, rather than as a source's tree.
 	Chart bool
+	// byHelm selects the layer as Helm's own client does, in place of MediaType.
+	byHelm bool
 }
 
 // A Layer is the unpacked layer of an artifact.
@@ -50,6 +49,7 @@ type Layer struct {
 	Files *tree.Tree
 	// Revision is tag@digest, or the digest alone if that selected the artifact.
 	Revision string
+	packed   int64
 }
 
 // Layer returns the layer that an image selects.
@@ -80,25 +80,25 @@ func (s *Session) Layer(ctx context.Context, image Image, access Access) (Layer,
 	return s.pull(ctx, "tag "+tag, repo.Tag(tag), image, access)
 }
 
-func (s *Session) registryChart(ctx context.Context, repository, chartName, version string, access Access) (*tree.Tree, error) {
-	repo, err := parseRepository(strings.TrimSuffix(repository, "/")+"/"+chartName, access)
+func (s *Session) registryChart(ctx context.Context, q ChartQuery, access Access) (archive, error) {
+	repo, err := parseRepository(strings.TrimSuffix(q.Repository, "/")+"/"+q.Name, access)
 	if err != nil {
-		return nil, err
+		return archive{}, err
 	}
-	image := Image{SemVer: version, MediaType: chartMediaType, Chart: true}
-	tag := strings.ReplaceAll(version, "+", "_")
-	if versions.Parse(version) == nil {
-		// Helm does not list tags that begin with a v.
-		listed := func(tag string) bool { return !strings.HasPrefix(tag, "v") }
-		if tag, err = s.highestTag(ctx, "chart "+chartName, repo, image, listed, access); err != nil {
-			return nil, err
+	image := Image{SemVer: q.Version, MediaType: chartMediaType, Chart: true, byHelm: true}
+	tag := strings.ReplaceAll(q.Version, "+", "_")
+	if versions.Parse(q.Version) == nil {
+		// Helm lists no tag that begins with a v or has a leading zero, although Flux pulls one by its name.
+		listed := func(tag string) bool {
+			_, err := semver.StrictNewVersion(strings.ReplaceAll(tag, "_", "+"))
+			return err == nil
+		}
+		if tag, err = s.highestTag(ctx, "chart "+q.Name, repo, image, listed, access); err != nil {
+			return archive{}, err
 		}
 	}
-	layer, err := s.pull(ctx, fmt.Sprintf("chart %s %s", chartName, tag), repo.Tag(tag), image, access)
-	if err != nil {
-		return nil, err
-	}
-	return chart.Unwrap(layer.Files)
+	layer, err := s.pull(ctx, fmt.Sprintf("chart %s %s", q.Name, tag), repo.Tag(tag), image, access)
+	return archive{layer.Files, layer.packed}, err
 }
 
 func parseRepository(address string, access Access) (name.Repository, error) {
@@ -117,13 +117,8 @@ func parseRepository(address string, access Access) (name.Repository, error) {
 // highestTag returns the highest of the listed tags within the image's range.
 func (s *Session) highestTag(ctx context.Context, subject string, repo name.Repository, image Image, listed func(string) bool, access Access) (string, error) {
 	type tagsKey string
-	tags, err := fetch(ctx, s, request{"the tag list of " + subject, tagsKey(repo.Name()), access}, func(ctx context.Context) (tags []string, err error) {
-		err = s.withRegistry(repo, access, func(puller *oci.Puller) error {
-			tags, err = puller.List(ctx, repo)
-			return err
-		})
-		return tags, err
-	})
+	req := request{"the tag list of " + subject, tagsKey(repo.Name()), access}
+	tags, err := fromRegistry(ctx, s, req, repo, func(ctx context.Context, r *registry) ([]string, error) { return r.tags(ctx, repo) })
 	if err != nil {
 		return "", err
 	}
@@ -144,97 +139,102 @@ func (s *Session) highestTag(ctx context.Context, subject string, repo name.Repo
 	return strings.ReplaceAll(best[0], "+", "_"), nil
 }
 
+// pull asks a registry only what a tag stands for, if an earlier plan has had the artifact under the same credential.
 func (s *Session) pull(ctx context.Context, subject string, ref name.Reference, image Image, access Access) (Layer, error) {
-	key := Image{URL: ref.Name(), MediaType: image.MediaType, Chart: image.Chart}
-	return fetch(ctx, s, request{subject, key, access}, func(ctx context.Context) (layer Layer, err error) {
-		err = s.withRegistry(ref.Context(), access, func(puller *oci.Puller) error {
-			artifact, err := puller.Get(ctx, ref)
+	key := Image{URL: ref.Name(), MediaType: image.MediaType, Chart: image.Chart, byHelm: image.byHelm}
+	repo := ref.Context()
+	asker := fingerprint(repo.Name(), access.Credential)
+	return fromRegistry(ctx, s, request{subject, key, access}, repo, func(ctx context.Context, r *registry) (Layer, error) {
+		digest, revision := ref.Identifier(), ref.Identifier()
+		if tag, ok := ref.(name.Tag); ok {
+			resolved, err := r.resolve(ctx, tag)
 			if err != nil {
-				return err
+				return Layer{}, err
 			}
-			layer.Revision = artifact.Digest.String()
-			if tag, ok := ref.(name.Tag); ok {
-				layer.Revision = tag.TagStr() + "@" + layer.Revision
-			}
-			blob, err := selectLayer(artifact, image.MediaType)
-			if err != nil {
-				return err
-			}
-			layer.Files, err = s.unpackLayer(ctx, puller, ref.Context().Digest(blob.Digest.String()), image.Chart, access)
-			return err
+			digest = resolved.String()
+			revision += "@" + digest
+		}
+		m, err := s.manifest(ctx, r, repo.Digest(digest), contentKey{digest, asker})
+		if err != nil {
+			return Layer{}, err
+		}
+		blob, err := m.selectLayer(image)
+		if err != nil {
+			return Layer{}, err
+		}
+		a, err := s.cached(contentKey{blob.digest, asker}, func() (archive, bool, error) {
+			a, err := s.downloadLayer(ctx, r, repo.Digest(blob.digest), image.Chart)
+			return a, true, err
 		})
-		return layer, err
+		return Layer{a.files, revision, a.packed}, err
 	})
 }
 
-func selectLayer(artifact *oci.Descriptor, mediaType string) (v1.Descriptor, error) {
+// A manifest is what counts of an artifact's.
+type manifest struct {
+	isChart bool
+	layers  []blob
+}
+
+type blob struct{ mediaType, digest string }
+
+func (s *Session) manifest(ctx context.Context, r *registry, ref name.Digest, key contentKey) (manifest, error) {
+	if m, ok := s.client.manifests.Get(key); ok {
+		return m, nil
+	}
+	artifact, err := r.Get(ctx, ref)
+	if err != nil {
+		return manifest{}, err
+	}
 	image, err := artifact.Image()
 	if err != nil {
-		return v1.Descriptor{}, err
+		return manifest{}, err
 	}
-	manifest, err := image.Manifest()
+	whole, err := image.Manifest()
 	if err != nil {
-		return v1.Descriptor{}, err
+		return manifest{}, err
 	}
-	i := slices.IndexFunc(manifest.Layers, func(l v1.Descriptor) bool { return mediaType == "" || string(l.MediaType) == mediaType })
-	if i < 0 {
-		return v1.Descriptor{}, fault.Failf("the artifact has no layer of media type %s", cmp.Or(mediaType, "*/*")).
-			Fix("Check the address and the layerSelector.")
+	m := manifest{isChart: whole.Config.MediaType == chartConfigMediaType}
+	for _, layer := range whole.Layers {
+		m.layers = append(m.layers, blob{string(layer.MediaType), layer.Digest.String()})
 	}
-	return manifest.Layers[i], nil
+	s.client.manifests.Add(key, m, int64(1+len(m.layers)+len(artifact.Manifest)>>10))
+	return m, nil
 }
 
-func (s *Session) unpackLayer(ctx context.Context, puller *oci.Puller, ref name.Digest, isChart bool, access Access) (*tree.Tree, error) {
-	limit, check := s.client.options.Limits.Bytes, s.client.options.Limits.Check
+func (m manifest) selectLayer(image Image) (blob, error) {
+	if image.byHelm {
+		for _, layer := range slices.Backward(m.layers) {
+			if m.isChart && (layer.mediaType == chartMediaType || layer.mediaType == legacyChartMediaType) {
+				return layer, nil
+			}
+		}
+		return blob{}, fault.Failf("the artifact is not a Helm chart").Fix("Check the repository's URL and the chart's name, or publish it with `helm push`.")
+	}
+	for _, layer := range m.layers {
+		if image.MediaType == "" || layer.mediaType == image.MediaType {
+			return layer, nil
+		}
+	}
+	return blob{}, fault.Failf("the artifact has no layer of media type %s", cmp.Or(image.MediaType, "*/*")).Fix("Check the address and the layerSelector.")
+}
+
+func (s *Session) downloadLayer(ctx context.Context, r *registry, ref name.Digest, isChart bool) (archive, error) {
+	limit := min(s.client.options.Limits.Bytes, tree.MaxUnpacked)
 	if isChart {
-		limit, check = chart.MaxSize, chart.CheckSize
+		limit = chart.MaxSize
 	}
-	return s.client.cached(ref.DigestStr(), ref.Context().Name(), access.Credential, func() (*tree.Tree, bool, error) {
-		layer, err := puller.Layer(ctx, ref)
-		if err != nil {
-			return nil, false, err
-		}
-		body, err := layer.Compressed() // It verifies the digest.
-		if err != nil {
-			return nil, false, err
-		}
-		archive, err := readAll(body, limit)
-		if err != nil {
-			return nil, false, err
-		}
-		files, err := tree.FromArchive(archive, check)
-		return files, true, err
-	})
-}
-
-// withRegistry calls use with a guarded client that leaves retries to the session.
-func (s *Session) withRegistry(repo name.Repository, access Access, use func(*oci.Puller) error) error {
-	meantFor := []*url.URL{{Scheme: "https", Host: repo.RegistryStr()}, {Scheme: repo.Scheme(), Host: repo.RegistryStr()}}
-	guarded, err := s.guard.Transport(access.Credential, meantFor...)
+	layer, err := r.Layer(withBodyLimit(ctx, limit), ref)
 	if err != nil {
-		return err
+		return archive{}, err
 	}
-	puller, err := oci.NewPuller(
-		oci.WithTransport(guarded), oci.WithAuth(authenticator(access.Credential)), oci.WithUserAgent(userAgent),
-		oci.WithRetryPredicate(func(error) bool { return false }), oci.WithRetryStatusCodes())
+	body, err := layer.Compressed() // It verifies the digest.
 	if err != nil {
-		return err
+		return archive{}, err
 	}
-	err = use(puller)
-	// A local registry is tried over both protocols, and the answer to plain HTTP would hide the cause.
-	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return untrusted
+	data, err := readAll(body)
+	if err != nil {
+		return archive{}, err
 	}
-	if answer, ok := errors.AsType[*transport.Error](err); ok {
-		return &refusal{status: answer.StatusCode, withheld: guarded.Withheld()}
-	}
-	return err
-}
-
-// authenticator holds no identity token, which would travel in a request's body, where the guard does not look.
-func authenticator(c guard.Credential) authn.Authenticator {
-	if c.Authorization() == "" {
-		return authn.Anonymous
-	}
-	return authn.FromConfig(authn.AuthConfig{Username: c.Username, Password: c.Password, RegistryToken: c.Token})
+	return s.unpack(data, isChart)
 }

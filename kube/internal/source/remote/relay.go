@@ -26,43 +26,84 @@ const (
 // A relay serves one remote repository to the git program on loopback, for
 // reading. So git's requests pass the guard, and git never sees the credential.
 type relay struct {
-	url        string // hard to guess
-	server     *http.Server
-	session    *Session
-	origin     *url.URL
-	credential guard.Credential
+	url   string // hard to guess
+	limit int64
 
-	mu       sync.Mutex // held for a whole request; git makes one at a time
-	upstream *url.URL   // origin, or where that redirects to
-	budget   int64
-	failure  error // of the last request
+	mu      sync.Mutex // held for a whole request; git makes one at a time
+	sent    int64
+	failure error // of the last request
 }
 
-func (s *Session) startRelay(ctx context.Context, origin *url.URL, credential guard.Credential) (*relay, error) {
+func (s *Session) newRelay(url string) *relay {
+	return &relay{url: url, limit: s.client.options.Limits.Bytes}
+}
+
+// listen returns a listener on loopback, which closes when ctx ends.
+func listen(ctx context.Context) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+	}
+	return listener, err
+}
+
+// copy passes what the server sends on to git, up to the limit.
+func (r *relay) copy(to io.Writer, from io.Reader) error {
+	n, err := io.Copy(to, io.LimitReader(from, r.limit-r.sent+1))
+	if r.sent += n; r.sent > r.limit {
+		return tooLarge(r.limit)
+	}
+	return err
+}
+
+// explain returns the reason behind an error of git's.
+func (r *relay) explain(err error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case !fault.Is(err, fault.Passing), errors.Is(err, context.DeadlineExceeded):
+		return err
+	case r.failure != nil:
+		return r.failure
+	}
+	// git's own message may repeat what the server said.
+	return safeError("git cannot read or store what the server sends")
+}
+
+// An httpRelay speaks Git's smart HTTP on both sides.
+type httpRelay struct {
+	*relay
+	session    *Session
+	credential guard.Credential
+	origin     *url.URL
+	upstream   *url.URL // origin, or where that redirects to
+}
+
+// relayHTTP starts a relay, which ends with ctx.
+func (s *Session) relayHTTP(ctx context.Context, origin *url.URL, access Access) (_ *relay, err error) {
+	credential := access.Credential
+	if access.App != (GitHubApp{}) {
+		credential.Username, credential.Token = "x-access-token", ""
+		if credential.Password, err = s.installationToken(ctx, access.App, access.Credential); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := listen(ctx)
 	if err != nil {
 		return nil, err
 	}
 	prefix := "/" + rand.Text()
-	r := &relay{
-		url:        "http://" + listener.Addr().String() + prefix,
-		session:    s,
-		origin:     origin,
-		credential: credential,
-		upstream:   origin,
-		budget:     s.client.options.Limits.Bytes,
-	}
+	r := &httpRelay{s.newRelay("http://" + listener.Addr().String() + prefix), s, credential, origin, origin}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+prefix+"/info/refs", r)
 	mux.Handle("POST "+prefix+"/"+uploadPack, r)
-	r.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = r.server.Serve(listener) }()
-	return r, nil
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	go func() { _ = server.Serve(listener) }()
+	return r.relay, nil
 }
 
-func (r *relay) close() { _ = r.server.Close() }
-
-func (r *relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+func (r *httpRelay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.failure = r.forward(w, req); r.failure != nil {
@@ -70,17 +111,17 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 }
 
-func (r *relay) forward(w http.ResponseWriter, from *http.Request) error {
+func (r *httpRelay) forward(w http.ResponseWriter, from *http.Request) error {
 	target := r.upstream.JoinPath(uploadPack)
 	if from.Method == http.MethodGet {
 		target = r.upstream.JoinPath("info/refs")
 		target.RawQuery = "service=" + uploadPack
 	}
-	body, err := readAll(from.Body, maxWants)
+	body, err := readAll(http.MaxBytesReader(w, from.Body, maxWants))
 	if err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(from.Context(), from.Method, target.String(), bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(withBodyLimit(from.Context(), r.limit), from.Method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -102,23 +143,5 @@ func (r *relay) forward(w http.ResponseWriter, from *http.Request) error {
 	}
 
 	w.Header().Set("Content-Type", contentType)
-	n, err := io.Copy(w, io.LimitReader(resp.Body, r.budget+1))
-	if r.budget -= n; r.budget < 0 {
-		return tooLarge(r.session.client.options.Limits.Bytes)
-	}
-	return err
-}
-
-// explain returns the reason behind an error of git's.
-func (r *relay) explain(err error) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch {
-	case !fault.Is(err, fault.Passing), errors.Is(err, context.DeadlineExceeded):
-		return err
-	case r.failure != nil:
-		return r.failure
-	}
-	// git's own message may repeat what the server said.
-	return safeError("git cannot read or store what the server sends")
+	return r.copy(w, resp.Body)
 }

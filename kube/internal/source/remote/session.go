@@ -10,7 +10,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/cenkalti/backoff/v4"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -20,9 +23,11 @@ import (
 )
 
 const (
-	cachedBytes    = 128 << 20
-	cachedVersions = 100_000
-	attemptTime    = 2 * time.Minute
+	cachedBytes     = 128 << 20
+	cachedListings  = 16 << 20
+	cachedManifests = 10_000
+	attemptTime     = 2 * time.Minute
+	retries         = 2
 )
 
 // Options are the operator's choices.
@@ -31,7 +36,7 @@ type Options struct {
 	AllowedHosts []string
 	// Offline makes every fetch an error of class Unverified.
 	Offline bool
-	// Limits bound a clone or an artifact.
+	// Limits bound a clone or an artifact, and all that one session holds in memory.
 	Limits git.Limits
 }
 
@@ -40,40 +45,51 @@ type Access struct {
 	guard.Credential
 	// App, if set, is traded for a Git password.
 	App GitHubApp
+	// SSH is for a Git repository at an ssh:// address.
+	SSH SSHKey
 	// PassOn lets the credential go to the chart URLs of an index, on any host.
 	PassOn bool
 	// Insecure lets a registry speak plain HTTP.
 	Insecure bool
 	// Lacking says what Flux has that preflux has not. A refusal then proves nothing.
 	Lacking string
+	// LacksProxy says that Flux has a proxy that preflux has not. A network error then proves nothing either.
+	LacksProxy bool
 }
 
 // A Client keeps unpacked charts and artifacts between plans. It is safe for concurrent use.
 type Client struct {
-	options  Options
-	pauses   []time.Duration // between attempts
-	archives *memo.Cache[archiveKey, *tree.Tree]
-	indexes  *memo.Cache[[sha256.Size]byte, index]
+	options    Options
+	firstRetry time.Duration
+	pauses     pauses
+	archives   *memo.Cache[contentKey, archive]
+	manifests  *memo.Cache[contentKey, manifest]
+	indexes    *memo.Cache[[sha256.Size]byte, []listing]
 
 	mu       sync.Mutex
 	sessions map[*Session]bool
 }
 
-// An archiveKey holds more than the digest, because any server can claim that of a private chart.
-type archiveKey struct {
+// A contentKey holds more than the digest, because any server can claim that of a private chart.
+type contentKey struct {
 	digest string
 	asker  [sha256.Size]byte
+}
+
+func fingerprint(place string, c guard.Credential) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%q %#v", place, c))
 }
 
 // New returns a client, which must be closed.
 func New(options Options) *Client {
 	options.Limits = options.Limits.OrDefault()
 	return &Client{
-		options:  options,
-		pauses:   []time.Duration{200 * time.Millisecond, 800 * time.Millisecond},
-		archives: memo.NewCache[archiveKey, *tree.Tree](cachedBytes),
-		indexes:  memo.NewCache[[sha256.Size]byte, index](cachedVersions),
-		sessions: map[*Session]bool{},
+		options:    options,
+		firstRetry: 200 * time.Millisecond,
+		archives:   memo.NewCache[contentKey, archive](cachedBytes),
+		manifests:  memo.NewCache[contentKey, manifest](cachedManifests),
+		indexes:    memo.NewCache[[sha256.Size]byte, []listing](cachedListings),
+		sessions:   map[*Session]bool{},
 	}
 }
 
@@ -91,10 +107,12 @@ func (c *Client) Close() {
 // A Session fetches each thing once, so that both sides of a plan see the same.
 // It is safe for concurrent use. The trees of its clones can be read until it is closed.
 type Session struct {
-	client  *Client
-	guard   *guard.Guard
-	fetched memo.Group[request, any]
-	derived memo.Group[string, *tree.Tree]
+	client     *Client
+	guard      *guard.Guard
+	fetched    memo.Group[request, any]
+	derived    memo.Group[string, *tree.Tree]
+	registries memo.Group[registryKey, *registry]
+	held       atomic.Int64
 
 	mu     sync.Mutex
 	clones []*git.Repo
@@ -127,7 +145,7 @@ func (s *Session) Close() {
 
 // Offline returns a session that fetches nothing, and need not be closed.
 func Offline() *Session {
-	return &Session{client: &Client{options: Options{Offline: true}}}
+	return &Session{client: &Client{options: Options{Offline: true, Limits: git.Limits{}.OrDefault()}}}
 }
 
 // Derive keeps a tree that is made from fetched ones for as long as those can be read.
@@ -144,7 +162,7 @@ type request struct {
 	access Access
 }
 
-// fetch returns the result of the session's one try at a request, which is repeated after a passing fault.
+// fetch returns the result of the session's one try at a request, which is repeated after a temporary error.
 func fetch[V any](ctx context.Context, s *Session, req request, attempt func(context.Context) (V, error)) (none V, _ error) {
 	if s.client.options.Offline {
 		return none, fault.Unverifiedf("preflux is offline, and fetches nothing").
@@ -153,19 +171,16 @@ func fetch[V any](ctx context.Context, s *Session, req request, attempt func(con
 	shared := request{key: req.key, access: req.access}
 	shared.access.Lacking = ""
 	value, err := s.fetched.Do(ctx, shared, func() (any, error) {
-		for pauses := s.client.pauses; ; pauses = pauses[1:] {
+		pace := backoff.NewExponentialBackOff(backoff.WithInitialInterval(s.client.firstRetry), backoff.WithMultiplier(4))
+		return backoff.RetryWithData(func() (V, error) {
 			limited, cancel := context.WithTimeout(ctx, attemptTime)
+			defer cancel()
 			value, err := attempt(limited)
-			cancel()
-			if len(pauses) == 0 || !fault.Is(req.explain(err), fault.Passing) {
-				return value, err
+			if err != nil && !fault.Is(req.explain(err), fault.Passing) {
+				err = backoff.Permanent(err)
 			}
-			select {
-			case <-time.After(pauses[0]):
-			case <-ctx.Done():
-				return nil, err
-			}
-		}
+			return value, err
+		}, backoff.WithContext(backoff.WithMaxRetries(pace, retries), ctx))
 	})
 	switch {
 	case err == nil:
@@ -174,22 +189,4 @@ func fetch[V any](ctx context.Context, s *Session, req request, attempt func(con
 		return none, context.Cause(ctx)
 	}
 	return none, req.explain(err)
-}
-
-// cached returns the archive with a digest, if the same credential has had it
-// from the same place before. Otherwise it calls unpack, and keeps the result if that is told to.
-func (c *Client) cached(digest, place string, credential guard.Credential, unpack func() (_ *tree.Tree, keep bool, _ error)) (*tree.Tree, error) {
-	key := archiveKey{digest, sha256.Sum256(fmt.Appendf(nil, "%q %q", place, credential))}
-	if files, ok := c.archives.Get(key); ok {
-		return files, nil
-	}
-	files, keep, err := unpack()
-	if err != nil {
-		return nil, err
-	}
-	const entryBytes = 256
-	if count, size := files.Count(); keep {
-		c.archives.Add(key, files, size+int64(count+1)*entryBytes)
-	}
-	return files, nil
 }

@@ -35,7 +35,7 @@ func newClient(t *testing.T, limits git.Limits, servers ...*remotetest.Server) *
 		options.AllowedHosts = append(options.AllowedHosts, s.Host)
 	}
 	c := New(options)
-	c.pauses = []time.Duration{0, 0}
+	c.firstRetry = time.Microsecond
 	t.Cleanup(c.Close)
 	return c
 }
@@ -58,7 +58,7 @@ func eachProtocol(t *testing.T, options remotetest.Options, test func(t *testing
 
 func wantChart(t *testing.T, s *Session, url, version string, access Access, want string) {
 	t.Helper()
-	got, err := s.Chart(t.Context(), url, "app", version, access)
+	got, err := s.Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: version}, access)
 	if err != nil {
 		t.Errorf("version %q: %v", version, err)
 		return
@@ -78,10 +78,10 @@ func TestChartVersions(t *testing.T) {
 			wantChart(t, s, url+"/", version, Access{}, want)
 		}
 		for version, words := range map[string]string{"9.9.9": "9.9.9", "9.x": "no version that matches", "newest": "neither a version"} {
-			_, err := s.Chart(t.Context(), url, "app", version, Access{})
+			_, err := s.Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: version}, Access{})
 			treetest.WantError(t, err, fault.Failed, words)
 		}
-		_, err := s.Chart(t.Context(), url, "typo", "1.9.0", Access{})
+		_, err := s.Chart(t.Context(), ChartQuery{Repository: url, Name: "typo", Version: "1.9.0"}, Access{})
 		treetest.WantError(t, err, fault.Failed, "typo")
 	})
 }
@@ -107,7 +107,7 @@ func TestEachVersionIsFetchedOnce(t *testing.T) {
 	})
 }
 
-func TestPassingFaultsAreRetried(t *testing.T) {
+func TestTemporaryErrorsAreRetried(t *testing.T) {
 	var failures atomic.Int32
 	flaky := remotetest.Options{Intercept: func(w http.ResponseWriter, _ *http.Request) bool {
 		if failures.Add(-1) < 0 {
@@ -122,15 +122,15 @@ func TestPassingFaultsAreRetried(t *testing.T) {
 		wantChart(t, session(t, server), url, "1.0.0", Access{}, "1.0.0")
 
 		failures.Store(3)
-		_, err := session(t, server).Chart(t.Context(), url, "app", "1.0.0", Access{})
+		_, err := session(t, server).Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, Access{})
 		treetest.WantError(t, err, fault.Passing, "503")
 	})
 }
 
-func TestServerThatHangsUpIsAPassingFault(t *testing.T) {
+func TestServerThatHangsUpIsATemporaryError(t *testing.T) {
 	broken := remotetest.Options{Intercept: func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) }}
 	eachProtocol(t, broken, func(t *testing.T, server *remotetest.Server, url string) {
-		_, err := session(t, server).Chart(t.Context(), url, "app", "1.0.0", Access{})
+		_, err := session(t, server).Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, Access{})
 		treetest.WantError(t, err, fault.Passing, "check that its server is up")
 		if strings.Contains(err.Error(), "127.0.0.1") {
 			t.Errorf("the error quotes the address: %v", err)
@@ -143,7 +143,7 @@ func TestGuardAndOfflineStopEveryFetch(t *testing.T) {
 	for words, s := range map[string]*Session{"loopback": session(t), "offline": Offline()} {
 		_, file := s.File(t.Context(), server.URL+"/a.yaml")
 		_, _, base := s.Base(t.Context(), server.URL+"/acme/lib.git//a")
-		_, indexed := s.Chart(t.Context(), server.URL, "app", "", Access{})
+		_, indexed := s.Chart(t.Context(), ChartQuery{Repository: server.URL, Name: "app", Version: ""}, Access{})
 		_, layer := s.Layer(t.Context(), Image{URL: server.Registry + "/app"}, Access{})
 		for _, err := range []error{file, base, indexed, layer} {
 			treetest.WantError(t, err, fault.Unverified, words)
@@ -182,7 +182,7 @@ func TestBadDownloads(t *testing.T) {
 	s := newClient(t, git.Limits{Bytes: 1000}, server).Session(nil)
 
 	for url, words := range map[string]string{server.URL: "not an archive", server.Registry: "not an archive", server.URL + "/site": "not the index"} {
-		_, err := s.Chart(t.Context(), url, "app", "1.0.0", Access{})
+		_, err := s.Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, Access{})
 		treetest.WantError(t, err, fault.Failed, words)
 	}
 	for words, image := range map[string]Image{

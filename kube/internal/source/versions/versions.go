@@ -4,16 +4,16 @@ package versions
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"github.com/fluxcd/pkg/version"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
-// Parse returns the version that s spells out in full, with or without a "v", or nil.
+// Parse returns the version that s spells out in full, or nil. It may have a "v" and leading zeros, as in v2026.01.0.
 func Parse(s string) *semver.Version {
-	v, err := semver.StrictNewVersion(strings.TrimPrefix(s, "v"))
+	v, err := version.ParseVersion(s)
 	if err != nil {
 		return nil
 	}
