@@ -13,6 +13,8 @@ import (
 	"github.com/getsops/sops/v3/hcvault"
 	"github.com/getsops/sops/v3/kms"
 	"sigs.k8s.io/yaml"
+
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 )
 
 // importCredentials takes an entry of a decryption Secret. It passes over
@@ -31,13 +33,21 @@ func (s *services) importCredentials(name string, data []byte) error {
 	return nil
 }
 
+// readYAML measures its text first, since the change may supply the Secret.
+func readYAML(data []byte, into any) error {
+	if past := anchors.Check(data); past != nil {
+		return past
+	}
+	return yaml.Unmarshal(data, into)
+}
+
 func (s *services) importAWS(data []byte) error {
 	var file struct {
 		ID     string `json:"aws_access_key_id"`
 		Secret string `json:"aws_secret_access_key"`
 		Token  string `json:"aws_session_token"`
 	}
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := readYAML(data, &file); err != nil {
 		return err
 	}
 	s.aws = kms.NewCredentialsProvider(credentials.NewStaticCredentialsProvider(file.ID, file.Secret, file.Token))
@@ -53,7 +63,7 @@ func (s *services) importAzure(data []byte) error {
 		ClientCertificateSendChain                   bool
 		AuthorityHost                                string
 	}
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := readYAML(data, &file); err != nil {
 		return err
 	}
 	authority := cmp.Or(file.AuthorityHost, cloud.AzurePublic.ActiveDirectoryAuthorityHost)
