@@ -149,3 +149,12 @@ func Registry(ctx context.Context, access *remote.Access, repository string, pul
 	access.Username, access.Password, access.Token, access.IdentityToken = auth.Username, auth.Password, auth.RegistryToken, auth.IdentityToken
 	return nil
 }
+
+// HasWildcard reports whether a pull secret has an entry that stands for many hosts, such as *.example.com.
+func HasWildcard(secret corev1.Secret) bool {
+	var config struct{ Auths map[string]json.RawMessage }
+	// [Registry] reports a malformed one.
+	_ = json.Unmarshal(secret.Data[corev1.DockerConfigJsonKey], &config)
+	_ = json.Unmarshal(secret.Data[corev1.DockerConfigKey], &config.Auths)
+	return slices.ContainsFunc(slices.Collect(maps.Keys(config.Auths)), func(host string) bool { return strings.ContainsAny(host, "*?[") })
+}

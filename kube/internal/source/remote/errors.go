@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"syscall"
 
-	ocitransport "github.com/google/go-containerregistry/pkg/v1/remote/transport"
-
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
@@ -20,8 +18,8 @@ type refusal struct {
 	status int
 	// withheld is set if the server wanted the credential at another host.
 	withheld bool
-	// unknown is a registry's own word that it has no such manifest or repository, or "".
-	unknown ocitransport.ErrorCode
+	// unknown is set if a registry says, in its own protocol, that it has no such manifest or repository.
+	unknown bool
 }
 
 func (r *refusal) Error() string {

@@ -21,6 +21,9 @@ import (
 // maxTagBytes bounds a repository's list of tags, over all its pages.
 const maxTagBytes = 16 << 20
 
+// harborNotFound is Harbor's code for an unknown manifest or repository.
+const harborNotFound ocitransport.ErrorCode = "NOT_FOUND"
+
 // A registry is a session's client of one, under one credential. It logs in once for each repository.
 type registry struct {
 	*oci.Puller
@@ -106,8 +109,8 @@ func (r *registry) classify(err error) error {
 		switch detail.Code {
 		case ocitransport.TooManyRequestsErrorCode:
 			return errRateLimited
-		case ocitransport.ManifestUnknownErrorCode, ocitransport.NameUnknownErrorCode:
-			refused.unknown = detail.Code
+		case ocitransport.ManifestUnknownErrorCode, ocitransport.NameUnknownErrorCode, harborNotFound:
+			refused.unknown = answer.StatusCode == http.StatusNotFound
 		}
 	}
 	return refused

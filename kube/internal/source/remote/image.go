@@ -1,0 +1,63 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+)
+
+// imageTime bounds the wait for one image, so that a registry which does not answer cannot use up the plan's time.
+const imageTime = 20 * time.Second
+
+// An ImageAnswer is what a registry says about a container image.
+type ImageAnswer int
+
+// Only the first two tell whether the image exists.
+const (
+	ImageFound ImageAnswer = iota
+	// ImageMissing says that there is no such tag, digest or repository.
+	ImageMissing
+	// ImageRefused says that the registry does not tell this login.
+	ImageRefused
+	ImageRateLimited
+	// ImageOffLimits says that preflux is offline, that the guard stops the request, or that the host is unknown or untrusted.
+	ImageOffLimits
+	// ImageUnanswered stands for any other failure.
+	ImageUnanswered
+)
+
+// FindImage asks an image's registry whether it has the image. An image that
+// exists costs no pull. The only error is the end of ctx.
+func (s *Session) FindImage(ctx context.Context, image name.Reference, access Access) (ImageAnswer, error) {
+	limited, cancel := context.WithTimeout(ctx, imageTime)
+	defer cancel()
+	type imageKey string
+	req := request{"the image", imageKey(image.Name()), access}
+	answer, err := fromRegistry(limited, s, req, image.Context(), func(ctx context.Context, r *registry) (ImageAnswer, error) {
+		_, err := r.resolve(ctx, image)
+		err = r.classify(err)
+		switch refused, ok := errors.AsType[*refusal](err); {
+		case errors.Is(err, errRateLimited):
+			return ImageRateLimited, nil
+		case ok && refused.unknown:
+			return ImageMissing, nil
+		case ok && refused.status < http.StatusInternalServerError:
+			return ImageRefused, nil
+		}
+		return ImageFound, err
+	})
+	switch {
+	case err == nil:
+		return answer, nil
+	case ctx.Err() != nil:
+		return ImageUnanswered, context.Cause(ctx)
+	case fault.Is(err, fault.Unverified):
+		return ImageOffLimits, nil
+	}
+	return ImageUnanswered, nil
+}
