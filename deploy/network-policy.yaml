@@ -21,7 +21,8 @@ spec:
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
-    # GitHub, API servers, chart repositories and registries. Add the port of any that uses another.
+    # GitHub, API servers, chart repositories, registries and Git over SSH. Add the port of any that uses another.
     - ports:
+        - port: 22
         - port: 443
         - port: 6443
