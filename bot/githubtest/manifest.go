@@ -12,7 +12,7 @@ type manifest struct {
 	Name     string `json:"name"`
 	URL      string `json:"url"`
 	Redirect string `json:"redirect_url"`
-	Hook     struct {
+	Hook     *struct {
 		URL string `json:"url"`
 	} `json:"hook_attributes"`
 	Permissions map[string]string `json:"default_permissions"`
@@ -31,9 +31,10 @@ var confirmation = template.Must(template.New("").Parse(`<!doctype html><title>G
 // confirmManifest answers with a page whose one link confirms the App.
 func (s *Server) confirmManifest(w http.ResponseWriter, r *http.Request) {
 	var m manifest
-	valid := json.Unmarshal([]byte(r.PostFormValue("manifest")), &m) == nil && m.URL != "" && m.Hook.URL != "" && m.Redirect != ""
+	valid := json.Unmarshal([]byte(r.PostFormValue("manifest")), &m) == nil && m.URL != "" && m.Redirect != ""
+	valid = valid && (m.Hook == nil || m.Hook.URL != "")
 	for _, event := range m.Events {
-		valid = valid && m.Permissions[eventNeeds[event]] != ""
+		valid = valid && m.Hook != nil && m.Permissions[eventNeeds[event]] != ""
 	}
 	if !valid {
 		http.Error(w, "Invalid GitHub App configuration", http.StatusUnprocessableEntity)
@@ -53,8 +54,11 @@ func (s *Server) convertManifest(c call) (int, any) {
 		return notFound()
 	}
 	delete(s.manifests, c.PathValue("code"))
-	s.permissions, s.events, s.webhooks = m.Permissions, m.Events, []string{m.Hook.URL}
+	s.permissions, s.events, s.webhooks = m.Permissions, m.Events, nil
 	app := s.app()
-	app["pem"], app["webhook_secret"] = string(s.PrivateKey), string(s.WebhookSecret)
+	app["pem"], app["webhook_secret"] = string(s.PrivateKey), nil
+	if m.Hook != nil {
+		s.webhooks, app["webhook_secret"] = []string{m.Hook.URL}, string(s.WebhookSecret)
+	}
 	return http.StatusCreated, app
 }
