@@ -1,14 +1,14 @@
-# docker build --build-arg VERSION="$(git describe --always)" --tag REGISTRY/preflux:TAG .
+# docker build --build-arg VERSION=TAG --build-arg COMMIT="$(git rev-parse HEAD)" --tag REGISTRY/preflux:TAG .
 
 FROM --platform=$BUILDPLATFORM golang:1.26-bookworm AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION
+ARG TARGETOS TARGETARCH VERSION COMMIT
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /preflux ./cmd/preflux
+    go build -trimpath -ldflags "-s -w -X main.version=$VERSION -X main.commit=$COMMIT" -o /preflux ./cmd/preflux
 
 FROM debian:bookworm-slim
 # preflux needs Git 2.38 or later. tini reaps the processes that a cancelled Git leaves behind.
