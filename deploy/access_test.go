@@ -62,8 +62,24 @@ func grantCustomResources(t *testing.T, cluster *kubetest.Cluster, kubeconfig st
 }
 
 func TestTheAccountCanOnlyDryRun(t *testing.T) {
+	for _, path := range []string{"deploy", "deploy/components/target-cluster"} {
+		t.Run(path, func(t *testing.T) {
+			cluster := kubetest.Shared(t)
+			cluster.MustApply(t, "kubectl", crd("widgets", "Widget", "example.com"))
+			kubeconfig := install(t, cluster, "{path: "+path+"}")
+			grantCustomResources(t, cluster, kubeconfig)
+			checkOnlyDryRuns(t, kubeconfig, guard)
+		})
+	}
+}
+
+// checkOnlyDryRuns needs a cluster that serves Widgets.
+func checkOnlyDryRuns(t *testing.T, kubeconfig, policy string) {
 	writes := []string{
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: new, namespace: default}}`,
+		`{apiVersion: v1, kind: Pod, metadata: {name: new, namespace: default}, spec: {containers: [{name: a, image: a}]}}`,
+		`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: new, namespace: default},
+		  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`,
 		`{apiVersion: v1, kind: Namespace, metadata: {name: default, labels: {changed: "yes"}}}`,
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: new}}`,
 		`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.example.org},
@@ -77,32 +93,24 @@ func TestTheAccountCanOnlyDryRun(t *testing.T) {
 		`{apiVersion: example.com/v1, kind: Widget, metadata: {name: new}}`,
 		crd("gadgets", "Gadget", "example.com"),
 	}
-	for _, path := range []string{"deploy", "deploy/components/target-cluster"} {
-		t.Run(path, func(t *testing.T) {
-			cluster := kubetest.Shared(t)
-			cluster.MustApply(t, "kubectl", crd("widgets", "Widget", "example.com"))
-			kubeconfig := install(t, cluster, "{path: "+path+"}")
-			grantCustomResources(t, cluster, kubeconfig)
-			account := connect(t, kubeconfig)
-			for _, manifest := range writes {
-				obj := kubetest.Object(t, "---\n"+strings.ReplaceAll(manifest, "\t", ""))
-				if err := apply(t.Context(), account, obj, client.DryRunAll); err != nil {
-					t.Errorf("a dry run of a %s: %v", obj.GetKind(), err)
-				}
-				if err := apply(t.Context(), account, obj); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), guard) {
-					t.Errorf("a real write of a %s: got %v, want the policy's refusal", obj.GetKind(), err)
-				}
-			}
-			checkGuardIsOutOfReach(t, account)
-		})
+	account := connect(t, kubeconfig)
+	for _, manifest := range writes {
+		obj := kubetest.Object(t, "---\n"+strings.ReplaceAll(manifest, "\t", ""))
+		if err := apply(t.Context(), account, obj, client.DryRunAll); err != nil {
+			t.Errorf("a dry run of a %s: %v", obj.GetKind(), err)
+		}
+		if err := apply(t.Context(), account, obj); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), policy) {
+			t.Errorf("a real write of a %s: got %v, want the policy's refusal", obj.GetKind(), err)
+		}
 	}
+	checkGuardIsOutOfReach(t, account, policy)
 }
 
-func checkGuardIsOutOfReach(t *testing.T, account client.Client) {
+func checkGuardIsOutOfReach(t *testing.T, account client.Client, policy string) {
 	label := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"labels": {"changed": "yes"}}}`))
 	for _, kind := range []string{"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"} {
 		obj := kubetest.Object(t, "apiVersion: admissionregistration.k8s.io/v1\nkind: "+kind)
-		must(t, account.Get(t.Context(), client.ObjectKey{Name: guard}, obj))
+		must(t, account.Get(t.Context(), client.ObjectKey{Name: policy}, obj))
 		for verb, err := range map[string]error{
 			"patch":  account.Patch(t.Context(), obj, label),
 			"update": account.Update(t.Context(), obj),

@@ -22,14 +22,20 @@ func TestRecordedCasesUnderTheAccount(t *testing.T) {
 			repo := cluster.Load(t, recorded)
 			kubeconfig := install(t, cluster, withTenant)
 			grantCustomResources(t, cluster, kubeconfig)
-			output := plan(t, repo, kubeconfig)
-			if faults := recorded.Faults(output); len(faults) > 0 {
-				t.Errorf("%s\n\n%s", strings.Join(faults, "\n"), output.Text)
-			}
-			if admin := plan(t, repo, cluster.Kubeconfig); output.Text != admin.Text {
-				t.Errorf("the account's plan:\n%s\nis not an administrator's:\n%s", output.Text, admin.Text)
-			}
+			checkCase(t, cluster, recorded, repo, kubeconfig)
 		})
+	}
+}
+
+// checkCase holds an account's plan to what Flux did, and to an administrator's plan.
+func checkCase(t *testing.T, cluster *kubetest.Cluster, recorded *kubetest.Case, repo, kubeconfig string) {
+	t.Helper()
+	output := plan(t, repo, kubeconfig)
+	if faults := recorded.Faults(output); len(faults) > 0 {
+		t.Errorf("%s\n\n%s", strings.Join(faults, "\n"), output.Text)
+	}
+	if admin := plan(t, repo, cluster.Kubeconfig); output.Text != admin.Text {
+		t.Errorf("the account's plan:\n%s\nis not an administrator's:\n%s", output.Text, admin.Text)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package deploy_test applies the manifests to a real API server, and uses the account that they make.
+// Package deploy_test installs the manifests and the chart on a real API server, and uses the account that they make.
 package deploy_test
 
 import (
@@ -50,13 +50,13 @@ func install(t *testing.T, cluster *kubetest.Cluster, spec string) string {
 	return kubeconfig
 }
 
-// deployment returns the installed Deployment, having checked that its namespace admits its pods.
-func deployment(t *testing.T, cluster *kubetest.Cluster) *appsv1.Deployment {
+// deployment returns the installed Deployment, having checked that its Pods meet the restricted level.
+func deployment(t *testing.T, cluster *kubetest.Cluster, namespace string) *appsv1.Deployment {
 	t.Helper()
-	d := &appsv1.Deployment{}
-	must(t, cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: "preflux", Name: "preflux"}, d))
-	pod := &corev1.Pod{Spec: d.Spec.Template.Spec}
-	pod.Namespace, pod.Name = d.Namespace, d.Name
+	cluster.MustApply(t, "test", "apiVersion: v1\nkind: Namespace\nmetadata: {name: restricted, labels: {pod-security.kubernetes.io/enforce: restricted}}")
+	d := get[appsv1.Deployment](t, cluster, namespace, "preflux")
+	pod := &corev1.Pod{Spec: *d.Spec.Template.Spec.DeepCopy()}
+	pod.Namespace, pod.Name = "restricted", d.Name
 	must(t, cluster.Client.Create(t.Context(), pod, client.DryRunAll))
 	return d
 }
@@ -74,7 +74,7 @@ func TestPostgresReplacesTheVolumeClaim(t *testing.T) {
 		install(t, cluster, test.spec)
 		var claims corev1.PersistentVolumeClaimList
 		must(t, cluster.Client.List(t.Context(), &claims))
-		spec := deployment(t, cluster).Spec
+		spec := deployment(t, cluster, "preflux").Spec
 		mounts := slices.ContainsFunc(spec.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
 		alone := *spec.Replicas == 1 && spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 		if sqlite := test.claims == 1; len(claims.Items) != test.claims || mounts != sqlite || alone != sqlite {
@@ -93,7 +93,7 @@ func TestFluxExample(t *testing.T) {
 	must(t, cluster.ApplyObjects(t.Context(), "kubectl", example...))
 	must(t, cluster.ReconcileObjects(t.Context(), "flux-system", "preflux", build(t, example[1])...))
 
-	pod := deployment(t, cluster).Spec.Template.Spec
+	pod := deployment(t, cluster, "preflux").Spec.Template.Spec
 	if image := pod.Containers[0].Image; image != "registry.example.com/preflux:v1" {
 		t.Errorf("the image is %s, not the example's", image)
 	}

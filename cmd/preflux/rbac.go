@@ -13,7 +13,9 @@ func newRBACCommand() *cobra.Command {
 		Short: "Print the role for a cluster's custom resources",
 		Long: `Print a ClusterRole and its binding that let the service account preflux/preflux read
 and dry-run every custom resource that the cluster has now. Run it again when CRDs
-are added. Apply it only beside deploy/, whose admission policy refuses real writes.`,
+are added. Apply it only beside deploy/, whose admission policy refuses real writes.
+
+The Helm chart needs none of this: its role covers them at each install and upgrade.`,
 		Example: `  # Grant it now.
   preflux rbac | kubectl apply -f -
 

@@ -4,4 +4,5 @@ kind: Kustomization
 resources:
   - account.yaml
   - policy.yaml
-  - role.yaml
+  - ../chart/role
+  - binding.yaml

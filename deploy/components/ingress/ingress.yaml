@@ -12,6 +12,12 @@ spec:
       http:
         paths:
           # The probes and the metrics stay inside the cluster.
+          - path: /reports
+            pathType: Prefix
+            backend:
+              service:
+                name: preflux
+                port: {name: http}
           - path: /webhook
             pathType: Exact
             backend:

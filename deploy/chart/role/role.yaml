@@ -1,8 +1,8 @@
 # preflux reads what it plans, Secrets included, and dry-runs it with create and patch.
-# policy.yaml refuses the real writes, so never grant this role without it.
+# The write guard refuses the real writes, so never grant this role without it.
 #
 # Keep wildcards out: one would also grant nodes/proxy, and writes to admission policies, which no
-# policy can refuse. For custom resources, run: preflux rbac | kubectl apply -f -
+# policy can refuse. The chart adds the cluster's custom resources, and so does `preflux rbac`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -30,6 +30,9 @@ rules:
   - apiGroups: [fluxcd.controlplane.io]
     resources: [fluxinstances, resourcesetinputproviders, resourcesets]
     verbs: [get, list, watch, create, patch]
+  - apiGroups: [fluxcd.controlplane.io]
+    resources: [fluxreports]
+    verbs: [get, list, watch]
 
   # Kubernetes.
   - apiGroups: [""]
@@ -95,6 +98,21 @@ rules:
     resources: [csidrivers, csistoragecapacities, storageclasses, volumeattributesclasses]
     verbs: [get, list, create, patch]
 
+  # Gateway API, which a cluster may get after preflux.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources:
+      - backendtlspolicies
+      - gatewayclasses
+      - gateways
+      - grpcroutes
+      - httproutes
+      - listenersets
+      - referencegrants
+      - tcproutes
+      - tlsroutes
+      - udproutes
+    verbs: [get, list, create, patch]
+
   # Even a dry run of a role or a binding that grants more than preflux has needs escalate or bind.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, roles]
@@ -103,7 +121,7 @@ rules:
     resources: [clusterrolebindings, rolebindings]
     verbs: [get, list, create, patch]
 
-  # Read only. A change to an admission policy is reported as unverified.
+  # Read only. No policy can refuse a write to an admission policy, so preflux may not dry-run one.
   - apiGroups: [admissionregistration.k8s.io]
     resources:
       - mutatingadmissionpolicies
@@ -122,11 +140,3 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [selfsubjectaccessreviews]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: preflux
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: preflux}
-subjects:
-  - {kind: ServiceAccount, namespace: preflux, name: preflux}

@@ -1,0 +1,138 @@
+{{- if not .Values.accessOnly -}}
+{{- $name := include "preflux.name" . -}}
+{{- $postgres := .Values.postgres.enabled -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "preflux.metadata" . | nindent 2 }}
+spec:
+  {{- if $postgres }}
+  replicas: {{ .Values.postgres.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  {{- else }}
+  # One process at a time may hold the SQLite queue.
+  replicas: 1
+  strategy:
+    type: Recreate
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "preflux.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "preflux.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- $annotations := dict "checksum/config" (include "preflux.checksum" .) }}
+        {{- if not .Values.serviceMonitor.enabled }}
+        {{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090") }}
+        {{- end }}
+        {{- mergeOverwrite $annotations .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "preflux.account" . | quote }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if $postgres }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "preflux.selector" . | nindent 14 }}
+      {{- end }}
+      containers:
+        - name: preflux
+          image: {{ include "preflux.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve, --config, /etc/preflux/config.yaml, --log-level, {{ .Values.logLevel }}]
+          {{- with include "preflux.env" . | trim }}
+          env:
+            {{- . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: config, mountPath: /etc/preflux, readOnly: true}
+            - {name: data, mountPath: /var/lib/preflux}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          projected:
+            defaultMode: 288 # 0440
+            sources:
+              {{- if .Values.credentials }}
+              - secret: {name: {{ $name }}}
+              {{- end }}
+              {{- with .Values.existingSecret }}
+              - secret: {name: {{ quote . }}}
+              {{- end }}
+              - configMap: {name: {{ $name }}}
+              {{- with .Values.ca.configMap }}
+              - configMap:
+                  name: {{ quote . }}
+                  items: [{key: {{ quote $.Values.ca.key }}, path: ca-bundle.pem}]
+              {{- end }}
+        - name: data
+          {{- if and .Values.persistence.enabled (not $postgres) }}
+          persistentVolumeClaim: {claimName: {{ $name }}}
+          {{- else }}
+          emptyDir: {sizeLimit: {{ .Values.persistence.size }}}
+          {{- end }}
+        - name: tmp
+          emptyDir: {sizeLimit: 4Gi}
+{{- end }}
+
+{{- define "preflux.env" -}}
+{{- if .Values.postgres.enabled }}
+- name: PREFLUX_DATABASE
+  valueFrom:
+    secretKeyRef: {name: {{ include "preflux.postgresSecret" . | quote }}, key: {{ quote .Values.postgres.key }}}
+{{- end }}
+{{- if or .Values.ca.bundle .Values.ca.configMap }}
+- {name: SSL_CERT_FILE, value: /etc/preflux/ca-bundle.pem}
+{{- end }}
+{{- with .Values.proxy.url }}
+- name: HTTPS_PROXY
+  {{- if contains "@" . }}
+  valueFrom:
+    secretKeyRef: {name: {{ include "preflux.name" $ }}, key: proxy-url}
+  {{- else }}
+  value: {{ quote . }}
+  {{- end }}
+- {name: HTTP_PROXY, value: $(HTTPS_PROXY)}
+- name: NO_PROXY
+  value: {{ concat (list "$(KUBERNETES_SERVICE_HOST)" ".svc" ".cluster.local") $.Values.proxy.noProxy | join "," | quote }}
+{{- end }}
+{{- with .Values.env }}
+{{ toYaml . }}
+{{- end }}
+{{- end -}}

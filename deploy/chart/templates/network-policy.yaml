@@ -1,0 +1,46 @@
+{{- if and .Values.networkPolicy.enabled (not .Values.accessOnly) -}}
+{{- $ports := list -}}
+{{- range .Values.networkPolicy.egressPorts -}}
+{{- $ports = append $ports (int .) -}}
+{{- end -}}
+{{- range compact (list .Values.config.github.url .Values.proxy.url) -}}
+{{- $url := urlParse . -}}
+{{- $port := regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary "80" "443" (eq $url.scheme "http")) -}}
+{{- $ports = append $ports (atoi $port) -}}
+{{- end -}}
+{{- /* A policy sees the API server's own port, such as 8443, and not its Service's. */ -}}
+{{- range (lookup "discovery.k8s.io/v1" "EndpointSlice" "default" "kubernetes").ports -}}
+{{- $ports = append $ports (int .port) -}}
+{{- end -}}
+{{- if .Values.postgres.enabled -}}
+{{- $ports = append $ports (int .Values.postgres.port) -}}
+{{- end -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "preflux.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "preflux.selector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    # Webhooks, which are signed, and report pages, from anywhere.
+    - ports:
+        - port: 8080
+    # Metrics, from within the cluster.
+    - from:
+        - namespaceSelector: {}
+      ports:
+        - port: 9090
+  egress:
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+    {{- with uniq $ports }}
+    - ports:
+        {{- range . }}
+        - port: {{ . }}
+        {{- end }}
+    {{- end }}
+{{- end }}
