@@ -1,6 +1,7 @@
 package bot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type Diagnoser interface {
 
 // Diagnose examines the configuration, the App, each repository and each
 // cluster, and tells what it finds under the name of what it examined. It changes nothing.
+// A diagnosis with a Fix and no Err is a warning: the service works, and could serve better.
 func Diagnose(ctx context.Context, config Config, clusters Diagnoser, tell func(subject string, found []kube.Diagnosis)) {
 	config = config.withDefaults()
 	app, err := config.app(nil)
@@ -65,13 +67,43 @@ func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell fun
 	if config.hasWebhook() {
 		found = append(found, diagnosis("events", strings.Join(ghapp.Events, ", "), lacking(missingEvents(grants)), "Subscribe to them "+where))
 	}
-	tell(subject, found)
+	tell(subject, append(found, diagnoseWebhook(ctx, config, app)))
 	for _, repo := range config.Repositories {
-		tell("Repository "+repo.Name, diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL))
+		tell("Repository "+repo.Name, diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL, config.CheckName))
 	}
 }
 
-func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL string) []kube.Diagnosis {
+// diagnoseWebhook goes by GitHub's own record of its deliveries.
+func diagnoseWebhook(ctx context.Context, config Config, app *ghapp.App) kube.Diagnosis {
+	const check = "webhook"
+	polls := fmt.Sprintf("preflux polls GitHub every %s", config.SweepInterval)
+	deliveries, err := app.LastDeliveries(ctx)
+	if !config.hasWebhook() {
+		d := kube.Diagnosis{Check: check, Detail: "there is no webhook secret, so " + polls}
+		if len(deliveries) > 0 && deliveries[0].Status != "OK" {
+			d.Fix = "GitHub sends deliveries all the same. Turn the webhook off in the App's settings, or set github.webhookSecretFile."
+		}
+		return d
+	}
+	switch {
+	case ghapp.Status(err) == http.StatusNotFound, err == nil && len(deliveries) == 0:
+		return kube.Diagnosis{Check: check, Detail: "GitHub has sent nothing lately, and " + polls, Fix: "Push a commit, and run this again. If there is still nothing, turn the webhook on in the App's settings."}
+	case err != nil:
+		return diagnosis(check, "", err, "Check that this machine can reach GitHub, and run this again.")
+	}
+	last := deliveries[0]
+	when := last.At.UTC().Format("2006-01-02 15:04 MST")
+	fix := "Check the webhook's address in the App's settings, and that GitHub can reach it. To do without a webhook, remove github.webhookSecretFile."
+	switch {
+	case last.Status == "OK":
+		return diagnosis(check, "GitHub reached it at "+when, nil, "")
+	case last.Code == http.StatusUnauthorized:
+		fix = "Give the App, in its settings, the secret that is in github.webhookSecretFile."
+	}
+	return diagnosis(check, "", fmt.Errorf("GitHub's last delivery, at %s, failed: %s", when, last.Status), fix)
+}
+
+func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL, checkName string) []kube.Diagnosis {
 	grants, err := repo.Installation(ctx)
 	fix := "Check the repository's name, and install the App on it at " + appURL + "/installations/new"
 	if ghapp.Status(err) == http.StatusNotFound {
@@ -79,14 +111,38 @@ func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL string) []kube.D
 	} else if grants.Suspended != nil {
 		err, fix = errors.New("the installation is suspended"), "Unsuspend it at "+grants.URL
 	}
+	var branch string
+	var branchErr error
+	if err == nil {
+		branch, branchErr = repo.DefaultBranch(ctx)
+	}
+	if cause := ghapp.Unservable(cmp.Or(err, branchErr)); cause != nil {
+		return []kube.Diagnosis{diagnosis("repository", "", cause, ghapp.Remedy(cause))}
+	}
 	if err != nil {
 		return []kube.Diagnosis{diagnosis("installation", "", err, fix)}
 	}
 	_, gitErr := mirror.New(os.DevNull, repo.URL(), repo.WithGitToken).RemoteBranches(ctx)
+	var required bool
+	if branchErr == nil {
+		required, branchErr = repo.Requires(ctx, branch)
+	}
+
+	rule := kube.Diagnosis{Check: "required check", Detail: fmt.Sprintf("%s is required on %s", checkName, branch)}
+	if branchErr != nil {
+		rule.Detail, rule.Fix = "the branch's rules cannot be read: "+branchErr.Error(), "Look at them at "+repo.URL()+"/settings/rules"
+	} else if !required {
+		rule.Detail = fmt.Sprintf("%s is not required on %s, so a pull request can be merged although it fails", checkName, branch)
+		rule.Fix = "Once it has passed on a pull request, require it at " + repo.URL() + "/settings/rules"
+		if grants.Permissions["statuses"] != "write" {
+			rule.Fix += "\nA ruleset offers the App as the check's source only if it has the permission \"Commit statuses: Read and write\"."
+		}
+	}
 	return []kube.Diagnosis{
 		diagnosis("installation", "with all permissions", lacking(missingPermissions(grants)),
 			"Once the App asks for them, have an owner accept them at "+grants.URL),
 		diagnosis("git", "can be fetched", gitErr, "Check that git is installed and can reach "+repo.URL()),
+		rule,
 	}
 }
 

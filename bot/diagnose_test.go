@@ -2,11 +2,13 @@ package bot_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/preflux/preflux/bot"
+	"github.com/preflux/preflux/bot/githubtest"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -21,7 +23,7 @@ func (w *world) diagnose() (passed, failed string) {
 	bot.Diagnose(w.ctx, w.config, echoClusters{}, func(subject string, found []kube.Diagnosis) {
 		for _, d := range found {
 			if d.Err == "" {
-				passed += fmt.Sprintf("%s: %s: %s\n", subject, d.Check, d.Detail)
+				passed += fmt.Sprintf("%s: %s: %s. %s\n", subject, d.Check, d.Detail, d.Fix)
 			} else {
 				failed += fmt.Sprintf("%s: %s: %s. %s\n", subject, d.Check, d.Err, d.Fix)
 			}
@@ -56,4 +58,50 @@ func TestDiagnose(t *testing.T) {
 	passed, failed = w.diagnose()
 	contains(t, failed, "github.privateKeyFile")
 	contains(t, passed, "Cluster production")
+}
+
+func TestDiagnoseTellsWhetherGitHubReachesTheWebhook(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	passed, _ := w.diagnose()
+	contains(t, passed, "webhook: GitHub has sent nothing lately")
+
+	ping := func() {
+		_ = w.hub.Send(w.ctx, githubtest.Delivery{GUID: rand.Text(), Event: "ping", Body: []byte("{}")})
+	}
+	ping()
+	_, failed := w.diagnose()
+	contains(t, failed, "webhook: GitHub's last delivery", "failed to connect to host", "Check the webhook's address")
+
+	wrong := w.config
+	wrong.GitHub.WebhookSecret = []byte("another")
+	stop := w.serveAs(wrong)
+	ping()
+	stop()
+	_, failed = w.diagnose()
+	contains(t, failed, "Invalid HTTP Response: 401", "the secret that is in")
+
+	w.serve()
+	ping()
+	passed, _ = w.diagnose()
+	contains(t, passed, "webhook: GitHub reached it")
+
+	w.config.GitHub.WebhookSecret, w.config.SweepInterval = nil, 0
+	w.hub.Withhold("push")
+	if passed, failed = w.diagnose(); failed != "" {
+		t.Errorf("an App without a webhook fails:\n%s", failed)
+	}
+	contains(t, passed, "polls GitHub every 30s")
+}
+
+func TestDiagnoseTellsWhetherTheCheckIsRequired(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.repo.RequireByRuleset("another check")
+	w.addRepo("acme/ruled").RequireByRuleset("preflux")
+	w.addRepo("acme/protected").RequireByProtection("preflux")
+	passed, _ := w.diagnose()
+	contains(t, passed,
+		"acme/Fleet: required check: preflux is not required on main", "/acme/Fleet/settings/rules", "Commit statuses",
+		"acme/ruled: required check: preflux is required on main", "acme/protected: required check: preflux is required on main")
 }

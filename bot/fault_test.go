@@ -80,7 +80,6 @@ func TestEveryHeadIsAnsweredThroughKillsAndFaults(t *testing.T) {
 	})
 }
 
-// A merge group is in no list that a sweep reads, so only the stored job can finish its check.
 func TestAcceptedWebhookSurvivesAKillAtEachRequest(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

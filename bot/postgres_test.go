@@ -42,7 +42,7 @@ var postgresAddress = sync.OnceValue(func() string {
 	address := freeAddress()
 	host, port, err := net.SplitHostPort(address)
 	check(err)
-	server := command("/bin/sh", "-c", tether, "sh", program("postgres"), "-D", dir, "-h", host, "-p", port, "-k", "", "-F", "-N", "200")
+	server := command("/bin/sh", "-c", tether, "sh", program("postgres"), "-D", dir, "-h", host, "-p", port, "-k", "", "-F", "-N", "500")
 	stdin := must(server.StdinPipe())
 	check(server.Start())
 	stopPostgres = func() {

@@ -236,10 +236,12 @@ func TestNewerHeadCancelsTheOlderRun(t *testing.T) {
 // eachDatabase runs a test with one replica on SQLite, and with two on PostgreSQL.
 func eachDatabase(t *testing.T, test func(*testing.T, *world, []bot.Config)) {
 	t.Run("SQLite", func(t *testing.T) {
+		t.Parallel()
 		w := newWorld(t)
 		test(t, w, []bot.Config{w.config})
 	})
 	t.Run("PostgreSQL", func(t *testing.T) {
+		t.Parallel()
 		w := newWorld(t)
 		w.usePostgres()
 		second := w.anotherReplica()

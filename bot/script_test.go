@@ -30,7 +30,7 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 	if err != nil {
 		return nil, err
 	}
-	try := s.enter(request)
+	s.enter(request)
 	defer s.leave(request)
 
 	const owner = "Kustomization/flux-system/apps"
@@ -72,10 +72,14 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			}
 		case "nothing":
 			cluster.Owners = nil
-		case "down":
-			cluster.Err = "production does not answer"
+		case "down": // until released
+			if !s.isReleased() {
+				cluster.Err = "production does not answer"
+			}
+		case "misconfigured":
+			return nil, errors.New("no source on production names this repository")
 		case "flicker":
-			if try == 1 {
+			if s.tries(request.Head) == 1 {
 				cluster.Err = "production does not answer"
 			}
 		case "conflict":
@@ -107,7 +111,7 @@ func orders(ctx context.Context, request kube.Request) (string, error) {
 	return text, err
 }
 
-func (s *script) enter(request kube.Request) (try int) {
+func (s *script) enter(request kube.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.active == nil {
@@ -115,12 +119,11 @@ func (s *script) enter(request kube.Request) (try int) {
 	}
 	s.active[request.Head]++
 	s.requests = append(s.requests, request)
-	for _, earlier := range s.requests {
-		if earlier.Head == request.Head {
-			try++
-		}
-	}
-	return try
+}
+
+// tries counts the plans of a head.
+func (s *script) tries(head string) int {
+	return len(slices.DeleteFunc(s.asked(), func(r kube.Request) bool { return r.Head != head }))
 }
 
 func (s *script) leave(request kube.Request) {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -47,6 +48,8 @@ type world struct {
 	config bot.Config
 	script script
 	log    lockedBuffer
+	// polling drops the webhooks that a test would deliver.
+	polling bool
 }
 
 func newWorld(t testing.TB) *world {
@@ -201,9 +204,19 @@ func (w *world) awaitEmptyQueue() {
 	})
 }
 
+// awaitNoJobs also waits for the jobs that are put off.
+func (w *world) awaitNoJobs() {
+	w.t.Helper()
+	w.eventually("the last job to end", func() bool { return len(noJobs.FindAllString(w.metrics(), -1)) == 4 })
+}
+
+var noJobs = regexp.MustCompile(`preflux_queue_jobs\{.*\} 0\n`)
+
 func (w *world) deliver() {
 	w.t.Helper()
-	if err := w.hub.Deliver(w.ctx); err != nil {
+	if w.polling {
+		w.hub.Take()
+	} else if err := w.hub.Deliver(w.ctx); err != nil {
 		w.t.Fatal(err)
 	}
 }

@@ -2,6 +2,7 @@ package githubtest
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -34,6 +35,10 @@ func (s *Server) routes() http.Handler {
 	route := func(method, path, needs string, serve endpoint) {
 		mux.HandleFunc(method+" "+apiPrefix+path, func(w http.ResponseWriter, r *http.Request) {
 			status, body := s.call(w.Header(), r, path, needs, serve)
+			if r.Method == http.MethodGet && status == http.StatusOK && notModified(w.Header(), r, body) {
+				status, body = http.StatusNotModified, nil
+			}
+			s.count(w.Header(), needs, status)
 			respond(w, status, body)
 		})
 	}
@@ -44,6 +49,10 @@ func (s *Server) routes() http.Handler {
 	route("POST", "/app/hook/deliveries/{delivery_id}/attempts", appJWT, s.redeliver)
 	route("POST", "/app/installations/{installation_id}/access_tokens", appJWT, s.mintToken)
 	route("GET", repo+"/installation", appJWT, s.getInstallation)
+	route("GET", repo, "metadata:read", s.getRepo)
+	route("GET", repo+"/rules/branches/{branch}", "metadata:read", s.getRules)
+	route("GET", repo+"/branches/{branch}", "contents:read", s.getBranch)
+	route("GET", repo+"/issues/comments", "pull_requests:read", s.listRepoComments)
 	route("GET", repo+"/collaborators/{username}/permission", "metadata:read", s.getPermission)
 	route("GET", repo+"/pulls", "pull_requests:read", s.listPulls)
 	route("GET", repo+"/pulls/{pull_number}", "pull_requests:read", s.getPull)
@@ -107,10 +116,21 @@ func (s *Server) call(header http.Header, r *http.Request, path, needs string, s
 	if status, message := s.authorize(c, needs); status != http.StatusOK {
 		return status, message
 	}
+	if status, message := c.repo.admit(header, r); status != http.StatusOK {
+		return status, message
+	}
 	if r.Method != http.MethodGet {
 		defer s.announce()
 	}
 	return serve(c)
+}
+
+// notModified gives an answer its ETag, and reports whether the client has that already.
+func notModified(header http.Header, r *http.Request, body any) bool {
+	text, _ := json.Marshal(body)
+	header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(text)))
+	header.Set("Cache-Control", "private, max-age=60, s-maxage=60")
+	return r.Header.Get("If-None-Match") == header.Get("ETag")
 }
 
 func (s *Server) repoOf(r *http.Request) *Repo {

@@ -22,9 +22,9 @@ const (
 
 // A grant is what an installation token may do.
 type grant struct {
-	Repositories []string          `json:"repositories"`
-	Permissions  map[string]string `json:"permissions"`
-	expires      time.Time
+	Repositories   []string          `json:"repositories"`
+	Permissions    map[string]string `json:"permissions"`
+	valid, expires time.Time
 }
 
 func permits(permissions map[string]string, name, level string) bool {
@@ -38,6 +38,35 @@ func (s *Server) ExpireTokens() {
 	for token := range s.tokens {
 		s.tokens[token] = grant{}
 	}
+}
+
+// DelayTokens has each new installation token refused for a while, by the API and by Git.
+func (s *Server) DelayTokens(delay time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tokenDelay = delay
+}
+
+// RateLimitUsed returns how many requests have counted against the installation's rate limit.
+func (s *Server) RateLimitUsed() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.used
+}
+
+// count charges an answer to the rate limit, unless it is a 304. The limit runs down, but only a Fault exhausts it.
+func (s *Server) count(header http.Header, needs string, status int) {
+	if needs == anyone || needs == appJWT {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if status != http.StatusNotModified {
+		s.used++
+	}
+	header.Set("X-RateLimit-Limit", strconv.Itoa(rateLimit))
+	header.Set("X-RateLimit-Remaining", strconv.Itoa(rateLimit-s.used%rateLimit))
+	header.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10))
 }
 
 // Tokens returns every installation token that was issued.
@@ -66,10 +95,6 @@ func (s *Server) authorize(c call, needs string) (status int, message string) {
 		}
 		return http.StatusOK, ""
 	}
-	// The count runs down, but only a Fault exhausts it.
-	c.header.Set("X-RateLimit-Limit", strconv.Itoa(rateLimit))
-	c.header.Set("X-RateLimit-Remaining", strconv.Itoa(rateLimit-len(s.requests)%rateLimit))
-	c.header.Set("X-RateLimit-Reset", strconv.FormatInt(time.Now().Add(time.Hour).Unix(), 10))
 	return s.authorizeToken(credential, c.repo, needs)
 }
 
@@ -77,7 +102,7 @@ func (s *Server) authorizeToken(token string, repo *Repo, needs string) (status 
 	granted := s.tokens[token]
 	name, level, _ := strings.Cut(needs, ":")
 	switch {
-	case time.Now().After(granted.expires):
+	case time.Now().After(granted.expires), time.Now().Before(granted.valid):
 		return http.StatusUnauthorized, "Bad credentials"
 	case repo == nil, len(granted.Repositories) > 0 && !slices.ContainsFunc(granted.Repositories, repo.isNamed):
 		return http.StatusNotFound, "Not Found"
@@ -118,7 +143,7 @@ func (s *Server) mintToken(c call) (int, any) {
 	if asked.Permissions == nil {
 		asked.Permissions = maps.Clone(s.permissions)
 	}
-	asked.expires = time.Now().Add(time.Hour)
+	asked.valid, asked.expires = time.Now().Add(s.tokenDelay), time.Now().Add(time.Hour)
 	token := fmt.Sprintf("%s%d_%s.%s.%s", tokenPrefix, AppID, rand.Text(), strings.Repeat(rand.Text(), 17), rand.Text())
 	s.tokens[token] = asked
 	return http.StatusCreated, map[string]any{"token": token, "expires_at": asked.expires}

@@ -1,6 +1,7 @@
 package githubtest
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -16,8 +17,8 @@ type Comment struct {
 	Author, Body string
 	Reactions    []string
 
-	pull    *Pull
-	created time.Time
+	pull             *Pull
+	created, updated time.Time
 }
 
 // Comment writes a comment and returns its id. Typing takes the author a second of the server's clock.
@@ -30,6 +31,7 @@ func (p *Pull) Comment(author, body string) int64 {
 func (p *Pull) comment(author, body string) *Comment {
 	r := p.repo
 	c := &Comment{ID: r.server.newID(), Author: author, Body: body, pull: p, created: r.server.now()}
+	c.updated = c.created
 	r.comments = append(r.comments, c)
 	issue := github.Issue{Number: &p.Number, State: new(p.state()), PullRequestLinks: &github.PullRequestLinks{URL: &r.URL}}
 	r.emit("issue_comment", "created", author, map[string]any{"issue": issue, "comment": c.json()})
@@ -48,6 +50,17 @@ func (p *Pull) Comments(author string) []Comment {
 	return comments
 }
 
+// EditComment changes a comment's text a second later, as anyone with write access can.
+func (p *Pull) EditComment(id int64, body string) {
+	defer p.lock()()
+	p.repo.server.skew += time.Second
+	for _, c := range p.repo.comments {
+		if c.ID == id {
+			c.Body, c.updated = body, p.repo.server.now()
+		}
+	}
+}
+
 // DeleteComment removes a comment, as anyone with write access can.
 func (p *Pull) DeleteComment(id int64) {
 	defer p.lock()()
@@ -59,7 +72,12 @@ func (r *Repo) deleteComment(id int64) {
 }
 
 func (c *Comment) json() *github.IssueComment {
-	return &github.IssueComment{ID: &c.ID, Body: new(c.Body), User: user(c.Author), CreatedAt: &github.Timestamp{Time: c.created}}
+	repo := c.pull.repo
+	return &github.IssueComment{
+		ID: &c.ID, Body: new(c.Body), User: user(c.Author),
+		IssueURL:  new(fmt.Sprintf("%s%s/repos/%s/issues/%d", repo.server.URL, apiPrefix, repo.Name, c.pull.Number)),
+		CreatedAt: &github.Timestamp{Time: c.created}, UpdatedAt: &github.Timestamp{Time: c.updated},
+	}
 }
 
 func (c call) comment() *Comment {
@@ -91,6 +109,20 @@ func (s *Server) listComments(c call) (int, any) {
 	return http.StatusOK, page(c, "page", comments)
 }
 
+func (s *Server) listRepoComments(c call) (int, any) {
+	since, _ := time.Parse(time.RFC3339, c.FormValue("since"))
+	var comments []*github.IssueComment
+	for _, comment := range c.repo.comments {
+		if comment.updated.After(since) {
+			comments = append(comments, comment.json())
+		}
+	}
+	if c.FormValue("sort") != "" && c.FormValue("direction") == "desc" {
+		slices.Reverse(comments)
+	}
+	return http.StatusOK, page(c, "page", comments)
+}
+
 func (s *Server) createComment(c call) (int, any) {
 	p := c.pull("issue_number")
 	body, valid := c.commentBody()
@@ -116,7 +148,7 @@ func (s *Server) editComment(c call) (int, any) {
 	case comment.Author != BotLogin:
 		return s.invalid(c.Request, "an edit to a comment by %s", comment.Author)
 	}
-	comment.Body = body
+	comment.Body, comment.updated = body, s.now()
 	return http.StatusOK, comment.json()
 }
 

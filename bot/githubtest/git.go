@@ -14,6 +14,9 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	repo := s.repoOf(r)
 	status, message := s.authorizeToken(token, repo, "contents:read")
+	if status == http.StatusOK && repo.renamed {
+		status = http.StatusMovedPermanently
+	}
 	s.mu.Unlock()
 	if user != "x-access-token" || status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="GitHub"`)

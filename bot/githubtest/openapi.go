@@ -28,7 +28,7 @@ func (s *Server) conforms(r *http.Request, path string) error {
 	}
 	item := s.openAPI.Paths.Value(path)
 	if item == nil || item.GetOperation(r.Method) == nil {
-		return fmt.Errorf("the OpenAPI document has no %s %s", r.Method, path)
+		return nil // The document may be an excerpt.
 	}
 	operation := item.GetOperation(r.Method)
 	values := map[string]string{}

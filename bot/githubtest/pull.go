@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/google/go-github/v66/github"
 )
@@ -15,6 +16,10 @@ type Pull struct {
 	repo                       *Repo
 	author, branch, base, head string
 	fork, closed, locked       bool
+	// stale is the head that the API and the pull request's ref still show, if they trail its webhook.
+	stale  string
+	merge  string
+	merged time.Time
 }
 
 // Open opens a pull request from a branch into main. An author ending in [bot] is a bot.
@@ -36,11 +41,54 @@ func (r *Repo) open(branch, author string, fork bool) (*Pull, error) {
 // follow moves the head to the branch's tip.
 func (p *Pull) follow(action string) error {
 	p.head = p.repo.branches[p.branch]
-	if _, err := p.repo.git("", "update-ref", fmt.Sprintf("refs/pull/%d/head", p.Number), p.head); err != nil {
-		return err
-	}
 	p.emit(action, map[string]any{})
-	return nil
+	return p.updateRef()
+}
+
+func (p *Pull) updateRef() error {
+	_, err := p.repo.git("", "update-ref", fmt.Sprintf("refs/pull/%d/head", p.Number), cmp.Or(p.stale, p.head))
+	return err
+}
+
+// Lag has the API and the pull request's ref keep showing the present head after a push, until catchUp is called.
+func (p *Pull) Lag() (catchUp func() error) {
+	defer p.lock()()
+	p.stale = p.head
+	return func() error {
+		defer p.lock()()
+		p.stale = ""
+		return p.updateRef()
+	}
+}
+
+// HideCommit has Git serve the head by no ref until restore is called, as with a fork whose ref trails its webhook.
+func (p *Pull) HideCommit() (restore func() error, err error) {
+	defer p.lock()()
+	_, err = p.repo.git(fmt.Sprintf("delete refs/heads/%s\ndelete refs/pull/%d/head\n", p.branch, p.Number), "update-ref", "--stdin")
+	return func() error {
+		defer p.lock()()
+		return p.updateRef()
+	}, err
+}
+
+// Merge merges the pull request by one of GitHub's methods, "merge", "squash" or
+// "rebase", as of a time. It returns the base branch's new tip. A rebase keeps one commit.
+func (p *Pull) Merge(method string, at time.Time) (commit string, err error) {
+	defer p.lock()()
+	r := p.repo
+	parents := []string{r.branches[p.base]}
+	if method == "merge" {
+		parents = append(parents, p.head)
+	}
+	if commit, err = r.merge(parents[0], p.head, parents...); err != nil {
+		return "", err
+	}
+	if _, err := r.git("", "update-ref", "refs/heads/"+p.base, commit); err != nil {
+		return "", err
+	}
+	p.closed, p.merge, p.merged = true, commit, at
+	p.emit("closed", map[string]any{})
+	return commit, r.moved(p.base, commit)
 }
 
 // Head returns the id of the head commit.
@@ -142,11 +190,22 @@ func (p *Pull) json() *github.PullRequest {
 	if p.fork {
 		from = &github.Repository{ID: new(-p.repo.id), FullName: new(p.author + "/" + from.GetName()), Fork: new(true)}
 	}
-	return &github.PullRequest{
+	pull := &github.PullRequest{
 		Number: &p.Number, State: new(p.state()), Locked: new(p.locked), User: user(p.author),
 		Head: &github.PullRequestBranch{Ref: new(p.branch), SHA: new(p.head), Repo: from},
 		Base: &github.PullRequestBranch{Ref: new(p.base), SHA: new(p.repo.branches[p.base]), Repo: p.repo.json()},
 	}
+	if p.merge != "" {
+		pull.Merged, pull.MergeCommitSHA, pull.MergedAt = new(true), new(p.merge), &github.Timestamp{Time: p.merged}
+	}
+	return pull
+}
+
+// shown is the pull request as the API has it.
+func (p *Pull) shown() *github.PullRequest {
+	pull := p.json()
+	pull.Head.SHA = new(cmp.Or(p.stale, p.head))
+	return pull
 }
 
 func (c call) pull(parameter string) *Pull {
@@ -158,7 +217,7 @@ func (c call) pull(parameter string) *Pull {
 
 func (s *Server) getPull(c call) (int, any) {
 	if p := c.pull("pull_number"); p != nil {
-		return http.StatusOK, p.json()
+		return http.StatusOK, p.shown()
 	}
 	return notFound()
 }
@@ -167,7 +226,7 @@ func (s *Server) listPulls(c call) (int, any) {
 	var pulls []*github.PullRequest
 	for _, p := range c.repo.pulls {
 		if state := c.FormValue("state"); state == "all" || state == p.state() || state == "" && !p.closed {
-			pulls = append(pulls, p.json())
+			pulls = append(pulls, p.shown())
 		}
 	}
 	return http.StatusOK, page(c, "page", pulls)

@@ -33,6 +33,10 @@ type Repo struct {
 	pulls    []*Pull
 	comments []*Comment
 	runs     []*CheckRun
+
+	renamed, archived bool
+	// The checks that a ruleset, and the older branch protection, require on main.
+	ruleset, protection []string
 }
 
 // CreateRepo makes an empty repository.
@@ -135,7 +139,7 @@ func (r *Repo) git(input string, args ...string) (string, error) {
 func (r *Repo) json() *github.Repository {
 	return &github.Repository{
 		ID: &r.id, FullName: &r.Name, Name: new(path.Base(r.Name)), Owner: user(path.Dir(r.Name)),
-		HTMLURL: &r.URL, DefaultBranch: new(defaultBranch),
+		HTMLURL: &r.URL, DefaultBranch: new(defaultBranch), Archived: new(r.archived),
 	}
 }
 

@@ -56,6 +56,8 @@ type Server struct {
 	mu          sync.Mutex
 	changed     chan struct{} // closed and replaced after each write through the API
 	skew        time.Duration
+	tokenDelay  time.Duration
+	used        int // of the rate limit
 	lastID      int64
 	repos       map[string]*Repo
 	tokens      map[string]grant

@@ -27,7 +27,8 @@ type Delivery struct {
 type attempt struct {
 	Delivery
 	at time.Time
-	ok bool
+	// status is the answer's, or 0 if none came.
+	status int
 }
 
 // SetWebhook says where deliveries go. Several addresses take turns, as behind a load balancer.
@@ -63,17 +64,17 @@ func (s *Server) Send(ctx context.Context, d Delivery) error {
 	if len(urls) == 0 {
 		return errors.New("no address for deliveries: call SetWebhook")
 	}
-	err := s.post(ctx, urls[turn%len(urls)], d)
+	status, err := s.post(ctx, urls[turn%len(urls)], d)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.attempts = append(s.attempts, attempt{d, time.Now(), err == nil})
+	s.attempts = append(s.attempts, attempt{d, time.Now(), status})
 	return err
 }
 
-func (s *Server) post(ctx context.Context, url string, d Delivery) error {
+func (s *Server) post(ctx context.Context, url string, d Delivery) (status int, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(d.Body))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	mac := hmac.New(sha256.New, s.WebhookSecret)
 	mac.Write(d.Body)
@@ -83,13 +84,13 @@ func (s *Server) post(ctx context.Context, url string, d Delivery) error {
 	req.Header.Set(github.DeliveryIDHeader, d.GUID)
 	resp, err := s.client.Do(req)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	answer, err := io.ReadAll(resp.Body)
 	if resp.StatusCode/100 != 2 {
 		err = fmt.Errorf("the %s webhook was answered %s: %s", d.Event, resp.Status, bytes.TrimSpace(answer))
 	}
-	return errors.Join(err, resp.Body.Close())
+	return resp.StatusCode, errors.Join(err, resp.Body.Close())
 }
 
 func (r *Repo) emit(event, action, sender string, payload map[string]any) {
@@ -109,12 +110,14 @@ func (s *Server) listDeliveries(c call) (int, any) {
 	var listed []github.HookDelivery
 	for i, a := range slices.Backward(s.attempts) {
 		status := "failed to connect to host"
-		if a.ok {
+		if a.status/100 == 2 {
 			status = "OK"
+		} else if a.status != 0 {
+			status = fmt.Sprint("Invalid HTTP Response: ", a.status)
 		}
 		listed = append(listed, github.HookDelivery{
 			ID: new(int64(i + 1)), GUID: &a.GUID, Event: &a.Event, Action: &a.Action,
-			Status: &status, DeliveredAt: &github.Timestamp{Time: a.at},
+			Status: &status, StatusCode: &a.status, DeliveredAt: &github.Timestamp{Time: a.at},
 		})
 	}
 	return http.StatusOK, page(c, "cursor", listed)

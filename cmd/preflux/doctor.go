@@ -16,11 +16,13 @@ func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check an installation, and say how to mend it",
-		Long: `Doctor checks the App's credentials and permissions, each repository, and each
-cluster: its access, its Flux version, and whether the write guard is in force.
-It changes nothing. Run it where the service runs, so that it has its identity.
+		Long: `Doctor checks the App's credentials, permissions and webhook; each repository,
+and whether the check is required there; and each cluster's access, Flux version
+and write guard. It changes nothing. Run it where the service runs, so that it
+has the service's identity.
 
-Exit code 0: all is well. 1: a check failed. 2: the configuration cannot be read.`,
+Exit code 0: no check failed, though some may warn. 1: a check failed.
+2: the configuration cannot be read.`,
 		Example: `  kubectl -n preflux exec deploy/preflux -- preflux doctor`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -48,6 +50,8 @@ func printDiagnoses(w io.Writer, subject string, found []kube.Diagnosis) (health
 		verdict, text := "ok", d.Detail
 		if d.Err != "" {
 			verdict, text, healthy = "FAIL", strings.TrimSpace(d.Err+"\n"+d.Fix), false
+		} else if d.Fix != "" {
+			verdict, text = "warn", d.Detail+"\n"+d.Fix
 		}
 		_, _ = fmt.Fprintf(w, "  %-5s %s: %s\n", verdict, d.Check, strings.ReplaceAll(text, "\n", "\n        "))
 	}

@@ -1,6 +1,6 @@
 // Package ghapp makes the App's calls to GitHub's API.
 //
-// Every call tries a few times after a fault that may pass, and does so without
+// Every call tries a few times after a temporary error, and does so without
 // doing its work twice. A rate limit is a [LimitError], for the caller to wait out.
 package ghapp
 
@@ -19,7 +19,10 @@ import (
 	"github.com/google/go-github/v66/github"
 )
 
-const perPage = 100
+const (
+	perPage        = 100
+	requestTimeout = 30 * time.Second
+)
 
 // Permissions are the least that the App needs.
 var Permissions = map[string]string{
@@ -51,6 +54,7 @@ type App struct {
 	options Options
 	apiURL  *url.URL
 	network http.RoundTripper
+	signer  *ghinstallation.AppsTransport
 	api     *github.Client
 	login   atomic.Pointer[string]
 
@@ -66,11 +70,11 @@ func New(o Options) (*App, error) {
 	}
 	network := http.DefaultTransport.(*http.Transport).Clone()
 	network.MaxIdleConnsPerHost = 32
-	signed, err := ghinstallation.NewAppsTransport(&limiter{next: network}, o.ID, o.PrivateKey)
+	signer, err := ghinstallation.NewAppsTransport(&limiter{next: network}, o.ID, o.PrivateKey)
 	if err != nil {
 		return nil, errors.New("the App's private key is no RSA key in PEM: generate one in the App's settings")
 	}
-	return &App{options: o, apiURL: apiURL, network: network, api: newClient(apiURL, signed), accounts: map[string]*limiter{}}, nil
+	return &App{options: o, apiURL: apiURL, network: network, signer: signer, api: newClient(apiURL, signer), accounts: map[string]*limiter{}}, nil
 }
 
 // apiURL derives the API's address from the web address.
@@ -89,7 +93,7 @@ func apiURL(web string) (*url.URL, error) {
 func newClient(apiURL *url.URL, transport http.RoundTripper) *github.Client {
 	client := github.NewClient(&http.Client{
 		Transport:     transport,
-		Timeout:       30 * time.Second,
+		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	client.BaseURL, client.UserAgent = apiURL, "preflux"
@@ -111,13 +115,7 @@ func (a *App) Describe(ctx context.Context) (Grants, error) { return a.grants(ct
 
 // grants decodes for itself, since go-github does not know the permission merge_queues.
 func (a *App) grants(ctx context.Context, path string) (grants Grants, err error) {
-	err = retry(ctx, func() error {
-		req, err := a.api.NewRequest(http.MethodGet, path, nil)
-		if err == nil {
-			_, err = a.api.Do(ctx, req, &grants)
-		}
-		return err
-	})
+	err = read(ctx, a.api, path, &grants)
 	return grants, err
 }
 

@@ -13,7 +13,7 @@ import (
 // MaxAnnotations is how many fit in one request. A second could not be repeated safely, since GitHub appends.
 const MaxAnnotations = 50
 
-// ErrNoRun says that there is no run to finish.
+// ErrNoRun says that there is no run to update.
 var ErrNoRun = errors.New("GitHub has no such check run")
 
 // A Run is a check run of the App's.
@@ -25,8 +25,8 @@ type Run struct {
 	ID int64
 	// Started is by GitHub's clock. It is zero until the run is created.
 	Started time.Time
-	// Conclusion is set only by [Repo.Runs].
-	Conclusion string `json:"-"`
+	// Conclusion and Title are set only by [Repo.Runs].
+	Conclusion, Title string `json:"-"`
 }
 
 // An Output is what a run shows. Without a conclusion, it is in progress.
@@ -57,7 +57,7 @@ func (r *Repo) Runs(ctx context.Context, head string) ([]Run, error) {
 	})
 	runs := make([]Run, len(listed))
 	for i, run := range listed {
-		runs[i] = Run{head, run.GetExternalID(), run.GetID(), run.GetStartedAt().Time, run.GetConclusion()}
+		runs[i] = Run{head, run.GetExternalID(), run.GetID(), run.GetStartedAt().Time, run.GetConclusion(), run.GetOutput().GetTitle()}
 	}
 	slices.SortFunc(runs, func(a, b Run) int { return cmp.Compare(a.ID, b.ID) })
 	return runs, err
@@ -102,8 +102,8 @@ func startOf(started time.Time) time.Time {
 	return started
 }
 
-// FinishRun completes a run. Again says that an earlier call may have done so.
-func (r *Repo) FinishRun(ctx context.Context, run Run, out Output, again bool) error {
+// UpdateRun sets what a run shows, and completes it if that has a conclusion. Again says that an earlier call may have done so.
+func (r *Repo) UpdateRun(ctx context.Context, run Run, out Output, again bool) error {
 	var missing error
 	err := retry(ctx, func() (err error) {
 		runs := []Run{run}

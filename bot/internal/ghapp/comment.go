@@ -4,7 +4,11 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"path"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v66/github"
 )
@@ -80,4 +84,42 @@ func (r *Repo) React(ctx context.Context, comment int64, reaction string) error 
 		_, _, err := r.api.Reactions.CreateIssueCommentReaction(ctx, r.owner, r.name, comment, reaction)
 		return err
 	})
+}
+
+// A Posted is a comment by anyone, on a pull request or an issue.
+type Posted struct {
+	ID           int64
+	Number       int
+	Author, Body string
+	// Written is by GitHub's clock.
+	Written     time.Time
+	Bot, Edited bool
+}
+
+// CommentsSince lists the repository's comments that were written at that time or
+// later, the oldest first. With Latest, it stops at the newest hundred.
+func (r *Repo) CommentsSince(ctx context.Context, since time.Time, latest bool) ([]Posted, error) {
+	options := github.IssueListCommentsOptions{Sort: new("created"), Direction: new("desc")}
+	if !since.IsZero() {
+		options.Since = new(since.UTC().Add(-time.Second)) // GitHub lists those that were updated after it.
+	}
+	listed, err := list(ctx, func(page github.ListOptions) ([]*github.IssueComment, *github.Response, error) {
+		options.ListOptions = page
+		comments, resp, err := r.polled.Issues.ListComments(ctx, r.owner, r.name, 0, &options)
+		if err == nil && latest {
+			resp.NextPage = 0
+		}
+		return comments, resp, err
+	})
+	var posted []Posted
+	for _, c := range slices.Backward(listed) {
+		if written := c.GetCreatedAt().Time; !written.Before(since) {
+			number, _ := strconv.Atoi(path.Base(c.GetIssueURL()))
+			posted = append(posted, Posted{
+				ID: c.GetID(), Number: number, Author: c.GetUser().GetLogin(), Body: c.GetBody(), Written: written,
+				Bot: c.GetUser().GetType() != "User", Edited: c.GetUpdatedAt().After(written),
+			})
+		}
+	}
+	return posted, err
 }

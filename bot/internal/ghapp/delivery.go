@@ -77,3 +77,23 @@ func (a *App) recentDeliveries(ctx context.Context) ([]*github.HookDelivery, err
 	}
 	return recent, nil
 }
+
+// A Delivery is one of GitHub's tries at sending a webhook.
+type Delivery struct {
+	At time.Time
+	// Status is "OK", or GitHub's words for what went wrong. Code is the answer's HTTP status, if one came.
+	Status string
+	Code   int
+}
+
+// LastDeliveries returns up to ten deliveries, the newest first.
+func (a *App) LastDeliveries(ctx context.Context) ([]Delivery, error) {
+	page, _, err := get(ctx, func() ([]*github.HookDelivery, *github.Response, error) {
+		return a.api.Apps.ListHookDeliveries(ctx, &github.ListCursorOptions{PerPage: 10})
+	})
+	deliveries := make([]Delivery, len(page))
+	for i, d := range page {
+		deliveries[i] = Delivery{d.GetDeliveredAt().Time, d.GetStatus(), d.GetStatusCode()}
+	}
+	return deliveries, err
+}

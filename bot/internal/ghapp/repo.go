@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v66/github"
 )
@@ -13,15 +14,17 @@ type Repo struct {
 	app         *App
 	owner, name string
 	limiter     *limiter
-	api         *github.Client
 	gitToken    *token
+	// polled is api for what is read at every sweep. Its requests are conditional.
+	api, polled *github.Client
 }
 
 // Repo returns access to owner/name, with tokens that are good for nothing else.
 func (a *App) Repo(fullName string) *Repo {
 	owner, name, _ := strings.Cut(fullName, "/")
 	r := &Repo{app: a, owner: owner, name: name, limiter: a.limiter(strings.ToLower(owner))}
-	r.api = newClient(a.apiURL, &token{repo: r})
+	apiToken := &token{repo: r}
+	r.api, r.polled = newClient(a.apiURL, apiToken), newClient(a.apiURL, &conditional{next: apiToken})
 	r.gitToken = &token{repo: r, permissions: &github.InstallationPermissions{Contents: new("read")}}
 	return r
 }
@@ -52,21 +55,6 @@ func (r *Repo) Installation(ctx context.Context) (Grants, error) {
 	return r.app.grants(ctx, "repos/"+r.owner+"/"+r.name+"/installation")
 }
 
-// WithGitToken calls use with a token that can only read the repository's
-// contents. After an error, it tries again with a new one.
-func (r *Repo) WithGitToken(ctx context.Context, use func(token string) error) error {
-	return retry(ctx, func() error {
-		token, err := r.gitToken.get(ctx)
-		if err != nil {
-			return err
-		}
-		if err = use(token); err != nil && ctx.Err() == nil {
-			r.gitToken.reject(token)
-		}
-		return err
-	})
-}
-
 // A Pull is a pull request.
 type Pull struct {
 	Number int
@@ -75,15 +63,28 @@ type Pull struct {
 	Head, Branch string
 	// Fork is set if the head comes from another repository, and Bot if a bot opened the pull request.
 	Fork, Bot bool
+	// Merge is set once the pull request is merged.
+	Merge Merge `json:",omitzero"`
+}
+
+// A Merge is the end of a pull request that was merged, squashed or rebased.
+type Merge struct {
+	// Commit is the last one that it put on the branch.
+	Commit string
+	At     time.Time
 }
 
 func newPull(p *github.PullRequest) Pull {
 	head, base := p.GetHead(), p.GetBase()
-	return Pull{
+	pull := Pull{
 		Number: p.GetNumber(), Open: p.GetState() == "open", Head: head.GetSHA(), Branch: base.GetRef(),
 		Fork: head.GetRepo() == nil || head.GetRepo().GetID() != base.GetRepo().GetID(),
 		Bot:  p.GetUser().GetType() == "Bot",
 	}
+	if p.GetMerged() {
+		pull.Merge = Merge{p.GetMergeCommitSHA(), p.GetMergedAt().Time}
+	}
+	return pull
 }
 
 // Pull returns a pull request as it is now.
@@ -97,7 +98,7 @@ func (r *Repo) Pull(ctx context.Context, number int) (Pull, error) {
 // OpenPulls lists the open pull requests.
 func (r *Repo) OpenPulls(ctx context.Context) ([]Pull, error) {
 	listed, err := list(ctx, func(page github.ListOptions) ([]*github.PullRequest, *github.Response, error) {
-		return r.api.PullRequests.List(ctx, r.owner, r.name, &github.PullRequestListOptions{State: "open", ListOptions: page})
+		return r.polled.PullRequests.List(ctx, r.owner, r.name, &github.PullRequestListOptions{State: "open", ListOptions: page})
 	})
 	pulls := make([]Pull, len(listed))
 	for i, pull := range listed {

@@ -3,16 +3,17 @@ package ghapp
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/google/go-github/v66/github"
 )
 
 const (
-	tries      = 6
-	firstPause = 50 * time.Millisecond
+	tries        = 6
+	firstPause   = 50 * time.Millisecond
+	longestPause = 2 * time.Second
 )
 
 // Status returns the HTTP status with which GitHub refused a call, or 0.
@@ -26,28 +27,28 @@ func Status(err error) int {
 // Refused reports whether asking again would get the same refusal.
 func Refused(err error) bool {
 	status := Status(err)
-	return status != 0 && status < http.StatusInternalServerError && status != http.StatusUnauthorized
+	return status != 0 && status < http.StatusInternalServerError && status != http.StatusUnauthorized || errors.Is(err, ErrGitRefused)
 }
 
 // retry calls try until it succeeds, is refused or limited, or has failed a few times.
 func retry(ctx context.Context, try func() error) error {
-	for n := 1; ; n++ {
+	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2), backoff.WithMaxInterval(longestPause))
+	failures := 0
+	return backoff.Retry(func() error {
 		err := try()
+		if err == nil || errors.Is(err, errYoungToken) {
+			return err // A token's age ends the wait for it.
+		}
 		if spent, ok := errors.AsType[*github.RateLimitError](err); ok {
-			return &LimitError{Until: spent.Rate.Reset.Time} // go-github saw the last request go.
+			err = &LimitError{Until: spent.Rate.Reset.Time} // go-github saw the last request go.
 		}
 		_, limited := errors.AsType[*LimitError](err)
-		// One 401 is a token that has expired. Two are a wrong key or clock.
-		if err == nil || limited || Refused(err) || n == tries || n > 2 && Status(err) == http.StatusUnauthorized {
-			return err
+		// A 401 that lasts means a wrong key or clock.
+		if failures++; limited || Refused(err) || failures == tries || failures > 2 && Status(err) == http.StatusUnauthorized {
+			return backoff.Permanent(err)
 		}
-		pause := firstPause << (n - 1)
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause + rand.N(pause/2)):
-		}
-	}
+		return err
+	}, backoff.WithContext(pauses, ctx))
 }
 
 // get retries a call that does no harm when repeated.
@@ -57,6 +58,17 @@ func get[T any](ctx context.Context, call func() (T, *github.Response, error)) (
 		return err
 	})
 	return value, resp, err
+}
+
+// read gets a path, for which go-github has no fitting type.
+func read(ctx context.Context, api *github.Client, path string, into any) error {
+	return retry(ctx, func() error {
+		req, err := api.NewRequest(http.MethodGet, path, nil)
+		if err == nil {
+			_, err = api.Do(ctx, req, into)
+		}
+		return err
+	})
 }
 
 // list gets every page.

@@ -7,10 +7,16 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/preflux/preflux/bot/internal/ghapp"
 )
+
+// refusal matches what git says when the server answers 301, 401, 403 or 404.
+var refusal = regexp.MustCompile(`Authentication failed|could not read Username|repository '.*' not found|returned error: (301|40[134])`)
 
 // inherited are the variables that git needs to find its programs, a proxy and a private CA.
 var inherited = []string{
@@ -57,6 +63,9 @@ func (m *Mirror) git(ctx context.Context, token, input string, args ...string) (
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	out, err := cmd.Output()
 	if err != nil {
+		if token != "" && refusal.Match(stderr.Bytes()) {
+			err = ghapp.ErrGitRefused
+		}
 		return "", fmt.Errorf("git %s: %w: %.500s", args[0], err, bytes.TrimSpace(stderr.Bytes()))
 	}
 	return strings.TrimSpace(string(out)), nil

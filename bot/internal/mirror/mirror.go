@@ -21,6 +21,9 @@ const fetchTime = 10 * time.Minute
 // damage matches what git says of a repository that only a new copy mends.
 var damage = regexp.MustCompile(`corrupt|bad object|object file .* is empty|not a git repository|did not send all necessary objects|unresolved deltas`)
 
+// ErrMissing says that a revision was not among what GitHub served.
+var ErrMissing = errors.New("the repository has no")
+
 // A Mirror belongs to one process. It is safe for concurrent use.
 type Mirror struct {
 	// Dir is the bare repository, once it has been fetched into.
@@ -54,7 +57,8 @@ func (m *Mirror) Fetch(ctx context.Context, pull int, revisions ...string) (comm
 		"--", m.url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
 	}
 	if pull != 0 {
-		args = append(args, "+"+pullRef(pull)+":"+pullRef(pull))
+		// The ref can trail its webhook. As a pattern, it does not fail the fetch if it is missing.
+		args = append(args, "+"+pullRef(pull)+"*:"+pullRef(pull)+"*")
 	}
 	err = m.withToken(ctx, func(token string) error {
 		if err := m.turn.Acquire(ctx, 1); err != nil {
@@ -67,14 +71,12 @@ func (m *Mirror) Fetch(ctx context.Context, pull int, revisions ...string) (comm
 				return nil
 			}
 		}
-		if err := m.fetch(ctx, token, args); err != nil {
-			return err
-		}
-		// A pull request's ref can lag behind its webhook, so a missing commit is worth another try.
-		commits, err = m.resolve(ctx, revisions)
-		return err
+		return m.fetch(ctx, token, args)
 	})
-	return commits, err
+	if err != nil || commits != nil {
+		return commits, err
+	}
+	return m.resolve(ctx, revisions)
 }
 
 func (m *Mirror) fetch(ctx context.Context, token string, args []string) error {
@@ -120,7 +122,7 @@ func (m *Mirror) resolve(ctx context.Context, revisions []string) ([]string, err
 	}
 	commits := strings.Split(out, "\n")
 	if i := slices.IndexFunc(commits, func(line string) bool { return strings.Contains(line, " ") }); i >= 0 {
-		return nil, fmt.Errorf("the repository has no %s", revisions[i])
+		return nil, fmt.Errorf("%w %s", ErrMissing, revisions[i])
 	}
 	return commits, nil
 }

@@ -15,13 +15,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 )
 
 const (
 	// maxAttempts outlasts an outage of an hour.
-	maxAttempts = 40
+	maxAttempts = 70
 	retention   = 24 * time.Hour
 	// drainTime is a little under the 30 seconds that Kubernetes gives a pod to stop.
 	drainTime = 25 * time.Second
@@ -60,10 +61,22 @@ type Attempt struct {
 	Waited time.Duration
 	// Failures and Crashes count the earlier tries that ended in an error, and with their process.
 	Failures, Crashes int
+	// Delays counts those that ended with [Later].
+	Delays int
 }
 
 // Later is what a job returns to be run again after a pause, without having failed.
 func Later(pause time.Duration) error { return river.JobSnooze(max(pause, 0)) }
+
+// Pause returns how long to wait after so many earlier pauses. It doubles from half
+// a second up to longest, give or take a quarter, so that waiting jobs spread out.
+func Pause(earlier int, longest time.Duration) time.Duration {
+	pauses := backoff.NewExponentialBackOff(backoff.WithMultiplier(2), backoff.WithRandomizationFactor(0.25), backoff.WithMaxInterval(longest))
+	for range min(earlier, 20) {
+		pauses.NextBackOff()
+	}
+	return pauses.NextBackOff()
+}
 
 // jobs is a River client of either driver.
 type jobs interface {
@@ -224,7 +237,12 @@ type worker struct {
 }
 
 func (w *worker) Work(ctx context.Context, job *river.Job[args]) error {
+	var metadata struct{ Snoozes int }
+	if err := json.Unmarshal(job.Metadata, &metadata); err != nil {
+		return err
+	}
 	return w.work(ctx, Attempt{
+		Delays:   metadata.Snoozes,
 		Payload:  job.Args.Payload,
 		Created:  job.CreatedAt,
 		Waited:   max(time.Since(job.ScheduledAt), 0),
@@ -233,9 +251,9 @@ func (w *worker) Work(ctx context.Context, job *river.Job[args]) error {
 	})
 }
 
-// NextRetry doubles the pause from half a second to two minutes. River's own grows to hours.
+// NextRetry lets the pause grow to a minute. River's own grows to hours.
 func (w *worker) NextRetry(job *river.Job[args]) time.Time {
-	return time.Now().Add(time.Second / 2 << min(len(job.Errors), 8))
+	return time.Now().Add(Pause(len(job.Errors), time.Minute))
 }
 
 // warningsOnly keeps River's routine out of the log.

@@ -64,6 +64,9 @@ func (s *subject) obey(ctx context.Context) error {
 func (s *subject) take(ctx context.Context, comment task.Comment) bool {
 	seen := !s.Shown.IsZero() && s.Shown.Before(comment.Written)
 	switch {
+	case comment.Edited:
+		s.log.InfoContext(ctx, "refused a command in a comment that was edited", "author", comment.Author)
+		return false
 	case s.task.Kind == task.Recheck && (seen || !s.Fork):
 		s.Approved, s.Override = true, task.Comment{}
 	case s.task.Kind == task.Override && seen && comment.Reason != "":

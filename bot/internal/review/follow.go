@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/bot/internal/task"
 )
 
@@ -44,9 +46,15 @@ func (s *subject) follow(ctx context.Context) error {
 		}
 	}
 	if moved || t.Kind == task.Restart && s.Run.Cause != t.Delivery {
-		return s.begin(ctx, s.priority())
+		err = s.begin(ctx, s.priority())
+	} else {
+		err = s.settle(ctx)
 	}
-	return s.settle(ctx)
+	// The event is either late, or ahead of what GitHub's API shows.
+	if err == nil && t.Kind == task.Follow && t.Head != "" && t.Head != s.Head && time.Since(s.attempt.Created) < lateCommitTime {
+		return later(queue.Pause(s.attempt.Delays+2, lateCommitTime/4))
+	}
+	return err
 }
 
 // adopt takes over the head's runs from a lost database, and reports whether the newest is a verdict.
@@ -60,7 +68,7 @@ func (s *subject) adopt(ctx context.Context) (finished bool, err error) {
 			how, _, _ := strings.Cut(rest, "/")
 			s.abandon()
 			s.Run = run{Run: found, Mode: mode(how), Done: found.Conclusion != ""}
-			finished = slices.Contains([]string{"success", "failure", "action_required"}, found.Conclusion)
+			finished = slices.Contains([]string{"success", "failure", "action_required"}, found.Conclusion) && !strings.HasSuffix(found.Title, willRetry)
 		}
 	}
 	if !finished {

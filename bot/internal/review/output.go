@@ -14,6 +14,8 @@ const (
 	// maxReport leaves room for an override with its reason.
 	maxReport     = ghapp.MaxText - 6000
 	maxAnnotation = 4000
+	// willRetry ends the title of a run that waits for a temporary error to end.
+	willRetry = "; preflux will try again"
 )
 
 var annotationLevels = map[checks.Level]string{checks.Error: "failure", checks.Warning: "warning", checks.Notice: "notice"}
@@ -33,6 +35,27 @@ func waitingOutput(r revision) ghapp.Output {
 			"and even an exit code can confirm a guess at one.\n\n"+
 			"If you have write access, read the change, then comment `/recheck`. That approves this commit alone.", r.Head),
 	}
+}
+
+// retryingOutput puts what a check waits for ahead of what it has found so far.
+func retryingOutput(o outage, sofar ghapp.Output) ghapp.Output {
+	sofar.Title = "Waiting for " + cut(o.For, 150) + willRetry
+	sofar.Summary = "⏳ **Waiting for " + cut(o.For, 150) + ".** The error is temporary, so preflux will try again until it is over. You need not do anything.\n\n" + sofar.Summary
+	return sofar
+}
+
+// causes quotes the errors that kept a check from being finished.
+func causes(v verdict) string {
+	if v.err != nil {
+		return checks.Code(cut(v.err.Error(), maxAnnotation))
+	}
+	var list string
+	for _, c := range v.plan.Clusters {
+		if c.Err != "" && len(list) < maxAnnotation {
+			list += "- " + checks.Code(c.Name) + ": " + checks.Code(cut(c.Err, maxAnnotation)) + "\n"
+		}
+	}
+	return list
 }
 
 func cancelledOutput(superseded bool) ghapp.Output {

@@ -24,6 +24,9 @@ func (j *job) rebase(ctx context.Context) error {
 		if !s.Open || s.isGroup() || s.Run.Mode != planning || s.mode() != planning || pushed != "" && pushed != s.Branch {
 			continue
 		}
+		if s.Run.Done && s.Run.pending() {
+			continue // Its next try fetches the new tip.
+		}
 		if !s.Run.Done {
 			underWay = underWay || s.Run.Begun.Before(j.attempt.Created)
 			continue

@@ -18,6 +18,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
@@ -85,12 +86,16 @@ type Service struct {
 // A repo is a Repository with its parts.
 type repo struct {
 	Repository
-	service *Service
-	id      string
-	github  *ghapp.Repo
-	mirror  *mirror.Mirror
-	states  queue.Records[state]
-	results queue.Records[result]
+	service   *Service
+	id        string
+	github    *ghapp.Repo
+	mirror    *mirror.Mirror
+	states    queue.Records[state]
+	results   queue.Records[result]
+	probes    queue.Records[probe]
+	bookmarks queue.Records[bookmark]
+	// unservable is set while the repository is moved or archived, and the log has said so.
+	unservable atomic.Bool
 }
 
 // Open returns a Service, whose Queue must be closed.
@@ -108,9 +113,11 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 		id, github := strings.ToLower(r.Name), o.App.Repo(r.Name)
 		s.repos[id] = &repo{
 			Repository: r, service: s, id: id, github: github,
-			mirror:  mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
-			states:  queue.NewRecords[state](s.Queue, id, "state"),
-			results: queue.NewRecords[result](s.Queue, id, "result"),
+			mirror:    mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
+			states:    queue.NewRecords[state](s.Queue, id, "state"),
+			results:   queue.NewRecords[result](s.Queue, id, "result"),
+			probes:    queue.NewRecords[probe](s.Queue, id, "probe"),
+			bookmarks: queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
 		}
 	}
 	if err := errors.Join(s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))), s.removeOtherMirrors()); err != nil {
@@ -159,6 +166,10 @@ type job struct {
 	log     *slog.Logger
 }
 
+func (r *repo) newJob(t task.Task, attempt queue.Attempt) *job {
+	return &job{r, t, attempt, r.service.Log.With("task", t.Kind, "delivery", t.Delivery, "repository", r.Name, "pull", t.Pull)}
+}
+
 func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
 	var t task.Task
 	if err := json.Unmarshal(attempt.Payload, &t); err != nil {
@@ -168,7 +179,7 @@ func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
 	if r == nil {
 		return fmt.Errorf("this replica does not serve %s", t.Repo)
 	}
-	j := &job{r, t, attempt, s.Log.With("task", t.Kind, "delivery", t.Delivery, "repository", r.Name, "pull", t.Pull)}
+	j := r.newJob(t, attempt)
 	err := r.github.Paused()
 	if err == nil {
 		err = j.do(ctx)
@@ -182,6 +193,12 @@ func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
 	}
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if cause := ghapp.Unservable(err); cause != nil {
+		if !r.unservable.Swap(true) {
+			s.Log.ErrorContext(ctx, cause.Error(), "repository", r.Name, "fix", ghapp.Remedy(cause))
+		}
+		return nil
 	}
 	if err != nil {
 		s.Metrics.Failed(r.Name, string(t.Kind))
@@ -218,6 +235,8 @@ func (j *job) do(ctx context.Context) error {
 		return j.with(ctx, t.Subject, (*subject).replan)
 	case task.Sweep:
 		return j.sweep(ctx)
+	case task.SweepGroups:
+		return j.sweepGroups(ctx)
 	default:
 		return fmt.Errorf("this version of preflux knows no task %q", t.Kind)
 	}

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -50,10 +51,21 @@ type run struct {
 	Priority int
 	// Begun is by preflux's clock.
 	Begun time.Time
-	// Job is the id of the job that plans.
-	Job  int64
+	// Job is the id of the job that plans. JobTag is set if that began with an earlier run, and is that run's tag.
+	Job    int64
+	JobTag string `json:",omitzero"`
+	// Done says that the run is completed on GitHub. If it has a Wait, its job goes on all the same.
 	Done bool
+	Wait wait `json:",omitzero"`
 }
+
+func (r run) jobTag() string { return cmp.Or(r.JobTag, r.Tag) }
+
+// pending reports whether there is work left to do.
+func (r run) pending() bool { return !r.Done || r.Wait.For != "" }
+
+// awaits reports whether the run needs the job that was added for a tag.
+func (r run) awaits(tag string) bool { return r.jobTag() == tag && r.pending() }
 
 // mode says how a run comes to its conclusion.
 type mode string
@@ -116,8 +128,7 @@ func (s *subject) abandon() {
 // begin replaces the run. GitHub cannot put a completed one back in progress, so it is always a new one.
 func (s *subject) begin(ctx context.Context, priority int) error {
 	s.abandon()
-	s.Run = run{Mode: s.mode(), Cause: s.task.Delivery, Priority: priority, Begun: time.Now()}
-	s.Run.Head, s.Run.Tag = s.Head, tagPrefix(s.key, s.Run.Mode)+rand.Text()
+	s.Run = run{Run: s.newCheckRun(s.mode()), Mode: s.mode(), Cause: s.task.Delivery, Priority: priority, Begun: time.Now()}
 	s.begun = true
 	if err := s.save(ctx); err != nil {
 		return err
@@ -125,7 +136,9 @@ func (s *subject) begin(ctx context.Context, priority int) error {
 	return s.settle(ctx)
 }
 
-func tagPrefix(key string, m mode) string { return key + "/" + string(m) + "/" }
+func (s *subject) newCheckRun(m mode) ghapp.Run {
+	return ghapp.Run{Head: s.Head, Tag: s.key + "/" + string(m) + "/" + rand.Text()}
+}
 
 // close cancels what is under way, and forgets the subject.
 func (s *subject) close(ctx context.Context) error {
@@ -141,7 +154,7 @@ func (s *subject) close(ctx context.Context) error {
 
 // settle brings the queue and GitHub in line with the state. It can be repeated from any point.
 func (s *subject) settle(ctx context.Context) error {
-	if s.Open && s.Run.Done && len(s.Abandoned) == 0 {
+	if s.Open && !s.Run.pending() && len(s.Abandoned) == 0 {
 		return nil
 	}
 	if err := s.cancelAbandoned(ctx); err != nil {
@@ -150,12 +163,12 @@ func (s *subject) settle(ctx context.Context) error {
 	if !s.Open {
 		return errors.Join(s.results.Delete(ctx, s.key), s.states.Delete(ctx, s.key))
 	}
-	if s.Run.Mode == planning && !s.Run.Done {
+	if s.Run.Mode == planning && s.Run.pending() {
 		// The job goes first, so that it fetches while the run is created.
 		var err error
 		if s.Run.Job, err = s.service.add(ctx,
-			task.Task{Kind: task.Plan, Delivery: s.Run.Cause, Repo: s.id, Pull: s.Number, Subject: s.key, Run: s.Run.Tag},
-			queue.Job{Lane: planLane(s.id), Priority: s.Run.Priority, Key: s.Run.Tag},
+			task.Task{Kind: task.Plan, Delivery: s.Run.Cause, Repo: s.id, Pull: s.Number, Subject: s.key, Run: s.Run.jobTag()},
+			queue.Job{Lane: planLane(s.id), Priority: s.Run.Priority, Key: s.Run.jobTag()},
 		); err != nil {
 			return err
 		}
@@ -169,7 +182,7 @@ func (s *subject) cancelAbandoned(ctx context.Context) error {
 		if err := s.service.Queue.Cancel(ctx, old.Job); err != nil {
 			return err
 		}
-		switch err := s.github.FinishRun(ctx, old.Run, cancelledOutput(s.Open), false); {
+		switch err := s.github.UpdateRun(ctx, old.Run, cancelledOutput(s.Open), false); {
 		case err == nil:
 			s.concluded(ctx, old, "cancelled")
 		case !errors.Is(err, ghapp.ErrNoRun) && !ghapp.Refused(err):

@@ -24,7 +24,7 @@ const (
 	Dequeue Kind = "dequeue"
 	// Rebase looks for plans that a push to Branch, or to any branch, has outdated.
 	Rebase Kind = "rebase"
-	// Sweep looks for open pull requests that lack a finished check.
+	// Sweep polls GitHub for pull requests that lack a finished check, and for commands.
 	Sweep Kind = "sweep"
 )
 
@@ -36,6 +36,8 @@ const (
 	Plan Kind = "plan"
 	// Replan replaces Subject's finished Run.
 	Replan Kind = "replan"
+	// SweepGroups polls the merge queue's branches for groups that have come or gone.
+	SweepGroups Kind = "sweep-groups"
 )
 
 // A Task is stored as JSON, so its field names last from one version to the next.
@@ -60,4 +62,6 @@ type Comment struct {
 	Written time.Time
 	// Reason is what follows the command on its line.
 	Reason string
+	// Edited is set if the text has changed since, perhaps by another hand than Author's.
+	Edited bool `json:",omitzero"`
 }

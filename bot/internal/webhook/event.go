@@ -97,7 +97,7 @@ func issueComment(p *payload) task.Task {
 	if p.Action != "created" || p.Issue.PullRequest == nil || comment.User.Type != "User" {
 		return task.Task{}
 	}
-	kind, reason := parseCommand(comment.Body)
+	kind, reason := task.ParseCommand(comment.Body)
 	return task.Task{
 		Kind: kind, Pull: p.Issue.Number,
 		Comment: task.Comment{ID: comment.ID, Author: comment.User.Login, Written: comment.CreatedAt, Reason: reason},

@@ -1,16 +1,12 @@
-package webhook
+package task
 
-import (
-	"strings"
-
-	"github.com/preflux/preflux/bot/internal/task"
-)
+import "strings"
 
 const maxReasonBytes = 500
 
-// parseCommand finds the first line of a comment that is a command. A line that
+// ParseCommand finds the first line of a comment that is a command. A line that
 // is quoted or in a code block only speaks of one. Kind is empty if there is none.
-func parseCommand(body string) (kind task.Kind, reason string) {
+func ParseCommand(body string) (kind Kind, reason string) {
 	var fence string
 	for line := range strings.FieldsFuncSeq(body, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		text := strings.TrimLeft(line, " ")
@@ -24,10 +20,10 @@ func parseCommand(body string) (kind task.Kind, reason string) {
 		case strings.HasPrefix(text, "```"), strings.HasPrefix(text, "~~~"):
 			fence = text[:len(text)-len(strings.TrimLeft(text, text[:1]))]
 		case len(words) == 1 && words[0] == "/recheck":
-			return task.Recheck, ""
+			return Recheck, ""
 		case len(words) >= 2 && words[0] == "/preflux" && words[1] == "override":
 			reason = strings.Join(words[2:], " ")
-			return task.Override, strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+			return Override, strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
 		}
 	}
 	return "", ""

@@ -1,24 +1,22 @@
-package webhook
+package task
 
 import (
 	"strings"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/preflux/preflux/bot/internal/task"
 )
 
 var commands = []struct {
 	body   string
-	kind   task.Kind
+	kind   Kind
 	reason string
 }{
-	{body: "/recheck", kind: task.Recheck},
-	{body: "Mended.\r\n  /recheck \r\nThanks", kind: task.Recheck},
-	{body: "```\nlog\n```\n/recheck", kind: task.Recheck},
-	{body: "/preflux override the  shop is down\nMore.", kind: task.Override, reason: "the shop is down"},
-	{body: "/preflux override", kind: task.Override},
-	{body: "/preflux override x" + strings.Repeat("é", 300), kind: task.Override, reason: "x" + strings.Repeat("é", 249)},
+	{body: "/recheck", kind: Recheck},
+	{body: "Mended.\r\n  /recheck \r\nThanks", kind: Recheck},
+	{body: "```\nlog\n```\n/recheck", kind: Recheck},
+	{body: "/preflux override the  shop is down\nMore.", kind: Override, reason: "the shop is down"},
+	{body: "/preflux override", kind: Override},
+	{body: "/preflux override x" + strings.Repeat("é", 300), kind: Override, reason: "x" + strings.Repeat("é", 249)},
 	{body: ""},
 	{body: "Try /recheck"},
 	{body: "/recheck please"},
@@ -35,8 +33,8 @@ var commands = []struct {
 
 func TestParseCommand(t *testing.T) {
 	for _, c := range commands {
-		if kind, reason := parseCommand(c.body); kind != c.kind || reason != c.reason {
-			t.Errorf("parseCommand(%q) = %q, %q, want %q, %q", c.body, kind, reason, c.kind, c.reason)
+		if kind, reason := ParseCommand(c.body); kind != c.kind || reason != c.reason {
+			t.Errorf("ParseCommand(%q) = %q, %q, want %q, %q", c.body, kind, reason, c.kind, c.reason)
 		}
 	}
 }
@@ -46,7 +44,7 @@ func FuzzParseCommand(f *testing.F) {
 		f.Add(c.body)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		kind, reason := parseCommand(body)
+		kind, reason := ParseCommand(body)
 		if kind != "" && !strings.Contains(body, string(kind)) {
 			t.Errorf("found %q, which is not there", kind)
 		}
@@ -56,7 +54,7 @@ func FuzzParseCommand(f *testing.F) {
 		quoted := "> " + strings.NewReplacer("\n", "\n> ", "\r", "\r> ").Replace(body)
 		fenced := strings.Repeat("`", len(body)+3) + "\n" + body
 		for _, mention := range []string{quoted, fenced} {
-			if kind, _ := parseCommand(mention); kind != "" {
+			if kind, _ := ParseCommand(mention); kind != "" {
 				t.Errorf("found %q in %q", kind, mention)
 			}
 		}
