@@ -22,8 +22,10 @@ type Config struct {
 	// DataDir holds the repository mirrors: the folder of a SQLite Database,
 	// or else /var/lib/preflux.
 	DataDir string
-	// Listen serves the webhook and the probes: ":8080".
+	// Listen serves the webhook, the reports' pages and the probes: ":8080".
 	Listen string
+	// PublicURL is the address at which people reach Listen. With one, each report is served as a page.
+	PublicURL string
 	// MetricsListen serves the metrics: ":9090".
 	MetricsListen string
 	// Overriders are the logins that may override a check, besides a repository's admins.
@@ -39,6 +41,9 @@ type Config struct {
 	// SweepInterval is the time between two polls of GitHub: 30 seconds, or 5
 	// minutes if there is a webhook.
 	SweepInterval time.Duration
+
+	// Version and Commit name the program in the log and the metrics: "unknown".
+	Version, Commit string
 }
 
 // GitHub identifies the App.
@@ -70,6 +75,8 @@ func (c Config) withDefaults() Config {
 	c.DataDir = cmp.Or(c.DataDir, "/var/lib/preflux")
 	c.Database = cmp.Or(c.Database, filepath.Join(c.DataDir, "queue.db"))
 	c.GitHub.URL = cmp.Or(c.GitHub.URL, "https://github.com")
+	c.PublicURL = strings.TrimRight(c.PublicURL, "/")
+	c.Version, c.Commit = cmp.Or(c.Version, "unknown"), cmp.Or(c.Commit, "unknown")
 	c.CheckName = cmp.Or(c.CheckName, "preflux")
 	c.Listen = cmp.Or(c.Listen, ":8080")
 	c.MetricsListen = cmp.Or(c.MetricsListen, ":9090")

@@ -2,6 +2,8 @@ package bot_test
 
 import (
 	"crypto/rand"
+	"database/sql"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -52,6 +54,17 @@ var postgresAddress = sync.OnceValue(func() string {
 	}
 	return address
 })
+
+// setRecords overwrites the stored records of a kind, which stands in for the passing of time. No replica may be running.
+func (w *world) setRecords(kind string, value any) {
+	driver := "sqlite"
+	if strings.HasPrefix(w.config.Database, "postgres://") {
+		driver = "pgx"
+	}
+	db := must(sql.Open(driver, w.config.Database))
+	must(db.ExecContext(w.ctx, `UPDATE preflux_record SET value = $1 WHERE kind = $2`, string(must(json.Marshal(value))), kind))
+	check(db.Close())
+}
 
 // usePostgres gives the world an empty database on a real server.
 func (w *world) usePostgres() {

@@ -34,7 +34,7 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 	if err := config.validate(); err != nil {
 		return err
 	}
-	meters := metrics.New()
+	meters := metrics.New(config.Version, config.Commit)
 	service, err := open(ctx, config, planner, meters, log)
 	if err != nil {
 		return err
@@ -46,6 +46,9 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 	public.Handle("POST /webhook", meters.Webhooks(&webhook.Handler{Secret: config.GitHub.WebhookSecret, Accept: service.Accept, Log: log}))
 	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	public.Handle("GET /readyz", readiness(ctx, service.Queue.Ping))
+	if config.PublicURL != "" {
+		public.HandleFunc(review.PageRoute, service.ServePage)
+	}
 	private := http.NewServeMux()
 	private.Handle("GET /metrics", meters.Handler(service.Queue.Depth))
 
@@ -59,7 +62,8 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 		stopPublic()
 		return fmt.Errorf("metricsListen: %w", err)
 	}
-	log.InfoContext(ctx, "serving", "listen", config.Listen, "metricsListen", config.MetricsListen, "repositories", len(config.Repositories))
+	log.InfoContext(ctx, "serving", "version", config.Version, "commit", config.Commit, "listen", config.Listen, "metricsListen", config.MetricsListen,
+		"repositories", len(config.Repositories), "webhook", config.hasWebhook(), "sweepInterval", config.SweepInterval.String())
 	group.Go(func() error {
 		defer stopPrivate()
 		defer stopPublic()
@@ -83,7 +87,7 @@ func open(ctx context.Context, config Config, planner Planner, meters *metrics.M
 		return nil, err
 	}
 	options := review.Options{
-		App: app, Plan: planner.Plan, Overriders: config.Overriders, Webhook: config.hasWebhook(),
+		App: app, Plan: planner.Plan, Overriders: config.Overriders, Webhook: config.hasWebhook(), PublicURL: config.PublicURL,
 		Database: config.Database, Mirrors: mirrors,
 		Concurrency: config.Concurrency, ReplanDelay: config.ReplanDelay, SweepInterval: config.SweepInterval,
 		Metrics: meters, Log: log,

@@ -14,11 +14,11 @@ import (
 
 // A CheckRun is one of the App's. Its Conclusion is empty until it is completed.
 type CheckRun struct {
-	ID                     int64
-	Name, Head, ExternalID string
-	Status, Conclusion     string
-	Title, Summary         string
-	Annotations            []*github.CheckRunAnnotation
+	ID                      int64
+	Name, Head, ExternalID  string
+	Status, Conclusion      string
+	Title, Summary, Details string
+	Annotations             []*github.CheckRunAnnotation
 
 	started time.Time
 }
@@ -81,6 +81,7 @@ func (run CheckRun) json() *github.CheckRun {
 func (run *CheckRun) apply(sent *github.CheckRun) {
 	run.Name = cmp.Or(sent.GetName(), run.Name)
 	run.ExternalID = cmp.Or(sent.GetExternalID(), run.ExternalID)
+	run.Details = cmp.Or(sent.GetDetailsURL(), run.Details)
 	run.Conclusion = cmp.Or(sent.GetConclusion(), run.Conclusion)
 	run.Status = cmp.Or(sent.GetStatus(), run.Status, "queued")
 	if run.Conclusion != "" {

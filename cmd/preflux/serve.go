@@ -21,8 +21,11 @@ func newServeCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Check every pull request, as a GitHub App",
 		Long: `Serve answers each pull request of the configured repositories with one comment
-and one check. It takes webhooks at /webhook, beside /healthz and /readyz, serves
-/metrics on a port of its own, and logs JSON to standard error.
+and one check, and after the merge tells whether Flux applied it as planned.
+
+It polls GitHub, and with a webhook secret also takes webhooks at /webhook. Beside
+that it serves /reports, /healthz and /readyz, and /metrics on a port of its own.
+It logs JSON to standard error.
 
 On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.`,
 		Example: `  preflux serve --config preflux/config.yaml`,
@@ -37,6 +40,7 @@ On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.
 				return err
 			}
 			defer planner.Close()
+			service.Version, service.Commit = buildVersion(), buildCommit()
 			// The Kubernetes client's own log would not be JSON, and can quote objects.
 			klog.SetLogger(logr.Discard())
 			return bot.Serve(cmd.Context(), service, planner, slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})))

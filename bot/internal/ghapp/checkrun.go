@@ -34,6 +34,15 @@ type Output struct {
 	Conclusion     string
 	Title, Summary string
 	Annotations    []*github.CheckRunAnnotation
+	// Details is the address that the run links to. If it is empty, the link stays as it is.
+	Details string
+}
+
+func (o Output) details() *string {
+	if o.Details == "" {
+		return nil
+	}
+	return &o.Details
 }
 
 func (o Output) request() (status, conclusion *string, output *github.CheckRunOutput) {
@@ -70,7 +79,7 @@ func (r *Repo) tagged(ctx context.Context, run Run) ([]Run, error) {
 
 // CreateRun creates the run with run's head and tag. Again says that an earlier call may have done so.
 func (r *Repo) CreateRun(ctx context.Context, run Run, out Output, again bool) (Run, error) {
-	options := github.CreateCheckRunOptions{Name: r.app.options.CheckName, HeadSHA: run.Head, ExternalID: &run.Tag}
+	options := github.CreateCheckRunOptions{Name: r.app.options.CheckName, HeadSHA: run.Head, ExternalID: &run.Tag, DetailsURL: out.details()}
 	options.Status, options.Conclusion, options.Output = out.request()
 	err := retry(ctx, func() error {
 		if again {
@@ -117,7 +126,7 @@ func (r *Repo) UpdateRun(ctx context.Context, run Run, out Output, again bool) e
 		}
 		again = true
 		for _, run := range runs {
-			options := github.UpdateCheckRunOptions{Name: r.app.options.CheckName}
+			options := github.UpdateCheckRunOptions{Name: r.app.options.CheckName, DetailsURL: out.details()}
 			options.Status, options.Conclusion, options.Output = out.request()
 			if run.Conclusion != "" {
 				options.Output.Annotations = nil

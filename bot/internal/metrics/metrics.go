@@ -23,11 +23,15 @@ type Metrics struct {
 	depth     *prometheus.GaugeVec
 }
 
-// New returns metrics that start from zero.
-func New() *Metrics {
+// New returns metrics that start from zero, for a program of that version and commit.
+func New(version, commit string) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "preflux_build_info", Help: "Always 1. Its labels name the program's version and commit.",
+		ConstLabels: prometheus.Labels{"version": version, "commit": commit},
+	}).Set(1)
 	return &Metrics{
 		registry: registry,
 		webhooks: with.NewHistogramVec(prometheus.HistogramOpts{

@@ -88,7 +88,7 @@ func reportOutput(r revision, report *checks.Report) ghapp.Output {
 }
 
 func bareOutput(full ghapp.Output) ghapp.Output {
-	return ghapp.Output{Conclusion: full.Conclusion, Title: "See the comment", Summary: "GitHub refused this check's report."}
+	return ghapp.Output{Conclusion: full.Conclusion, Details: full.Details, Title: "See the comment", Summary: "GitHub refused this check's report."}
 }
 
 // annotations marks the places of the first findings, once for all clusters. Old warnings get none.

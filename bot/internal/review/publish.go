@@ -44,8 +44,12 @@ func (s *subject) publish(ctx context.Context, v verdict) error {
 		plan.Took = 0
 		report, untimed, planned.Inputs = checks.Evaluate(v.plan, s.Policy), checks.Evaluate(&plan, s.Policy), plan.Inputs
 	}
-	planned.Report = untimed.Markdown(maxReport)
-	output := reportOutput(s.revision, report)
+	if err := s.storePage(ctx, report); err != nil {
+		return err
+	}
+	planned.Report = untimed.WithPage(s.pageURL()).Markdown(maxReport)
+	output := reportOutput(s.revision, report.WithPage(s.pageURL()))
+	output.Details = s.pageURL()
 	if v.outage.For != "" {
 		output = retryingOutput(v.outage, output)
 	}

@@ -57,6 +57,8 @@ type Options struct {
 
 	// Webhook says that GitHub's deliveries are taken, so that failed ones are worth asking for again.
 	Webhook bool
+	// PublicURL, if set, is the address at which people reach [Service.ServePage].
+	PublicURL string
 
 	Database string
 	// Mirrors is a folder for the Service's sole use.
@@ -94,6 +96,9 @@ type repo struct {
 	results   queue.Records[result]
 	probes    queue.Records[probe]
 	bookmarks queue.Records[bookmark]
+	// pages and pageExpiries are by token. Only a closed subject's page has an expiry.
+	pages        queue.Records[page]
+	pageExpiries queue.Records[time.Time]
 	// unservable is set while the repository is moved or archived, and the log has said so.
 	unservable atomic.Bool
 }
@@ -113,11 +118,13 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 		id, github := strings.ToLower(r.Name), o.App.Repo(r.Name)
 		s.repos[id] = &repo{
 			Repository: r, service: s, id: id, github: github,
-			mirror:    mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
-			states:    queue.NewRecords[state](s.Queue, id, "state"),
-			results:   queue.NewRecords[result](s.Queue, id, "result"),
-			probes:    queue.NewRecords[probe](s.Queue, id, "probe"),
-			bookmarks: queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
+			mirror:       mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
+			states:       queue.NewRecords[state](s.Queue, id, "state"),
+			results:      queue.NewRecords[result](s.Queue, id, "result"),
+			probes:       queue.NewRecords[probe](s.Queue, id, "probe"),
+			bookmarks:    queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
+			pages:        queue.NewRecords[page](s.Queue, id, "page"),
+			pageExpiries: queue.NewRecords[time.Time](s.Queue, id, "page-expiry"),
 		}
 	}
 	if err := errors.Join(s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))), s.removeOtherMirrors()); err != nil {

@@ -24,6 +24,8 @@ type state struct {
 	Abandoned []run
 	// Comment is the id of the App's comment, and LastCommand that of the last command obeyed.
 	Comment, LastCommand int64
+	// Page is the token of the report's page, once there is one.
+	Page string `json:",omitzero"`
 }
 
 // A revision is what is checked, and what people have said about it. A new head or branch starts afresh.
@@ -161,7 +163,7 @@ func (s *subject) settle(ctx context.Context) error {
 		return err
 	}
 	if !s.Open {
-		return errors.Join(s.results.Delete(ctx, s.key), s.states.Delete(ctx, s.key))
+		return s.forget(ctx)
 	}
 	if s.Run.Mode == planning && s.Run.pending() {
 		// The job goes first, so that it fetches while the run is created.
@@ -174,6 +176,14 @@ func (s *subject) settle(ctx context.Context) error {
 		}
 	}
 	return errors.Join(s.show(ctx), s.save(ctx))
+}
+
+// forget deletes the state last, so that a sweep finds what is left after a crash.
+func (s *subject) forget(ctx context.Context) error {
+	if err := errors.Join(s.expirePage(ctx), s.results.Delete(ctx, s.key)); err != nil {
+		return err
+	}
+	return s.states.Delete(ctx, s.key)
 }
 
 func (s *subject) cancelAbandoned(ctx context.Context) error {
@@ -212,6 +222,7 @@ func (s *subject) show(ctx context.Context) error {
 			return err
 		}
 	}
+	output.Details = s.pullURL()
 	created, err := s.github.CreateRun(ctx, s.Run.Run, output, !s.begun)
 	if err != nil {
 		return err
@@ -224,6 +235,14 @@ func (s *subject) show(ctx context.Context) error {
 		s.concluded(ctx, s.Run, conclusion)
 	}
 	return nil
+}
+
+// pullURL is where a run links to while it has no page. GitHub would choose the App's homepage.
+func (s *subject) pullURL() string {
+	if s.Number == 0 {
+		return s.github.URL() + "/commit/" + s.Head
+	}
+	return fmt.Sprint(s.github.URL(), "/pull/", s.Number)
 }
 
 // comment sets the pull request's comment. A refusal, as in a locked conversation, does not hold up the check.

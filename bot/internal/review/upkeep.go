@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Upkeep polls GitHub, asks for lost webhooks and tidies the mirrors: at once, and then at intervals until ctx ends.
+// Upkeep polls GitHub, asks for lost webhooks and tidies the mirrors and pages: at once, and then at intervals until ctx ends.
 func (s *Service) Upkeep(ctx context.Context) {
 	for {
 		err := s.sweepAll(ctx)
@@ -16,7 +16,7 @@ func (s *Service) Upkeep(ctx context.Context) {
 			err = errors.Join(err, s.redeliver(ctx))
 		}
 		for _, r := range s.repos {
-			err = errors.Join(err, r.tidy(ctx))
+			err = errors.Join(err, r.tidy(ctx), r.deleteExpiredPages(ctx))
 		}
 		if err != nil && ctx.Err() == nil {
 			s.Log.WarnContext(ctx, "upkeep failed", "error", err)

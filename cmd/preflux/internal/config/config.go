@@ -34,6 +34,7 @@ type document struct {
 	Database      string   `yaml:"database"`
 	DataDir       string   `yaml:"dataDir"`
 	Listen        address  `yaml:"listen"`
+	PublicURL     webURL   `yaml:"publicURL"`
 	MetricsListen address  `yaml:"metricsListen"`
 	Overriders    []string `yaml:"overriders"`
 	Concurrency   int      `yaml:"concurrency"`

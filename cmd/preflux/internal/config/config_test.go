@@ -23,6 +23,7 @@ checkName: flux-plan
 database: state/queue.db
 dataDir: /srv/preflux
 listen: ":8000"
+publicURL: https://preflux.example.com/
 metricsListen: 127.0.0.1:9000
 overriders: [octocat]
 concurrency: 2
@@ -89,7 +90,7 @@ func TestEveryKey(t *testing.T) {
 			want := bot.Config{
 				GitHub:    bot.GitHub{URL: "https://git.example.com", AppID: 1234, PrivateKey: []byte("PEM"), WebhookSecret: []byte("hook")},
 				CheckName: "flux-plan", Database: filepath.Join(dir, "state/queue.db"), DataDir: "/srv/preflux",
-				Listen: ":8000", MetricsListen: "127.0.0.1:9000", Overriders: []string{"octocat"},
+				Listen: ":8000", MetricsListen: "127.0.0.1:9000", PublicURL: "https://preflux.example.com", Overriders: []string{"octocat"},
 				Concurrency: 2, ReplanDelay: time.Minute, SweepInterval: 10 * time.Minute,
 				Repositories: []bot.Repository{{
 					Name: "acme/fleet", ShowLiveValues: true,

@@ -32,6 +32,7 @@ func (f *File) Bot() (bot.Config, error) {
 		Database:      cmp.Or(strings.TrimSpace(os.Getenv("PREFLUX_DATABASE")), database),
 		DataDir:       f.resolve(f.doc.DataDir),
 		Listen:        string(f.doc.Listen),
+		PublicURL:     string(f.doc.PublicURL),
 		MetricsListen: string(f.doc.MetricsListen),
 		Overriders:    f.doc.Overriders,
 		Repositories:  f.Repositories(),

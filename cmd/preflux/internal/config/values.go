@@ -63,8 +63,8 @@ func (a *address) UnmarshalText(text []byte) error {
 
 func (u *webURL) UnmarshalText(text []byte) error {
 	parsed, err := url.Parse(string(text))
-	if err != nil || parsed.Host == "" || parsed.User != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
-		return errors.New("want a web address without credentials, such as https://github.example.com")
+	if err != nil || parsed.Host == "" || parsed.User != nil || strings.ContainsAny(string(text), "?# ") || parsed.Scheme != "https" && parsed.Scheme != "http" {
+		return errors.New("want a web address without credentials or a query, such as https://host.example.com")
 	}
 	*u = webURL(strings.TrimRight(string(text), "/"))
 	return nil

@@ -1,0 +1,105 @@
+package bot_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/preflux/preflux/bot"
+)
+
+const publicURL = "https://preflux.example.com"
+
+// pageAt returns the address at which a replica serves a public link.
+func pageAt(replica bot.Config, link string) string {
+	return "http://" + replica.Listen + strings.TrimPrefix(link, publicURL)
+}
+
+func TestEveryReplicaServesTheWholeReportUntilItExpires(t *testing.T) {
+	t.Parallel()
+	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
+		for i := range replicas {
+			replicas[i].PublicURL = publicURL + "/"
+		}
+		stop := w.serveAll(replicas)
+		pull := w.open("bump", "huge")
+		link := w.expect(pull.Head(), 0, "failure").Details
+		contains(t, link, publicURL+"/reports/acme/fleet/")
+		contains(t, w.comment(pull).Body, link)
+		other := w.expect(w.open("other", "pass").Head(), 0, "success").Details
+
+		pull.Close()
+		w.idle()
+		stop()
+		stop = w.serveAll(replicas)
+		for _, replica := range replicas {
+			_, page := get(pageAt(replica, link))
+			if !strings.Contains(page, "object-4999") || !strings.Contains(page, "broken-199") {
+				t.Errorf("the page lacks a part of the report: %.300s", page)
+			}
+		}
+
+		stop()
+		w.setRecords("page-expiry", time.Now())
+		w.serveAll(replicas)
+		w.eventually("the page to expire", func() bool {
+			status, _ := get(pageAt(replicas[0], link))
+			return status == http.StatusNotFound
+		})
+		if status, _ := get(pageAt(replicas[0], other)); status != http.StatusOK {
+			t.Errorf("an open pull request's page answers %d", status)
+		}
+	})
+}
+
+func TestPageIsKeptFromStrangers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.PublicURL = publicURL
+	w.serve()
+	link := w.expect(w.open("bump", "pass").Head(), 0, "success").Details
+	address := pageAt(w.config, link)
+
+	resp := must(http.Get(address))
+	check(resp.Body.Close())
+	for name, want := range map[string]string{
+		"Content-Security-Policy": "default-src 'none'", "X-Robots-Tag": "noindex", "Referrer-Policy": "no-referrer", "Cache-Control": "no-store",
+	} {
+		contains(t, resp.Header.Get(name), want)
+	}
+	folder, token, _ := strings.Cut(address, "acme/fleet/")
+	for _, wrong := range []string{address[:len(address)-1], address + "%00", folder, folder + "acme/fleet/", folder + "acme/other/" + token} {
+		if status, _ := get(wrong); status != http.StatusNotFound {
+			t.Errorf("%s answers %d", wrong, status)
+		}
+	}
+	if strings.Contains(w.log.String()+w.metrics(), token) {
+		t.Error("the log or the metrics give the page's address away")
+	}
+
+	head := w.push("bump", "pass again")
+	if next := w.expect(head, 0, "success").Details; next != link {
+		t.Errorf("the link changed from %s to %s", link, next)
+	}
+	_, page := get(address)
+	contains(t, page, head)
+}
+
+func TestWithoutAPublicAddressTheCheckLinksToThePullRequest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	if link := w.expect(w.open("bump", "pass").Head(), 0, "success").Details; link != w.repo.URL+"/pull/1" {
+		t.Errorf("the check links to %q", link)
+	}
+}
+
+func TestLogAndMetricsNameTheVersion(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.Version, w.config.Commit = "v1.2.3", "0123abc"
+	w.serve()
+	contains(t, w.log.String(), `"version":"v1.2.3","commit":"0123abc"`)
+	contains(t, w.metrics(), `preflux_build_info{commit="0123abc",version="v1.2.3"} 1`)
+}
