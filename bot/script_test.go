@@ -23,6 +23,9 @@ type script struct {
 	requests []kube.Request
 	active   map[string]int
 	released bool
+	// flux answers for the cluster after a merge. If it is nil, nothing has been applied.
+	flux  func(kube.Merge) (kube.Confirmation, error)
+	looks int
 }
 
 func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, error) {
@@ -94,6 +97,33 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 		Branch: request.Branch, Base: request.Base, Head: request.Head,
 		Clusters: []kube.ClusterPlan{cluster}, Inputs: []string{"apps/", "cluster/apps.yaml"},
 	}, nil
+}
+
+func (s *script) Confirm(_ context.Context, merge kube.Merge) (kube.Confirmation, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.looks++; s.flux == nil {
+		return kube.Confirmation{Pending: []kube.OwnerStatus{{ID: merge.Plan.Owners[0].ID}}}, nil
+	}
+	return s.flux(merge)
+}
+
+// fluxAt has the cluster report this once its commit includes the merge.
+func (s *script) fluxAt(commit string, found kube.Confirmation, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flux = func(merge kube.Merge) (kube.Confirmation, error) {
+		if !merge.Includes(commit) {
+			return kube.Confirmation{Pending: []kube.OwnerStatus{{ID: merge.Plan.Owners[0].ID}}}, nil
+		}
+		return found, err
+	}
+}
+
+func (s *script) looked() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.looks
 }
 
 // orders reads the change from the mirror.

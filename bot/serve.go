@@ -22,9 +22,14 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// A Planner makes plans, as [kube.Planner] does.
+// A Planner makes plans, as [kube.Planner] does. If it has that one's method
+// Confirm too, the comment tells after the merge what became of the plan.
 type Planner interface {
 	Plan(context.Context, kube.Request) (*kube.Plan, error)
+}
+
+type confirmer interface {
+	Confirm(context.Context, kube.Merge) (kube.Confirmation, error)
 }
 
 // Serve runs the App until ctx ends. It then gives the checks under way 25
@@ -91,6 +96,9 @@ func open(ctx context.Context, config Config, planner Planner, meters *metrics.M
 		Database: config.Database, Mirrors: mirrors,
 		Concurrency: config.Concurrency, ReplanDelay: config.ReplanDelay, SweepInterval: config.SweepInterval,
 		Metrics: meters, Log: log,
+	}
+	if c, ok := planner.(confirmer); ok {
+		options.Confirm = c.Confirm
 	}
 	for _, r := range config.Repositories {
 		options.Repositories = append(options.Repositories, review.Repository(r))

@@ -18,6 +18,7 @@ type Metrics struct {
 	webhooks  *prometheus.HistogramVec
 	stages    *prometheus.HistogramVec
 	checks    *prometheus.CounterVec
+	merges    *prometheus.CounterVec
 	failures  *prometheus.CounterVec
 	remaining *prometheus.GaugeVec
 	depth     *prometheus.GaugeVec
@@ -45,6 +46,10 @@ func New(version, commit string) *Metrics {
 			Name: "preflux_checks_total",
 			Help: "Finished check runs, by conclusion: success, failure, unchecked, overridden, action_required or cancelled.",
 		}, []string{"repository", "conclusion"}),
+		merges: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "preflux_merges_total",
+			Help: "What became of merged pull requests on a cluster: as_planned, differs, superseded, failed, not_applied or unknown.",
+		}, []string{"repository", "cluster", "outcome"}),
 		failures: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "preflux_task_failures_total", Help: "Tries at a task that ended in an error.",
 		}, []string{"repository", "task"}),
@@ -91,6 +96,11 @@ func (m *Metrics) Time(stage string) (end func()) {
 // Concluded counts a finished check run.
 func (m *Metrics) Concluded(repository, conclusion string) {
 	m.checks.WithLabelValues(repository, conclusion).Inc()
+}
+
+// Confirmed counts an outcome of a merge. The cluster's name is the configured one.
+func (m *Metrics) Confirmed(repository, cluster, outcome string) {
+	m.merges.WithLabelValues(repository, cluster, outcome).Inc()
 }
 
 // Failed counts a failed try at a task.

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxReport leaves room for an override with its reason.
+	// maxReport leaves room for an override with its reason, and for the lines after the merge.
 	maxReport     = ghapp.MaxText - 6000
 	maxAnnotation = 4000
 	// willRetry ends the title of a run that waits for a temporary error to end.

@@ -64,6 +64,11 @@ func (s *subject) publish(ctx context.Context, v verdict) error {
 	if err := s.results.Put(ctx, s.key, planned); err != nil {
 		return err
 	}
+	if !s.isGroup() {
+		if err := s.expectations.Put(ctx, s.key, expectationOf(s.Head, v.plan)); err != nil {
+			return err
+		}
+	}
 	if !report.Complete() {
 		return s.finish(ctx, output, "unchecked")
 	}

@@ -4,7 +4,8 @@
 // names the one run that counts. A task locks the subject, reads the truth from
 // GitHub, stores what it means to do, and then has settle do it, in steps that
 // can be repeated after a crash. Planning happens outside the lock, in a job of
-// its own, which publishes only if its run still counts.
+// its own, which publishes only if its run still counts. After a merge, another
+// job watches Flux apply it, and adds the outcome to the comment.
 package review
 
 import (
@@ -31,10 +32,13 @@ import (
 )
 
 // Events have a lane to themselves, so that no plan holds up a cancellation or
-// an override. Each repository has one for its plans, so that none starves another.
+// an override. Each repository has one for its plans, so that none starves another,
+// and the confirmations of all merges share one.
 const (
 	eventLane  = "events"
 	eventWidth = 16
+	mergeLane  = "merges"
+	mergeWidth = 4
 )
 
 // refusalRetries covers a 404 for something that GitHub has only just made.
@@ -49,8 +53,10 @@ const (
 
 // Options are a Service's parts and settings.
 type Options struct {
-	App          *ghapp.App
-	Plan         func(context.Context, kube.Request) (*kube.Plan, error)
+	App  *ghapp.App
+	Plan func(context.Context, kube.Request) (*kube.Plan, error)
+	// Confirm may be nil, and no merge is then confirmed.
+	Confirm      func(context.Context, kube.Merge) (kube.Confirmation, error)
 	Repositories []Repository
 	// Overriders may override a check, besides a repository's admins.
 	Overriders []string
@@ -96,6 +102,10 @@ type repo struct {
 	results   queue.Records[result]
 	probes    queue.Records[probe]
 	bookmarks queue.Records[bookmark]
+	// A pull request's expectation, and the text of its comment, are kept until its merge is confirmed.
+	expectations queue.Records[expectation]
+	comments     queue.Records[string]
+	merges       queue.Records[merge]
 	// pages and pageExpiries are by token. Only a closed subject's page has an expiry.
 	pages        queue.Records[page]
 	pageExpiries queue.Records[time.Time]
@@ -106,7 +116,7 @@ type repo struct {
 // Open returns a Service, whose Queue must be closed.
 func Open(ctx context.Context, o Options) (*Service, error) {
 	s := &Service{Options: o, repos: map[string]*repo{}}
-	lanes := map[string]int{eventLane: eventWidth}
+	lanes := map[string]int{eventLane: eventWidth, mergeLane: mergeWidth}
 	for _, r := range o.Repositories {
 		lanes[planLane(strings.ToLower(r.Name))] = o.Concurrency
 	}
@@ -123,6 +133,9 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 			results:      queue.NewRecords[result](s.Queue, id, "result"),
 			probes:       queue.NewRecords[probe](s.Queue, id, "probe"),
 			bookmarks:    queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
+			expectations: queue.NewRecords[expectation](s.Queue, id, "expectation"),
+			comments:     queue.NewRecords[string](s.Queue, id, "comment"),
+			merges:       queue.NewRecords[merge](s.Queue, id, "merge"),
 			pages:        queue.NewRecords[page](s.Queue, id, "page"),
 			pageExpiries: queue.NewRecords[time.Time](s.Queue, id, "page-expiry"),
 		}
@@ -240,6 +253,8 @@ func (j *job) do(ctx context.Context) error {
 		return j.rebase(ctx)
 	case task.Replan:
 		return j.with(ctx, t.Subject, (*subject).replan)
+	case task.Confirm:
+		return j.confirm(ctx)
 	case task.Sweep:
 		return j.sweep(ctx)
 	case task.SweepGroups:

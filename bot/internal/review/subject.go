@@ -144,6 +144,9 @@ func (s *subject) newCheckRun(m mode) ghapp.Run {
 
 // close cancels what is under way, and forgets the subject.
 func (s *subject) close(ctx context.Context) error {
+	if err := s.watchMerge(ctx); err != nil {
+		return err
+	}
 	s.abandon()
 	s.revision = revision{Pull: ghapp.Pull{Number: s.Number, Head: s.Head}, GroupBase: s.GroupBase}
 	if len(s.Abandoned) > 0 {
@@ -180,7 +183,7 @@ func (s *subject) settle(ctx context.Context) error {
 
 // forget deletes the state last, so that a sweep finds what is left after a crash.
 func (s *subject) forget(ctx context.Context) error {
-	if err := errors.Join(s.expirePage(ctx), s.results.Delete(ctx, s.key)); err != nil {
+	if err := errors.Join(s.expirePage(ctx), s.forgetPlan(ctx, s.key), s.results.Delete(ctx, s.key)); err != nil {
 		return err
 	}
 	return s.states.Delete(ctx, s.key)
@@ -249,6 +252,9 @@ func (s *subject) pullURL() string {
 func (s *subject) comment(ctx context.Context, text string, editOnly bool) (err error) {
 	if s.isGroup() {
 		return nil
+	}
+	if err := s.comments.Put(ctx, s.key, text); err != nil {
+		return err
 	}
 	s.Comment, err = s.github.SetComment(ctx, ghapp.Comment{Pull: s.Number, ID: s.Comment, Text: text, EditOnly: editOnly})
 	if ghapp.Refused(err) {

@@ -55,7 +55,7 @@ func (j *job) sweep(ctx context.Context) error {
 		return err
 	}
 	_, err = j.service.add(ctx, task.Task{Kind: task.Rebase, Repo: j.id}, queue.Job{Lane: planLane(j.id), Priority: forUpkeep})
-	return errors.Join(err, j.sweepPulls(ctx, pulls, states), j.sweepCommands(ctx, pulls, comments, read), j.forgetOutages(ctx))
+	return errors.Join(err, j.sweepPulls(ctx, pulls, states), j.sweepCommands(ctx, pulls, comments, read), j.sweepMerges(ctx), j.forgetOutages(ctx))
 }
 
 // sweepPulls compares the open pull requests with what is stored.

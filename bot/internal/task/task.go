@@ -36,6 +36,8 @@ const (
 	Plan Kind = "plan"
 	// Replan replaces Subject's finished Run.
 	Replan Kind = "replan"
+	// Confirm watches Flux deal with the merged Pull.
+	Confirm Kind = "confirm"
 	// SweepGroups polls the merge queue's branches for groups that have come or gone.
 	SweepGroups Kind = "sweep-groups"
 )
