@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -76,8 +77,41 @@ func (s *stage) play(ctx context.Context) error {
 
 	step("Commenting /recheck")
 	pull.Comment(author, "/recheck")
-	_, err = s.check(ctx, pull, run.ID, "failure")
-	return err
+	if run, err = s.check(ctx, pull, run.ID, "failure"); err != nil {
+		return err
+	}
+
+	step("Taking that commit back")
+	if _, err := s.repo.Push(branch, map[string]string{"apps/service.yaml": s.files["main/apps/service.yaml"]}); err != nil {
+		return err
+	}
+	if _, err := s.check(ctx, pull, run.ID, "success"); err != nil {
+		return err
+	}
+	step("Merging. No controller runs here, so the demo applies the merge in Flux's place")
+	return s.merge(ctx, pull)
+}
+
+// merge merges the pull request, applies it, and prints what the comment then gains.
+func (s *stage) merge(ctx context.Context, pull *githubtest.Pull) error {
+	comment := func() string { return pull.Comments(githubtest.BotLogin)[0].Body }
+	before := comment()
+	commit, err := pull.Merge("squash", time.Now())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(s.hub.Deliver(ctx), s.applyChange(ctx, commit)); err != nil {
+		return err
+	}
+	if err := s.hub.Until(ctx, func() bool { return comment() != before }); err != nil {
+		return err
+	}
+	gained := strings.TrimLeft(strings.TrimPrefix(comment(), strings.TrimSpace(before)), "\n-")
+	fmt.Print("The comment gains a line:\n\n  │ ", gained)
+	if !strings.Contains(gained, "as planned") {
+		return errors.New("the merge should have been applied as planned")
+	}
+	return nil
 }
 
 // check delivers the webhooks that wait, and prints the next finished run.

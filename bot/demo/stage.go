@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -14,6 +15,13 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/preflux/preflux/bot/githubtest"
 	"github.com/preflux/preflux/kube/kubetest"
@@ -36,6 +44,7 @@ type stage struct {
 	dir     string
 	hub     *githubtest.Server
 	repo    *githubtest.Repo
+	cluster *kubetest.Cluster
 	cleanup []func()
 }
 
@@ -63,7 +72,7 @@ func (s *stage) build(ctx context.Context, program string) (err error) {
 	if err != nil {
 		return err
 	}
-	s.cleanup = append(s.cleanup, func() { _ = cluster.Stop() })
+	s.cluster, s.cleanup = cluster, append(s.cleanup, func() { _ = cluster.Stop() })
 	// No controller runs, so the demo applies main as kustomize-controller would.
 	if err := errors.Join(
 		cluster.Apply(ctx, "kubectl", strings.ReplaceAll(s.files["by-hand.yaml"], kubetest.RepoURL, s.repo.URL)),
@@ -74,6 +83,24 @@ func (s *stage) build(ctx context.Context, program string) (err error) {
 		return err
 	}
 	return s.serve(ctx, program, cluster.Kubeconfig)
+}
+
+// applyChange leaves the cluster as kustomize-controller would at the commit that merges the change.
+func (s *stage) applyChange(ctx context.Context, commit string) error {
+	files := s.under("main/apps")
+	maps.Copy(files, s.under("change/apps"))
+	manifests := strings.ReplaceAll(strings.Join(slices.Collect(maps.Values(files)), "---\n"), "${DB_PASSWORD}", "correct-horse-battery-staple")
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "web", Name: "settings"}}
+	apps := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte(s.files["main/cluster/apps.yaml"]), apps); err != nil {
+		return err
+	}
+	return errors.Join(
+		s.cluster.Reconcile(ctx, "flux-system", "apps", manifests),
+		s.cluster.Client.Patch(ctx, settings, client.RawPatch(types.MergePatchType, []byte(`{"data": {"hotfix": null}}`))),
+		s.cluster.Client.Status().Patch(ctx, apps, client.RawPatch(types.MergePatchType,
+			fmt.Appendf(nil, `{"status": {"lastAppliedRevision": "main@sha1:%s"}}`, commit))),
+	)
 }
 
 func (s *stage) readFiles() error {

@@ -67,6 +67,8 @@ type confirmation struct {
 	Failure string `json:",omitzero"`
 	// Errors counts the last looks, in a row, that found the cluster out of reach.
 	Errors int `json:",omitzero"`
+	// Differed says that a look has found a difference. It takes a second one to tell of it, since the cluster may be catching up.
+	Differed bool `json:",omitzero"`
 	// Done says that the cluster is no longer watched. A failure is, since Flux tries again.
 	Done bool
 }
@@ -187,6 +189,8 @@ func (j *job) look(ctx context.Context, m merge, expected expectation, cluster k
 		if c.Failure == "" {
 			c.Failure = found.Failed[0].Reason
 		}
+	case len(found.Differing) > 0 && !c.Differed:
+		c.Differed, c.Done = true, false
 	case len(found.Pending) == 0:
 		c.Outcome, c.Done = asPlanned, true
 		if len(found.Differing) > 0 {

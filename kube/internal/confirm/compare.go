@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
@@ -66,6 +68,8 @@ func (c *checker) compare(ctx context.Context, change Change) (Match, error) {
 		return Unseen, err
 	case c.holds(change, object), object == nil && goesByItself(change):
 		return Same, nil
+	case change.Deleted && c.changes[flux.ID{GroupKind: flux.NamespaceKind, Name: change.ID.Namespace}].Deleted:
+		return Same, nil // It goes with its Namespace, in Kubernetes' own time.
 	}
 	return Differs, nil
 }
@@ -120,10 +124,11 @@ func (f Field) holds(object *unstructured.Unstructured) bool {
 		return true
 	}
 	// Another item may have moved up into the place of one that was taken out of a list.
-	before, _ := decode(f.Before).(map[string]any)
+	removed := decode(f.Before)
+	before, _ := removed.(map[string]any)
 	item, _ := live.(map[string]any)
 	name, named := before["name"].(string)
-	return path[len(path)-1].InList && (!named || item["name"] != name)
+	return path[len(path)-1].InList && !reflect.DeepEqual(live, removed) && (!named || item["name"] != name)
 }
 
 // inList reports whether the pointer leads to an item of a list, and the list has the value anywhere.

@@ -103,7 +103,7 @@ func (c *checker) findStatus(ctx context.Context, id flux.ID) (Status, error) {
 	state, err := c.state(ctx, owner, changed && c.holds(own, object))
 	status := Status{State: state}
 	if owner.Suspended {
-		status.Reason = meta.SuspendedReason
+		status.Reason = Reason(meta.SuspendedReason)
 	} else if owner.ready.Status != metav1.ConditionTrue && reasonPattern.MatchString(owner.ready.Reason) {
 		status.Reason = Reason(owner.ready.Reason)
 	}
