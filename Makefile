@@ -11,10 +11,10 @@ PACKAGES ?= ./...
 # The last release, whose exported Go API later commits must keep.
 RELEASE ?= f737be7
 
-.PHONY: help build test lint api demo bench tools clean servers crds
+.PHONY: help build test lint api demo bench fidelity record controllers tools clean servers crds
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-6s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/preflux
 	go build -o bin/preflux ./cmd/preflux
@@ -35,12 +35,24 @@ demo: build servers ## Check a pull request, against a local API server and a st
 bench: build servers .tools/bin/flux ## Time preflux beside `flux diff`; BENCHFLAGS=-h lists the choices
 	go run ./cmd/preflux/internal/bench $(BENCHFLAGS)
 
+fidelity: controllers ## Hold plans of generated merges against the real controllers; FIDELITYFLAGS=-h lists the choices
+	go test -tags fidelity -run Fidelity $(TESTFLAGS) ./kube/...
+	go run ./kube/kubetest/internal/fidelity generate $(FIDELITYFLAGS)
+
+record: controllers ## Play the scenarios or cases in CASES under the real controllers, and record what they do
+	go run ./kube/kubetest/internal/fidelity record $(RECORDFLAGS) $(CASES)
+
+controllers: servers $(addprefix .tools/bin/,kube-controller-manager $(notdir $(wildcard .ci/flux/*))) ## Install the controllers of Flux and Kubernetes
+
 tools: servers .tools/bin/postgres .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools
 
 servers: .tools/bin/kube-apiserver crds
+
+.tools/bin/%-controller: .ci/flux/%-controller/go.mod
+	cd $(<D) && go build -o $(CURDIR)/$@ github.com/fluxcd/$(@F)
 
 .tools/bin/%:
 	@sh .ci/install $*

@@ -7,13 +7,24 @@ import (
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
+// caseFlags holds what each flag of `preflux plan` that a case may name does to a request.
+var caseFlags = map[string]func(*kube.Request){}
+
 // One planner serves all cases, so that whatever it keeps between plans is put to the test too.
 func TestRecordedCases(t *testing.T) {
 	planner := newPlanner(t, kube.Settings{})
 	for _, recorded := range kubetest.Cases(t, "*") {
 		t.Run(recorded.Name, func(t *testing.T) {
-			cluster := kubetest.Shared(t)
-			plan, err := planner.Plan(t.Context(), pullRequest(cluster.Load(t, recorded), cluster))
+			cluster := recorded.Options().Shared(t)
+			request := pullRequest(cluster.Load(t, recorded), cluster)
+			for _, flag := range recorded.Header["flag"] {
+				if caseFlags[flag] == nil {
+					t.Fatalf("the case needs the flag %s: add it to caseFlags", flag)
+				}
+				caseFlags[flag](&request)
+			}
+			cluster.ForbidWrites(t)
+			plan, err := planner.Plan(t.Context(), request)
 			must(t, err)
 			output := printed(t, plan)
 			for _, fault := range recorded.Faults(output) {

@@ -109,29 +109,9 @@ func (c *Cluster) ReconcileObjects(ctx context.Context, namespace, name string, 
 	})
 }
 
-// restore creates recorded objects with the field owners that they had, and Flux's with their status.
-func (c *Cluster) restore(ctx context.Context, objects ...*unstructured.Unstructured) error {
-	return c.inOrder(ctx, objects, func(recorded *unstructured.Unstructured) error {
-		owners := recorded.GetManagedFields()
-		if len(owners) == 0 {
-			owners = []metav1.ManagedFieldsEntry{{}} // how the API spells "none"
-		}
-		obj := recorded.DeepCopy()
-		obj.SetManagedFields(nil)
-		if err := c.apply(ctx, setupManager, obj); err != nil {
-			return err
-		}
-		patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"managedFields": owners}})
-		if err != nil {
-			return err
-		}
-		return c.Client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch))
-	})
-}
-
 // inOrder writes objects in an order that works, and waits for each to take effect.
 func (c *Cluster) inOrder(ctx context.Context, objects []*unstructured.Unstructured, write func(*unstructured.Unstructured) error) error {
-	rank := map[string]int{"Namespace": -2, kindCRD: -1, kindBinding: 1}
+	rank := map[string]int{"Namespace": -2, kindCRD: -1, "ResourceQuota": 1, kindBinding: 1}
 	var policies bool
 	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b *unstructured.Unstructured) int {
 		return cmp.Compare(rank[a.GetKind()], rank[b.GetKind()])

@@ -39,8 +39,14 @@ type Truth struct {
 	// Failed names the owners whose reconcile failed, sorted, as Kind/namespace/name.
 	Failed []string `json:"failed"`
 	// Messages holds their errors.
-	Messages map[string]string `json:"messages"`
+	Messages map[string]string `json:"messages,omitempty"`
 	Changes  []Change          `json:"changes"`
+	// Stuck names the workloads that were short of Pods after the merge, Fragile those that were so
+	// once every Pod had been deleted, and Restarted those whose Pods were replaced. Each is sorted,
+	// and nil where it was not recorded.
+	Stuck     []string `json:"stuck,omitzero"`
+	Fragile   []string `json:"fragile,omitzero"`
+	Restarted []string `json:"restarted,omitzero"`
 }
 
 // Change is what Flux did to one object.
@@ -49,7 +55,7 @@ type Change struct {
 	Object string `json:"object"`
 	Action string `json:"action"`
 	// Fields are JSON pointers that stop at lists. They are nil where they were not recorded.
-	Fields []string `json:"fields"`
+	Fields []string `json:"fields,omitzero"`
 }
 
 // readCases reads the cases in testdata/cases whose names match the pattern. No match is an error.
@@ -63,15 +69,15 @@ func readCases(pattern string) ([]*Case, error) {
 	}
 	cases := make([]*Case, len(paths))
 	for i, path := range paths {
-		if cases[i], err = readCase(path); err != nil {
+		if cases[i], err = ReadCase(path); err != nil {
 			return nil, err
 		}
 	}
 	return cases, nil
 }
 
-// readCase reads one txtar file.
-func readCase(path string) (*Case, error) {
+// ReadCase reads a case from any file.
+func ReadCase(path string) (*Case, error) {
 	archive, err := txtar.ParseFile(path)
 	if err != nil {
 		return nil, err
@@ -109,11 +115,15 @@ func (c *Case) add(file txtar.File) (err error) {
 		c.Live, err = Objects(string(file.Data))
 	case "truth.json":
 		err = json.Unmarshal(file.Data, &c.Truth)
+	case "earlier", "kubectl": // Only the recorder needs to know how the cluster came to be.
 	default:
 		err = fmt.Errorf("a case has no part %q", part)
 	}
 	return err
 }
+
+// Options returns those of the cluster that the case was recorded on.
+func (c *Case) Options() Options { return Options{ServiceAccounts: c.Truth.Stuck != nil} }
 
 // commit makes the case's repository in dir: the base on BaseBranch, tagged v1, and the pull request
 // on HeadBranch, which is left checked out. The commits have the ids that the recorded status names.

@@ -1,5 +1,5 @@
-// Package kubetest runs a real etcd and kube-apiserver on loopback, with Flux's CRDs and no
-// controllers, and loads recorded cases into them.
+// Package kubetest runs a real etcd and kube-apiserver on loopback, with Flux's CRDs, and loads
+// recorded cases into them. No controller runs unless [Cluster.StartControllers] is called.
 //
 // A server takes seconds to start, so the tests of a package share one:
 //
@@ -31,6 +31,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/preflux/preflux/kube/kubetest/internal/tether"
 )
 
 // patience bounds every wait. It is generous, since tests share few cores with their servers.
@@ -45,19 +47,30 @@ type Cluster struct {
 	// Client is an administrator's client. Reset replaces it.
 	Client client.Client
 
+	options  Options
 	dir      string
 	env      *envtest.Environment
 	baseline *snapshot
 }
 
+// Options say how a cluster differs from those of [Start] and [Shared].
+type Options struct {
+	// ServiceAccounts makes the server refuse a Pod whose service account is missing, as a real
+	// cluster does. Only [ControllerOptions.Workloads] makes each namespace's default account.
+	ServiceAccounts bool
+}
+
 // Start starts a cluster. Its processes end with Stop, or soon after the calling process does.
-func Start(ctx context.Context) (*Cluster, error) {
+func Start(ctx context.Context) (*Cluster, error) { return Options{}.Start(ctx) }
+
+// Start is like the function [Start].
+func (o Options) Start(ctx context.Context) (*Cluster, error) {
 	log.SetLogger(logr.Discard())
 	dir, err := os.MkdirTemp("", "kubetest-")
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{dir: dir}
+	c := &Cluster{options: o, dir: dir}
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting a test cluster: %w", err), c.Stop())
 	}
@@ -69,11 +82,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.env, err = environment(c.dir); err != nil {
+	if c.env, err = environment(c.dir, c.options); err != nil {
 		return err
 	}
 	if c.Config, err = c.env.Start(); err != nil {
-		return fmt.Errorf("%w\n%s", err, logTail(c.dir))
+		return fmt.Errorf("%w\n%s", err, tether.Tail(filepath.Join(c.dir, logName)))
 	}
 	c.Config.QPS = -1
 	c.Config.WarningHandler = rest.NoWarnings{}

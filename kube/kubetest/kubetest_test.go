@@ -124,3 +124,42 @@ func TestFaults(t *testing.T) {
 		})
 	}
 }
+
+func TestFaultsOfWorkloadsAndLayout(t *testing.T) {
+	recorded := &kubetest.Case{
+		Header: map[string][]string{"racy": {"yes"}, "first": {"shop restarts"}, "bytes": {"40"}},
+		Truth:  kubetest.Truth{Stuck: []string{}, Fragile: []string{"Deployment/web/old"}, Restarted: []string{"Deployment/web/shop"}},
+	}
+	right := kubetest.Output{Markdown: "shop restarts <details>", JSON: `{"conclusion": "success",
+		"changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "restarts": true}],
+		"findings": [{"rule": "pod-refused", "level": "warning", "object": "Deployment/web/old"}]}`}
+	for name, test := range map[string]struct {
+		old, new string
+		want     []string
+	}{
+		"a right plan has none": {},
+		"a missed restart":      {"true", "false", []string{"restarts for [], but Pods were replaced in [Deployment/web/shop]"}},
+		"a wrong level": {"warning", "error", []string{
+			"pod-refused error for [Deployment/web/old], but stuck were []",
+			"pod-refused warning for [], but fragile were [Deployment/web/old]",
+		}},
+		"text behind a fold": {"shop restarts", "<details>shop restarts", []string{`the first screen does not show "shop restarts"`}},
+		"a long comment":     {"<details>", "<details> and much more than fits", []string{"the comment has 47 bytes, want at most 40"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			edit := strings.NewReplacer(test.old, test.new)
+			output := kubetest.Output{JSON: edit.Replace(right.JSON), Markdown: edit.Replace(right.Markdown)}
+			if diff := cmp.Diff(test.want, recorded.Faults(output)); diff != "" {
+				t.Errorf("faults (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestServiceAccountsOptionRefusesPods(t *testing.T) {
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: default}, spec: {containers: [{name: a, image: b}]}}`
+	if err := (kubetest.Options{ServiceAccounts: true}).Shared(t).Apply(t.Context(), "test", pod); !apierrors.IsForbidden(err) {
+		t.Errorf("without its account: got %v, want a refusal", err)
+	}
+	kubetest.Shared(t).MustApply(t, "test", pod)
+}

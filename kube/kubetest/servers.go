@@ -6,28 +6,16 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
-)
 
-// tether runs the server that is linked beside it, and kills it when asked to stop or when the
-// process that started it is gone. envtest alone leaves its servers behind after a panic or timeout.
-const tether = `#!/bin/sh
-"${0%.sh}" "$@" &
-server=$!
-trap 'kill -9 $server; wait $server' TERM
-while kill -0 $server; do
-	kill -0 $PPID || { kill -9 $server; rm -rf "${0%/*}"; }
-	sleep 1
-done >/dev/null 2>&1 &
-wait $server
-`
+	"github.com/preflux/preflux/kube/kubetest/internal/tether"
+)
 
 const logName = "servers.log"
 
 // environment configures servers that keep all their files in dir.
-func environment(dir string) (*envtest.Environment, error) {
+func environment(dir string, options Options) (*envtest.Environment, error) {
 	etcd := &envtest.Etcd{DataDir: filepath.Join(dir, "data")}
 	server := &envtest.APIServer{CertDir: dir}
 	var err error
@@ -46,6 +34,9 @@ func environment(dir string) (*envtest.Environment, error) {
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
 		Set("service-cluster-ip-range", "10.96.0.0/16")
+	if options.ServiceAccounts {
+		server.Configure().Disable("disable-admission-plugins")
+	}
 	return &envtest.Environment{
 		ControlPlane:             envtest.ControlPlane{Etcd: etcd, APIServer: server},
 		UseExistingCluster:       new(false),
@@ -60,23 +51,7 @@ func tethered(dir, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	script := filepath.Join(dir, name+".sh")
-	if err := os.Symlink(program, filepath.Join(dir, name)); err != nil {
-		return "", err
-	}
-	// A child forked while the script is open would inherit it, and make it "text file busy".
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	return script, os.WriteFile(script, []byte(tether), 0o700)
-}
-
-func logTail(dir string) string {
-	const size = 2000
-	text, err := os.ReadFile(filepath.Join(dir, logName))
-	if err != nil {
-		return err.Error()
-	}
-	return string(text[max(0, len(text)-size):])
+	return tether.Script(dir, program)
 }
 
 // Program returns the absolute path of a program that tests need. It looks in KUBEBUILDER_ASSETS,

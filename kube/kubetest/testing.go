@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 
@@ -32,10 +33,16 @@ func Main(m *testing.M) {
 // when all are lent out, so tests that run in turn share a server. TestMain must call [Main].
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
+	return Options{}.Shared(t)
+}
+
+// Shared is like the function [Shared].
+func (o Options) Shared(t testing.TB) *Cluster {
+	t.Helper()
 	if !pool.open {
 		t.Fatal("kubetest.Shared needs: func TestMain(m *testing.M) { kubetest.Main(m) }")
 	}
-	c, err := borrow(t.Context())
+	c, err := o.borrow(t.Context())
 	must(t, err)
 	t.Cleanup(func() {
 		pool.Lock()
@@ -45,14 +52,15 @@ func Shared(t testing.TB) *Cluster {
 	return c
 }
 
-func borrow(ctx context.Context) (*Cluster, error) {
+func (o Options) borrow(ctx context.Context) (*Cluster, error) {
 	pool.Lock()
-	if len(pool.idle) == 0 {
+	i := slices.IndexFunc(pool.idle, func(c *Cluster) bool { return c.options == o })
+	if i < 0 {
 		pool.Unlock()
-		return Start(ctx)
+		return o.Start(ctx)
 	}
-	c := pool.idle[0]
-	pool.idle = pool.idle[1:]
+	c := pool.idle[i]
+	pool.idle = slices.Delete(pool.idle, i, i+1)
 	pool.Unlock()
 	return c, c.Reset(ctx)
 }
@@ -72,15 +80,6 @@ func Object(t testing.TB, manifest string) *unstructured.Unstructured {
 		t.Fatalf("the manifest has %d objects, want 1", len(objects))
 	}
 	return objects[0]
-}
-
-// Load restores a recorded case's objects, and returns the folder of its new Git repository.
-func (c *Cluster) Load(t testing.TB, recorded *Case) string {
-	t.Helper()
-	dir := t.TempDir()
-	must(t, recorded.commit(t.Context(), dir))
-	must(t, c.restore(t.Context(), recorded.Live...))
-	return dir
 }
 
 // Cases reads the recorded cases whose names match any of the patterns, such as "helm-*".

@@ -24,6 +24,7 @@ func (c *Case) Faults(output Output) []string {
 	if len(c.Truth.Failed) == 0 && c.Header["racy"] == nil {
 		j.changes()
 	}
+	j.pods()
 	j.findings()
 	j.secretsAndCauses()
 	j.text(output)
@@ -34,9 +35,12 @@ func (c *Case) Faults(output Output) []string {
 type report struct {
 	Conclusion string
 	Owners     []struct{ ID, Outcome string }
-	Findings   []struct{ Rule, Level, Message string }
-	Changes    []reportedChange
-	Secrets    []struct {
+	Findings   []struct {
+		Rule, Level, Message, Object string
+		Objects                      []string
+	}
+	Changes []reportedChange
+	Secrets []struct {
 		Namespace, Name string
 		ExitCode        int
 	}
@@ -44,6 +48,7 @@ type report struct {
 
 type reportedChange struct {
 	Kind, Namespace, Name, Action, Cause string
+	Restarts                             bool
 	Fields                               []struct{ Path string }
 }
 
@@ -74,7 +79,7 @@ func (j *judge) owners() {
 	j.expect(slices.Equal(slices.Compact(failed), j.Truth.Failed), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
 
 	want := "success"
-	if len(j.Truth.Failed) > 0 && j.Header["passes"] == nil ||
+	if len(j.Truth.Failed) > 0 && j.Header["passes"] == nil || len(j.Truth.Stuck) > 0 ||
 		slices.ContainsFunc(j.Header["rule"], func(rule string) bool { return strings.HasSuffix(rule, " error") }) {
 		want = "failure"
 	}
@@ -111,6 +116,38 @@ func (j *judge) fields(got reportedChange, want Change) {
 	for _, path := range want.Fields {
 		j.expect(seen[path], "%s: missing field %s", want.Object, path)
 	}
+}
+
+func (j *judge) pods() {
+	stuck, fragile := j.refused("error"), j.refused("warning")
+	j.expect(j.Truth.Stuck == nil || slices.Equal(stuck, j.Truth.Stuck), "pod-refused error for %v, but stuck were %v", stuck, j.Truth.Stuck)
+	j.expect(j.Truth.Fragile == nil || slices.Equal(fragile, j.Truth.Fragile), "pod-refused warning for %v, but fragile were %v", fragile, j.Truth.Fragile)
+	if j.Truth.Restarted == nil || len(j.Truth.Stuck) > 0 {
+		return
+	}
+	var restarts []string
+	for _, c := range j.report.Changes {
+		if c.Restarts {
+			restarts = append(restarts, c.id())
+		}
+	}
+	slices.Sort(restarts)
+	j.expect(slices.Equal(restarts, j.Truth.Restarted), "restarts for %v, but Pods were replaced in %v", restarts, j.Truth.Restarted)
+}
+
+// refused returns the workloads that have a pod-refused finding of a level, sorted.
+func (j *judge) refused(level string) []string {
+	var workloads []string
+	for _, f := range j.report.Findings {
+		if f.Rule != "pod-refused" || f.Level != level {
+			continue
+		}
+		if workloads = append(workloads, f.Objects...); len(f.Objects) == 0 {
+			workloads = append(workloads, f.Object)
+		}
+	}
+	slices.Sort(workloads)
+	return slices.Compact(workloads)
 }
 
 func (j *judge) findings() {
@@ -150,6 +187,14 @@ func (j *judge) secretsAndCauses() {
 func (j *judge) text(output Output) {
 	for _, text := range j.Header["shows"] {
 		j.expect(strings.Contains(output.Markdown, text), "the comment does not show %q", text)
+	}
+	firstScreen, _, _ := strings.Cut(output.Markdown, "<details")
+	for _, text := range j.Header["first"] {
+		j.expect(strings.Contains(firstScreen, text), "the first screen does not show %q", text)
+	}
+	for _, text := range j.Header["bytes"] {
+		limit, err := strconv.Atoi(text)
+		j.expect(err == nil && len(output.Markdown) <= limit, "the comment has %d bytes, want at most %s", len(output.Markdown), text)
 	}
 	for _, secret := range j.Header["canary"] {
 		j.expect(!Leaks(output.JSON+output.Markdown+output.Text, secret), "leak: %s", secret)

@@ -1,0 +1,220 @@
+// Package controllers runs the real controllers of Flux and Kubernetes against a test cluster, and
+// waits for them to finish.
+package controllers
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	appsv1 "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1 "k8s.io/client-go/applyconfigurations/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/preflux/preflux/kube/kubetest/internal/githost"
+	"github.com/preflux/preflux/kube/kubetest/internal/index"
+	"github.com/preflux/preflux/kube/kubetest/internal/state"
+	"github.com/preflux/preflux/kube/kubetest/internal/tether"
+)
+
+// Namespace is where Flux is installed.
+const Namespace = "flux-system"
+
+const manager = client.FieldOwner("kubetest")
+
+// Options describe a cluster, and the controllers to run against it.
+type Options struct {
+	// Config and the file Kubeconfig are an administrator's.
+	Config     *rest.Config
+	Kubeconfig string
+	// Find returns the path of a program.
+	Find func(name string) (string, error)
+	// Workloads adds Kubernetes' controllers that make Pods, and a node on which admitted Pods are ready at once.
+	Workloads bool
+	// Flags holds more flags for Flux's controllers, by name.
+	Flags map[string][]string
+	// PartOf names the part of the cluster that an object is in. If it is nil, all are in the part "".
+	PartOf func(state.Object) string
+}
+
+// A Set is running controllers. Its parts of the cluster can be used concurrently.
+type Set struct {
+	Git   *githost.Host
+	Index *index.Index
+	// Storage is the address at which source-controller serves its artifacts.
+	Storage string
+
+	options   Options
+	client    client.Client
+	dir       string
+	processes []process
+	// life ends when the set is stopped, or with the error of a controller that has exited.
+	life context.Context
+	end  context.CancelCauseFunc
+}
+
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start starts Kubernetes' controllers and source-controller. Nothing is applied before [Set.StartOwners].
+func Start(ctx context.Context, options Options) (*Set, error) {
+	if options.PartOf == nil {
+		options.PartOf = func(state.Object) string { return "" }
+	}
+	s := &Set{options: options}
+	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := s.start(ctx); err != nil {
+		s.Stop()
+		return nil, fmt.Errorf("starting controllers: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Set) start(ctx context.Context) (err error) {
+	if s.dir, err = os.MkdirTemp("", "controllers-"); err != nil {
+		return err
+	}
+	if s.client, err = client.New(s.options.Config, client.Options{}); err != nil {
+		return err
+	}
+	if s.Git, err = githost.Start(s.dir); err != nil {
+		return err
+	}
+	if s.Index, err = index.Start(s.life, s.options.Config, s.options.PartOf, s.runPod); err != nil {
+		return err
+	}
+	if err := s.client.Apply(ctx, corev1.Namespace(Namespace), manager); err != nil {
+		return err
+	}
+	if err := s.startKubernetes(ctx); err != nil {
+		return err
+	}
+	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller"} {
+		if err := s.declare(ctx, name); err != nil {
+			return err
+		}
+	}
+	if s.Storage, err = freeAddress(); err != nil {
+		return err
+	}
+	artifacts, err := os.MkdirTemp(s.dir, "artifacts-")
+	if err != nil {
+		return err
+	}
+	return s.runFlux("source-controller", "--storage-path="+artifacts, "--storage-addr="+s.Storage, "--storage-adv-addr="+s.Storage)
+}
+
+// StartOwners starts kustomize-controller and helm-controller.
+func (s *Set) StartOwners() error {
+	return errors.Join(s.runFlux("kustomize-controller", "--requeue-dependency=2s"), s.runFlux("helm-controller", "--requeue-dependency=2s"))
+}
+
+// RunsWorkloads reports whether workloads get Pods.
+func (s *Set) RunsWorkloads() bool { return s.options.Workloads }
+
+// Stop ends the controllers, and removes their files.
+func (s *Set) Stop() {
+	s.end(nil)
+	for _, p := range s.processes {
+		_ = p.cmd.Process.Signal(syscall.SIGTERM) // It fails only if the process has exited.
+		<-p.exited
+	}
+	if s.Git != nil {
+		s.Git.Close()
+	}
+	os.RemoveAll(s.dir)
+}
+
+func (s *Set) startKubernetes(ctx context.Context) error {
+	loops := []string{"namespace", "garbagecollector", "clusterrole-aggregation", "pvc-protection", "pv-protection"}
+	if s.options.Workloads {
+		loops = append(loops, "serviceaccount", "resourcequota", "deployment", "replicaset", "statefulset", "daemonset", "job")
+		if err := s.addNode(ctx); err != nil {
+			return err
+		}
+	}
+	return s.run("kube-controller-manager", "--kubeconfig="+s.options.Kubeconfig, "--controllers="+strings.Join(loops, ","),
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
+}
+
+// declare makes the Deployment in which preflux reads a controller's version and flags.
+func (s *Set) declare(ctx context.Context, name string) error {
+	program, err := s.options.Find(name)
+	if err != nil {
+		return fmt.Errorf("%s not found: run `make controllers`", name)
+	}
+	build, err := buildinfo.ReadFile(program)
+	if err != nil {
+		return err
+	}
+	labels := map[string]string{"app": name}
+	container := corev1.Container().WithName("manager").
+		WithImage("ghcr.io/fluxcd/" + name + ":" + build.Main.Version).WithArgs(s.options.Flags[name]...)
+	deployment := appsv1.Deployment(name, Namespace).
+		WithLabels(map[string]string{"app.kubernetes.io/component": name, "app.kubernetes.io/part-of": "flux"}).
+		WithSpec(appsv1.DeploymentSpec().
+			WithSelector(metav1.LabelSelector().WithMatchLabels(labels)).
+			WithTemplate(corev1.PodTemplateSpec().WithLabels(labels).WithSpec(corev1.PodSpec().WithContainers(container))))
+	return s.client.Apply(ctx, deployment, manager, client.ForceOwnership)
+}
+
+func (s *Set) runFlux(name string, flags ...string) error {
+	common := []string{"--metrics-addr=0", "--health-addr=0", "--concurrent=8", "--interval-jitter-percentage=0"}
+	return s.run(name, slices.Concat(common, flags, s.options.Flags[name])...)
+}
+
+func (s *Set) run(name string, flags ...string) error {
+	program, err := s.options.Find(name)
+	if err != nil {
+		return err
+	}
+	script, err := tether.Script(s.dir, program)
+	if err != nil {
+		return err
+	}
+	log, err := os.Create(filepath.Join(s.dir, name+".log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(script, flags...)
+	cmd.Stdout, cmd.Stderr = log, log
+	// The environment holds no credentials, and keeps cloud libraries from looking for any.
+	cmd.Env = append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "TMPDIR=" + s.dir, "GOGC=400",
+		"KUBECONFIG=" + s.options.Kubeconfig, "RUNTIME_NAMESPACE=" + Namespace,
+		"AWS_EC2_METADATA_DISABLED=true", "AZURE_TOKEN_CREDENTIALS=EnvironmentCredential",
+		"GOOGLE_APPLICATION_CREDENTIALS=" + os.DevNull,
+	}, s.Git.Env...)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p := process{cmd: cmd, exited: make(chan struct{})}
+	s.processes = append(s.processes, p)
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // Any exit is an error, and the log says more than its code.
+		s.end(fmt.Errorf("%s has exited:\n%s", name, tether.Tail(log.Name())))
+	}()
+	return nil
+}
+
+func freeAddress() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+
+	"github.com/preflux/preflux/kube/kubetest"
+	"github.com/preflux/preflux/kube/kubetest/internal/generator"
+	"github.com/preflux/preflux/kube/kubetest/internal/recorder"
+	"github.com/preflux/preflux/kube/kubetest/internal/scenario"
+	"github.com/preflux/preflux/kube/kubetest/internal/state"
+)
+
+// A comparison is how a plan fared against one merge.
+type comparison struct {
+	faults []string
+	// race is true if an object changed owners and the plan warned that it may be deleted first.
+	race bool
+	// truth is what the plan was held to, and text the plan as a user reads it.
+	truth kubetest.Truth
+	text  string
+}
+
+// plan is the part of a plan's JSON that decides what it is held to.
+type plan struct {
+	Conclusion string
+	Owners     []struct{ ID string }
+	Changes    []struct {
+		Kind, Namespace, Name string
+		Restarts              bool
+	}
+	Findings []struct {
+		Rule, Level, Object string
+		Objects             []string
+	}
+}
+
+// compare holds a plan to an outcome as to a recorded case. A case starts from a healthy cluster and
+// a generated merge may not, so what was wrong before the merge is set aside first.
+func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario.Edit) (comparison, error) {
+	var p plan
+	if err := json.Unmarshal([]byte(output.JSON), &p); err != nil {
+		return comparison{}, err
+	}
+	c := &kubetest.Case{Truth: outcome.Truth, Header: map[string][]string{"canary": generator.Canaries()}}
+	p.allowOldFailures(c, outcome)
+	p.allowUnreachedDrift(c, outcome, edits)
+	p.allowOldStuckWorkloads(c, outcome)
+	race := p.raises("ownership", "warning") && changedOwners(outcome)
+	if race {
+		c.Header["racy"] = []string{"yes"}
+	}
+	// Which Pods there are depends on how far a failing owner got, or on who won.
+	if race || len(c.Truth.Failed) > 0 {
+		c.Truth.Stuck, c.Truth.Restarted = nil, nil
+		if p.raises("pod-refused", "error") {
+			c.Header["rule"] = append(c.Header["rule"], "pod-refused error")
+		}
+	}
+	return comparison{faults: c.Faults(output), race: race, truth: c.Truth, text: output.Text}, nil
+}
+
+// allowOldFailures lets the plan leave out a failing owner that the change does not reach, and pass
+// if every failing owner failed before. It may fail for a dependency only if an owner waits for one.
+func (p plan) allowOldFailures(c *kubetest.Case, outcome *recorder.Outcome) {
+	old := outcome.Before.Failures()
+	c.Truth.Failed = slices.DeleteFunc(slices.Clone(c.Truth.Failed), func(id string) bool { return old[id] != "" && !p.reaches(id) })
+	if p.Conclusion == "success" && !slices.ContainsFunc(c.Truth.Failed, func(id string) bool { return old[id] == "" }) {
+		c.Header["passes"] = []string{"yes"}
+	}
+	if p.raises("dependency", "error") && len(outcome.After.Select(state.Blocked)) > 0 {
+		c.Header["rule"] = append(c.Header["rule"], "dependency error")
+	}
+}
+
+// allowUnreachedDrift lets the plan leave out that an owner which the change does not reach undoes an edit by hand.
+func (p plan) allowUnreachedDrift(c *kubetest.Case, outcome *recorder.Outcome, edits []scenario.Edit) {
+	for _, edit := range edits {
+		if obj := outcome.After[state.Key(edit.Object())]; obj != nil && !p.reaches(state.Owner(obj)) {
+			name := state.Name(obj)
+			c.Truth.Changes = slices.DeleteFunc(slices.Clone(c.Truth.Changes), func(change kubetest.Change) bool { return change.Object == name })
+			c.Truth.Restarted = withMember(c.Truth.Restarted, name, false)
+		}
+	}
+}
+
+// allowOldStuckWorkloads accepts any word on restarts of a workload that was stuck before. If it still
+// is, the plan need not fail for it.
+func (p plan) allowOldStuckWorkloads(c *kubetest.Case, outcome *recorder.Outcome) {
+	for _, workload := range outcome.Before.Stuck() {
+		c.Truth.Restarted = withMember(c.Truth.Restarted, workload, p.restarts(workload))
+		if !p.refuses(workload) {
+			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)
+		}
+	}
+}
+
+// withMember returns a sorted list with or without a name. It is never nil.
+func withMember(list []string, name string, member bool) []string {
+	list = slices.DeleteFunc(append([]string{}, list...), func(other string) bool { return other == name })
+	if member {
+		list = append(list, name)
+	}
+	slices.Sort(list)
+	return list
+}
+
+func changedOwners(outcome *recorder.Outcome) bool {
+	for key, old := range outcome.Before {
+		if obj := outcome.After[key]; obj != nil && state.Owner(old) != "" && state.Owner(obj) != state.Owner(old) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p plan) reaches(owner string) bool {
+	return slices.Contains(p.Owners, struct{ ID string }{owner})
+}
+
+func (p plan) raises(rule, level string) bool {
+	for _, f := range p.Findings {
+		if f.Rule == rule && f.Level == level {
+			return true
+		}
+	}
+	return false
+}
+
+func (p plan) refuses(workload string) bool {
+	for _, f := range p.Findings {
+		if f.Rule == "pod-refused" && f.Level == "error" && (f.Object == workload || slices.Contains(f.Objects, workload)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p plan) restarts(workload string) bool {
+	for _, c := range p.Changes {
+		if c.Restarts && path.Join(c.Kind, c.Namespace, c.Name) == workload {
+			return true
+		}
+	}
+	return false
+}

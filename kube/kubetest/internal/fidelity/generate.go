@@ -1,0 +1,151 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/tools/txtar"
+
+	"github.com/preflux/preflux/kube/kubetest/internal/controllers"
+	"github.com/preflux/preflux/kube/kubetest/internal/generator"
+)
+
+// A search plays generated fleets, and keeps what disagrees.
+type search struct {
+	seed                             uint64
+	fleets, merges, parallel, shrink int
+	out                              string
+
+	bench *bench
+	mu    sync.Mutex
+	tally tally
+	found []disagreement
+}
+
+type disagreement struct {
+	seed uint64
+	// history ends with the merge that disagreed.
+	history generator.History
+	comparison
+}
+
+// generate plans and merges generated changes, and fails if a plan and the controllers disagree.
+func generate(ctx context.Context, args []string) (err error) {
+	s := &search{}
+	flags := flag.NewFlagSet("fidelity generate", flag.ExitOnError)
+	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "the first fleet's seed; each further fleet has the next number (default: a random one)")
+	flags.IntVar(&s.fleets, "fleets", 10, "the number of fleets")
+	flags.IntVar(&s.merges, "merges", 10, "the number of merges to each fleet")
+	flags.IntVar(&s.parallel, "parallel", 10, "how many fleets use the cluster at once")
+	flags.IntVar(&s.shrink, "shrink", 30, "how many smaller histories to try for each disagreement")
+	flags.StringVar(&s.out, "out", filepath.Join(".tools", "disagreements"), "the folder for each disagreement's scenario and plan")
+	_ = flags.Parse(args) // It exits on an error.
+	if min(s.fleets, s.merges, s.parallel) < 1 || flags.NArg() > 0 {
+		return errors.New("-fleets, -merges and -parallel must be at least 1, and generate takes no arguments")
+	}
+	started := time.Now()
+	if s.bench, err = startBench(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.bench.stop()) }()
+	fmt.Printf("Playing %d merges to each fleet of the seeds %d to %d.\n", s.merges, s.seed, s.seed+uint64(s.fleets)-1)
+	played := s.each(ctx, s.fleets, func(i int) error { return s.playFleet(ctx, s.seed+uint64(i)) })
+	fmt.Printf("\n%sThe merges took %s.\n", s.tally, time.Since(started).Round(time.Second))
+	if err := errors.Join(played, s.each(ctx, len(s.found), func(i int) error { return s.save(ctx, s.found[i]) })); err != nil {
+		return err
+	}
+	if len(s.found) > 0 {
+		return fmt.Errorf("%d of %d plans disagree with the controllers", len(s.found), s.tally.merges)
+	}
+	return nil
+}
+
+// each calls a function with the numbers below a count, some at once. An error stops no other call.
+func (s *search) each(ctx context.Context, count int, call func(i int) error) error {
+	var group errgroup.Group
+	group.SetLimit(s.parallel)
+	errs := make([]error, count)
+	for i := 0; i < count && ctx.Err() == nil; i++ {
+		group.Go(func() error {
+			errs[i] = call(i)
+			return nil
+		})
+	}
+	return errors.Join(append(errs, group.Wait(), ctx.Err())...)
+}
+
+func (s *search) playFleet(ctx context.Context, seed uint64) error {
+	history := generator.Draw(seed, s.merges)
+	err := s.bench.play(ctx, history, 1, func(revision int, c comparison) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.tally.count(c)
+		if len(c.faults) > 0 {
+			s.found = append(s.found, disagreement{seed, history[:revision+1], c})
+			fmt.Printf("Seed %d, merge %d disagrees:\n  %s\n", seed, revision, strings.Join(c.faults, "\n  "))
+		}
+		if s.tally.merges%50 == 0 {
+			fmt.Printf("%d merges are done.\n", s.tally.merges)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("seed %d: %w", seed, err)
+	}
+	return nil
+}
+
+// save shrinks a disagreement, and writes it as a scenario for the recorder, beside the plan and the truth.
+func (s *search) save(ctx context.Context, d disagreement) error {
+	name := filepath.Join(s.out, fmt.Sprintf("seed-%d-merge-%d", d.seed, len(d.history)-1))
+	anyFleet := func(fault string) string { return fleetPrefix.ReplaceAllString(fault, "") }
+	wanted := anyFleet(d.faults[0])
+	d.history = d.history.Shrink(s.shrink, func(smaller generator.History) (holds bool) {
+		err := s.bench.play(ctx, smaller, len(smaller)-1, func(_ int, c comparison) {
+			if holds = slices.ContainsFunc(c.faults, func(fault string) bool { return anyFleet(fault) == wanted }); holds {
+				d.comparison = c
+			}
+		})
+		return holds && err == nil
+	})
+	scenario, err := d.history.Scenario(generator.Names{Prefix: "shop", Home: controllers.Namespace})
+	if err != nil {
+		return err
+	}
+	scenario.Comment = "A generated merge.\n\n"
+	if slices.ContainsFunc(d.faults, func(fault string) bool {
+		return strings.HasPrefix(fault, "pod-refused") || strings.HasPrefix(fault, "restarts")
+	}) {
+		scenario.Comment += "workloads: yes\n"
+	}
+	archive, err := scenario.Archive()
+	if err != nil {
+		return err
+	}
+	fmt.Printf("Saved %s.txtar, with %d revisions.\n", name, len(d.history))
+	return errors.Join(os.MkdirAll(s.out, 0o750),
+		os.WriteFile(name+".txtar", txtar.Format(archive), 0o644), os.WriteFile(name+".txt", []byte(d.describe()), 0o644))
+}
+
+func (d disagreement) describe() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "The history:\n%s\nThe disagreement:\n%s\n\nWhat the controllers did:\n", d.history, strings.Join(d.faults, "\n"))
+	for _, owner := range slices.Sorted(maps.Keys(d.truth.Messages)) {
+		fmt.Fprintf(&text, "%s fails: %s\n", owner, d.truth.Messages[owner])
+	}
+	for _, change := range d.truth.Changes {
+		fmt.Fprintln(&text, change.Action, change.Object, strings.Join(change.Fields, " "))
+	}
+	fmt.Fprintf(&text, "stuck %v, restarted %v\n\nThe plan:\n%s", d.truth.Stuck, d.truth.Restarted, d.text)
+	return text.String()
+}

@@ -1,0 +1,113 @@
+package state
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+)
+
+const sourceGroup = "source.toolkit.fluxcd.io"
+
+// IsOwner reports whether the object is a Kustomization or HelmRelease that is not suspended.
+func IsOwner(obj Object) bool {
+	group := obj.GroupVersionKind().Group
+	return (group == "kustomize.toolkit.fluxcd.io" || group == "helm.toolkit.fluxcd.io") && !suspended(obj)
+}
+
+// IsSource reports whether source-controller reconciles the object.
+func IsSource(obj Object) bool {
+	return obj.GroupVersionKind().Group == sourceGroup && !suspended(obj) &&
+		obj.GetKind() != "ExternalArtifact" && field[string](obj, "spec", "type") != "oci"
+}
+
+// IsFlux reports whether the object is of one of Flux's kinds.
+func IsFlux(obj Object) bool {
+	return strings.HasSuffix(obj.GroupVersionKind().Group, ".toolkit.fluxcd.io")
+}
+
+func suspended(obj Object) bool { return field[bool](obj, "spec", "suspend") }
+
+// Blocked reports whether the object is an owner that waits for another.
+func Blocked(obj Object) bool {
+	return IsOwner(obj) && conditionOf(obj, meta.ReadyCondition).reason == meta.DependencyNotReadyReason
+}
+
+// Failures maps the owners whose own reconcile failed to their errors.
+func (s State) Failures() map[string]string {
+	failures := map[string]string{}
+	for _, owner := range s.Select(IsOwner) {
+		if ready := conditionOf(owner, meta.ReadyCondition); ready.status == "False" && !Blocked(owner) {
+			failures[Name(owner)] = ready.message
+		}
+	}
+	return failures
+}
+
+// SourceBusy reports whether the object is a source on which source-controller has work left.
+func (s State) SourceBusy(obj Object) bool {
+	if !IsSource(obj) || unfinished(obj) {
+		return IsSource(obj)
+	}
+	if obj.GetKind() != "HelmChart" || conditionOf(obj, meta.ReadyCondition).status != "True" {
+		return false
+	}
+	revision := s.sourceRevision(obj)
+	return revision != "" && revision != field[string](obj, "status", "observedSourceArtifactRevision")
+}
+
+// Busy reports whether a controller of Flux has work left on the object, or it is being deleted.
+func (s State) Busy(obj Object) bool {
+	switch {
+	case obj.GetDeletionTimestamp() != nil || s.SourceBusy(obj):
+		return true
+	case !IsOwner(obj):
+		return false
+	case unfinished(obj):
+		return true
+	}
+	// An owner that is not ready may have stopped before it noted a revision or generation.
+	if conditionOf(obj, meta.ReadyCondition).status != "True" {
+		return false
+	}
+	revision := s.sourceRevision(obj)
+	return field[int64](obj, "status", "observedGeneration") < obj.GetGeneration() ||
+		revision != "" && revision != field[string](obj, "status", "lastAttemptedRevision")
+}
+
+func unfinished(obj Object) bool {
+	requested := field[string](obj, "metadata", "annotations", meta.ReconcileRequestAnnotation)
+	status := conditionOf(obj, meta.ReadyCondition).status
+	return status != "True" && status != "False" ||
+		requested != "" && requested != field[string](obj, "status", "lastHandledReconcileAt")
+}
+
+// sourceRevision returns the revision on offer to a Kustomization, HelmChart or HelmRelease, if it is known.
+func (s State) sourceRevision(obj Object) string {
+	key := path.Join(sourceGroup, field[string](obj, "spec", "sourceRef", "kind"),
+		cmp.Or(field[string](obj, "spec", "sourceRef", "namespace"), obj.GetNamespace()),
+		field[string](obj, "spec", "sourceRef", "name"))
+	if obj.GetKind() == "HelmRelease" {
+		key = path.Join(sourceGroup, "HelmChart", field[string](obj, "status", "helmChart"))
+	}
+	if source := s[key]; source != nil && conditionOf(source, meta.ReadyCondition).status == "True" {
+		return field[string](source, "status", "artifact", "revision")
+	}
+	return ""
+}
+
+// SameAs reports whether no controller of Flux has done anything between two states but report progress.
+func (s State) SameAs(earlier State) bool {
+	for key, obj := range s {
+		if old := earlier[key]; IsOwner(obj) && old != nil && outcome(old) != outcome(obj) {
+			return false
+		}
+	}
+	return len(Changes(earlier, s)) == 0
+}
+
+func outcome(owner Object) [2]string {
+	ready := conditionOf(owner, meta.ReadyCondition)
+	return [2]string{ready.status, ready.reason}
+}
