@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -77,36 +76,54 @@ func (f *fleet) commit(change files) {
 
 // reconcile applies a Kustomization and its children with Flux's own packages. It decrypts nothing.
 func (f *fleet) reconcile(namespace, name string) {
-	t := f.t
-	t.Helper()
+	f.t.Helper()
+	must(f.t, f.tryToReconcile(namespace, name))
+}
+
+func (f *fleet) tryToReconcile(namespace, name string) error {
 	owner := &unstructured.Unstructured{}
 	owner.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
-	must(t, f.cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, owner))
-	root := t.TempDir()
-	must(t, os.CopyFS(root, os.DirFS(f.repo.Dir)))
-	path, _, _ := unstructured.NestedString(owner.Object, "spec", "path")
-	_, err := kustomize.NewGenerator(root, *owner).WriteFile(filepath.Join(root, path))
-	must(t, err)
-	built, err := kustomize.SecureBuild(root, filepath.Join(root, path), false)
-	must(t, err)
-	if _, substitutes, _ := unstructured.NestedMap(owner.Object, "spec", "postBuild"); substitutes {
-		for _, resource := range built.Resources() {
-			substituted, err := kustomize.SubstituteVariables(t.Context(), f.cluster.Client, *owner, resource)
-			must(t, err)
-			_, err = built.Replace(substituted)
-			must(t, err)
-		}
+	if err := f.cluster.Client.Get(f.t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, owner); err != nil {
+		return err
 	}
-	text, err := built.AsYaml()
-	must(t, err)
-	objects, err := ssautils.ReadObjects(bytes.NewReader(text))
-	must(t, err)
-	must(t, f.cluster.ReconcileObjects(t.Context(), namespace, name, objects...))
+	objects, err := f.build(owner)
+	if err == nil {
+		err = f.cluster.ReconcileObjects(f.t.Context(), namespace, name, objects...)
+	}
 	for _, child := range objects {
-		if child.GetKind() == kustomizev1.KustomizationKind {
-			f.reconcile(child.GetNamespace(), child.GetName())
+		if err == nil && child.GetKind() == kustomizev1.KustomizationKind {
+			err = f.tryToReconcile(child.GetNamespace(), child.GetName())
 		}
 	}
+	return err
+}
+
+func (f *fleet) build(owner *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	root := f.t.TempDir()
+	must(f.t, os.CopyFS(root, os.DirFS(f.repo.Dir)))
+	path, _, _ := unstructured.NestedString(owner.Object, "spec", "path")
+	if _, err := kustomize.NewGenerator(root, *owner).WriteFile(filepath.Join(root, path)); err != nil {
+		return nil, err
+	}
+	built, err := kustomize.SecureBuild(root, filepath.Join(root, path), false)
+	if err != nil {
+		return nil, err
+	}
+	var objects []*unstructured.Unstructured
+	_, substitutes, _ := unstructured.NestedMap(owner.Object, "spec", "postBuild")
+	for _, resource := range built.Resources() {
+		if substitutes {
+			if _, err := kustomize.SubstituteVariables(f.t.Context(), f.cluster.Client, *owner, resource); err != nil {
+				return nil, err
+			}
+		}
+		parsed, err := ssautils.ReadObjects(strings.NewReader(resource.MustYaml()))
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, parsed...)
+	}
+	return objects, nil
 }
 
 // propose makes the head branch anew from the base, and returns the request for its plan.
@@ -124,6 +141,7 @@ type result struct {
 	kube.ClusterPlan
 	t *testing.T
 	kubetest.Output
+	inputs []string
 }
 
 func (f *fleet) plan(change files) result { return f.run(f.propose(change)) }
@@ -133,12 +151,28 @@ func (f *fleet) run(request kube.Request) result {
 	return planWith(f.t, newPlanner(f.t, f.settings), request)
 }
 
+// tryToRun is run for a plan that may be unfinished.
+func (f *fleet) tryToRun(request kube.Request) result {
+	f.t.Helper()
+	return tryToPlan(f.t, newPlanner(f.t, f.settings), request)
+}
+
+// planWith fails on a plan that was not finished, since such a plan would hide anything.
 func planWith(t *testing.T, planner *kube.Planner, request kube.Request) result {
+	t.Helper()
+	r := tryToPlan(t, planner, request)
+	if r.Err != "" {
+		t.Fatalf("the plan is not complete: %s", r.Err)
+	}
+	return r
+}
+
+func tryToPlan(t *testing.T, planner *kube.Planner, request kube.Request) result {
 	t.Helper()
 	plan, err := planner.Plan(t.Context(), request)
 	must(t, err)
 	plan.Base, plan.Head, plan.Took = "", "", 0
-	return result{plan.Clusters[0], t, printed(t, plan)}
+	return result{plan.Clusters[0], t, printed(t, plan), plan.Inputs}
 }
 
 func (r result) want(what string, got, want []string) result {
@@ -159,12 +193,9 @@ func (r result) wantChanges(want ...string) result {
 	return r.want("changes", got, want)
 }
 
-// wantOwners checks the owners, each as "outcome Kind/namespace/name", and that the plan is complete.
+// wantOwners checks the owners, each as "outcome Kind/namespace/name".
 func (r result) wantOwners(want ...string) result {
 	r.t.Helper()
-	if r.Err != "" {
-		r.t.Errorf("the plan is not complete: %s", r.Err)
-	}
 	var got []string
 	for _, o := range r.Owners {
 		got = append(got, fmt.Sprint(o.Outcome, " ", o.ID))
@@ -211,7 +242,7 @@ func (r result) shows(texts ...string) result {
 func (r result) hides(secrets ...string) result {
 	r.t.Helper()
 	for _, secret := range secrets {
-		if kubetest.Leaks(r.JSON+r.Markdown+r.Text+fmt.Sprintf("%+v", r.ClusterPlan), secret) {
+		if kubetest.Leaks(r.JSON+r.Markdown+r.Text+fmt.Sprintf("%+v %s", r.ClusterPlan, r.inputs), secret) {
 			r.t.Errorf("the output holds %q:\n%s", secret, r.Text)
 		}
 	}

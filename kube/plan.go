@@ -32,6 +32,9 @@ type ClusterPlan struct {
 	// Err names the fault, and its fix, that kept the plan from being
 	// finished. The other fields then hold what was checked.
 	Err string
+	// Temporary is set if planning again may give another result with no change
+	// to Git: Err, or a refusal among the facts, came from an outage.
+	Temporary bool
 	// Unchecked lists the owners that were reached and, because of Err, not judged.
 	Unchecked []string
 

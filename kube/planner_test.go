@@ -94,7 +94,7 @@ func TestASourceCanBeMappedToTheRepository(t *testing.T) {
 	f.run(request).wantChanges("create ConfigMap/web/b")
 
 	request.Clusters[0].Sources = map[string]string{"OCIRepository/flux-system/felet": "kubernetes"}
-	f.run(request).shows("felet, which the cluster does not have")
+	f.tryToRun(request).shows("felet, which the cluster does not have")
 }
 
 func TestAnAuditListsAllDrift(t *testing.T) {
@@ -125,7 +125,7 @@ func TestABootstrapIsPlayedThrough(t *testing.T) {
 	}
 
 	request.Root = "clusters/mistyped"
-	f.run(request).shows("is not a folder of the repository")
+	f.tryToRun(request).shows("is not a folder of the repository")
 }
 
 func TestAnObjectOptsOutOfAWarning(t *testing.T) {

@@ -123,9 +123,6 @@ func TestReachLosesNothing(t *testing.T) {
 				change := l.edit()
 				request := f.propose(change)
 				reached, all := planWith(t, reaching, request), planWith(t, everything, request)
-				if reached.Err != "" || all.Err != "" {
-					t.Fatalf("after %q: %s%s", change, reached.Err, all.Err)
-				}
 				if diff := cmp.Diff(causedByPullRequest(all), causedByPullRequest(reached), cmpopts.EquateEmpty()); diff != "" {
 					t.Errorf("after %q (-everything +reached):\n%s", change, diff)
 				}

@@ -41,9 +41,9 @@ func TestAMissingVersionFailsAndARegistryThatIsDownIsNotChecked(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", "")}).wantOwners("applied "+apps, "failed "+shop).shows("2.0.0", "apps/shop.yaml")
 
 	charts.Close()
-	r := f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")}).wantChanges("create " + shop)
-	if r.want("unchecked", r.Unchecked, []string{shop}); r.Err == "" {
-		t.Error("the plan counts as complete")
+	r := f.tryToRun(f.propose(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")})).wantChanges("create " + shop)
+	if r.want("unchecked", r.Unchecked, []string{shop}); r.Err == "" || !r.Temporary {
+		t.Errorf("the error is %q, and temporary is %t", r.Err, r.Temporary)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,13 +24,12 @@ import (
 const (
 	defaultConcurrency = 16
 	requestTimeout     = time.Minute
-	attempts           = 3
+	retries            = 2
 	firstPause         = 200 * time.Millisecond
 )
 
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
-	host  string
 	http  *http.Client
 	rest  *rest.RESTClient
 	slots chan struct{}
@@ -52,11 +52,8 @@ func New(config *rest.Config, concurrency int) (*Client, error) {
 		return nil, fmt.Errorf("setting up the connection: %w", err)
 	}
 	slots := make(chan struct{}, cmp.Or(concurrency, defaultConcurrency))
-	return &Client{host: config.Host, http: httpClient, rest: restClient, slots: slots}, nil
+	return &Client{http: httpClient, rest: restClient, slots: slots}, nil
 }
-
-// Host is the server's address.
-func (c *Client) Host() string { return c.host }
 
 // Close drops the idle connections.
 func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
@@ -187,19 +184,16 @@ func (a answer) object() (*unstructured.Unstructured, error) {
 	return &object, nil
 }
 
-// do sends a request, and sends it again after a passing fault.
+// do sends a request, and sends it again after a temporary error.
 func (c *Client) do(ctx context.Context, build func() *rest.Request) (answer, error) {
-	for attempt := 1; ; attempt++ {
+	pauses := backoff.WithMaxRetries(backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause)), retries)
+	return backoff.RetryWithData(func() (answer, error) {
 		a, err := c.send(ctx, build())
-		if err == nil || attempt == attempts || Refusal(err) && !WebhookDown(err) {
-			return a, err
+		if Refusal(err) && !WebhookDown(err) {
+			err = backoff.Permanent(err)
 		}
-		select {
-		case <-time.After(firstPause << (attempt - 1)):
-		case <-ctx.Done():
-			return answer{}, context.Cause(ctx)
-		}
-	}
+		return a, err
+	}, backoff.WithContext(pauses, ctx))
 }
 
 func (c *Client) send(ctx context.Context, request *rest.Request) (answer, error) {

@@ -17,7 +17,7 @@ var (
 )
 
 // Refusal reports whether err is the server's verdict on the request, which
-// would be the same next time, rather than a passing fault.
+// would be the same next time, rather than a temporary error.
 func Refusal(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {

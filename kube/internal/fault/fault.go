@@ -1,6 +1,6 @@
 // Package fault sorts errors by what they mean for a plan.
 //
-// An error that is neither [Failed] nor [Unverified] is a passing fault: it
+// An error that is neither [Failed] nor [Unverified] is [Temporary]: it
 // says nothing about the change, and leaves the plan unfinished.
 package fault
 
@@ -13,8 +13,8 @@ import (
 type Class int
 
 const (
-	// Passing means that preflux could not check this time.
-	Passing Class = iota
+	// Temporary means that preflux could not check this time.
+	Temporary Class = iota
 	// Failed means that Flux would fail in the same way, or that a limit is exceeded.
 	Failed
 	// Unverified means that a lasting limit keeps preflux from knowing.
@@ -75,4 +75,21 @@ func Of(err error) *Error {
 // Is reports whether err is not nil and of the given class.
 func Is(err error, class Class) bool {
 	return err != nil && Of(err).Class == class
+}
+
+// Passing is the former name of [Temporary].
+const Passing = Temporary
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// Permanent marks an error that leaves the plan unfinished, and would do so
+// again until someone mends its cause, such as a wrong setting.
+func Permanent(err error) error { return permanent{err} }
+
+// Retryable reports whether trying again may get past err.
+func Retryable(err error) bool {
+	_, lasts := errors.AsType[permanent](err)
+	return Is(err, Temporary) && !lasts
 }

@@ -22,14 +22,6 @@ const (
 	HelmController      = "helm-controller"
 )
 
-// ControllerOf returns the name of the controller that reconciles a kind of owner.
-func ControllerOf(kind schema.GroupKind) string {
-	if kind == HelmReleaseKind {
-		return HelmController
-	}
-	return KustomizeController
-}
-
 // A Controller is the version and flags of kustomize-controller or
 // helm-controller. Its zero value is Flux 2.9 without flags.
 type Controller struct {

@@ -4,6 +4,7 @@ package flux
 import (
 	"cmp"
 	"path"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -16,6 +17,9 @@ const SourceGroup = "source.toolkit.fluxcd.io"
 
 // OperatorGroup is the API group of Flux Operator, whose objects make others.
 const OperatorGroup = "fluxcd.controlplane.io"
+
+// SystemNamespace is where Flux is installed by default. It also names the source and the Kustomization that a bootstrap makes.
+const SystemNamespace = "flux-system"
 
 // The kinds that planning treats in a way of their own.
 var (
@@ -32,7 +36,20 @@ var (
 	ConfigMapKind     = schema.GroupKind{Kind: "ConfigMap"}
 	ServiceKind       = schema.GroupKind{Kind: "Service"}
 	AccountKind       = schema.GroupKind{Kind: "ServiceAccount"}
+	VolumeKind        = schema.GroupKind{Kind: "PersistentVolume"}
+	ClaimKind         = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	StatefulSetKind   = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	IngressKind       = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+	StorageClassKind  = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	IngressClassKind  = schema.GroupKind{Group: "networking.k8s.io", Kind: "IngressClass"}
+	PriorityClassKind = schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}
+	RuntimeClassKind  = schema.GroupKind{Group: "node.k8s.io", Kind: "RuntimeClass"}
 )
+
+// WorkloadKinds are the built-in kinds that run Pods.
+var WorkloadKinds = []schema.GroupKind{
+	DeploymentKind, StatefulSetKind, {Group: "apps", Kind: "DaemonSet"}, {Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"}, {Kind: "Pod"},
+}
 
 // An ID identifies an object as an inventory does: the API version is no part of it.
 type ID struct {
@@ -48,9 +65,12 @@ func IDOf(object *unstructured.Unstructured) ID {
 	return ID{object.GroupVersionKind().GroupKind(), object.GetNamespace(), object.GetName()}
 }
 
-// IsOwner reports whether id is that of a Kustomization or a HelmRelease.
-func (id ID) IsOwner() bool {
-	return id.GroupKind == KustomizationKind || id.GroupKind == HelmReleaseKind
+// IsOwner reports whether id is of one of the [OwnerKinds].
+func (id ID) IsOwner() bool { return KindOf(id.GroupKind) != nil }
+
+// IsFlux reports whether id is of one of Flux's own kinds, or Flux Operator's.
+func (id ID) IsFlux() bool {
+	return strings.HasSuffix(id.Group, ".fluxcd.io") || id.Group == OperatorGroup
 }
 
 // String returns Kind/namespace/name, without the namespace if there is none.
@@ -60,33 +80,4 @@ func (id ID) String() string { return path.Join(id.Kind, id.Namespace, id.Name) 
 func (id ID) Compare(other ID) int {
 	return cmp.Or(cmp.Compare(id.Kind, other.Kind), cmp.Compare(id.Namespace, other.Namespace),
 		cmp.Compare(id.Name, other.Name), cmp.Compare(id.Group, other.Group))
-}
-
-// Labelled returns the owner of that kind which the labels name, or the zero ID.
-func Labelled(labels map[string]string, kind schema.GroupKind) ID {
-	name, namespace := labels[kind.Group+"/name"], labels[kind.Group+"/namespace"]
-	if name == "" || namespace == "" {
-		return ID{}
-	}
-	return ID{kind, namespace, name}
-}
-
-// OwnerIn returns the owner that the labels name, or the zero ID. A release
-// goes first, since the labels of a Kustomization that it took over from stay.
-func OwnerIn(labels map[string]string) ID {
-	return cmp.Or(Labelled(labels, HelmReleaseKind), Labelled(labels, KustomizationKind))
-}
-
-// SameOwner reports whether two forms of an object name the same owners, and the same release.
-func SameOwner(a, b *unstructured.Unstructured) bool {
-	marks := func(object *unstructured.Unstructured) [3]any {
-		labels := object.GetLabels()
-		return [...]any{Labelled(labels, KustomizationKind), Labelled(labels, HelmReleaseKind), object.GetAnnotations()["meta.helm.sh/release-name"]}
-	}
-	return marks(a) == marks(b)
-}
-
-// OwnerLabels returns the labels that an owner puts on its objects.
-func OwnerLabels(owner ID) map[string]string {
-	return map[string]string{owner.Group + "/name": owner.Name, owner.Group + "/namespace": owner.Namespace}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -16,9 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 )
 
 // Data returns the entries of a ConfigMap, or the decoded ones of a Secret.
@@ -79,12 +83,50 @@ func invalidName(name string) bool { return !variableName.MatchString(name) }
 
 // Values composes a HelmRelease's values. Its errors quote none.
 func (in Inputs) Values(ctx context.Context, hr *helmv2.HelmRelease) (map[string]any, error) {
+	if err := in.measureValues(hr); err != nil {
+		return nil, err
+	}
 	values, err := chartutil.ChartValuesFromReferences(ctx, logr.Discard(), inputReader{inputs: in}, hr.Namespace, hr.GetValues(), hr.Spec.ValuesFrom...)
 	if bad, ok := errors.AsType[*chartutil.ErrValuesReference](err); ok {
 		return nil, fault.Failf("valuesFrom: %s/%s, key %s: %s", bad.Kind, bad.Name, bad.Key, bad.Reason).
 			Fix("Give the release that object and key, with valid values, or mark the reference optional.")
 	}
 	return values, err
+}
+
+// maxListItems bounds the items that Helm makes for the list indexes in target paths and their values.
+const maxListItems = 1 << 20
+
+// listIndex matches an index in a key of Helm's --set syntax.
+var listIndex = regexp.MustCompile(`\[\+?0*(\d{1,9})\]`)
+
+// measureValues returns an error if what valuesFrom names would grow past a limit once it is parsed.
+func (in Inputs) measureValues(hr *helmv2.HelmRelease) error {
+	var budget anchors.Budget
+	items := 0
+	for _, ref := range hr.Spec.ValuesFrom {
+		entry := in[NewID(schema.GroupKind{Kind: ref.Kind}, hr.Namespace, ref.Name)][ref.GetValuesKey()]
+		var past *fault.Error
+		if ref.TargetPath == "" {
+			past = budget.Check([]byte(entry))
+		} else if items += indexedItems(ref.TargetPath + "=" + entry); items > maxListItems {
+			past = fault.Unverifiedf("its list indexes add up to more than preflux's limit of %d", maxListItems).Fix("Use smaller indexes, or quote the value.")
+		}
+		if past != nil {
+			return fmt.Errorf("valuesFrom: %s/%s, key %s: %w", ref.Kind, ref.Name, ref.GetValuesKey(), past.At("", 0))
+		}
+	}
+	return nil
+}
+
+// indexedItems adds up the list indexes in the keys of a line of Helm's --set syntax.
+func indexedItems(line string) (items int) {
+	for _, match := range listIndex.FindAllStringSubmatchIndex(line, -1) {
+		if index, _ := strconv.Atoi(line[match[2]:match[3]]); strings.IndexAny(line[match[1]:], "[.=") == 0 {
+			items += index
+		}
+	}
+	return items
 }
 
 // inputReader serves chartutil, which calls only Get.

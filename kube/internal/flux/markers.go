@@ -55,10 +55,7 @@ func Kept(object *unstructured.Unstructured) bool {
 	return strings.EqualFold(strings.TrimSpace(object.GetAnnotations()["helm.sh/resource-policy"]), "keep")
 }
 
-// Prunes reports whether an owner deletes a live object that it no longer declares.
-func Prunes(owner ID, live *unstructured.Unstructured) bool {
-	if owner.GroupKind == HelmReleaseKind {
-		return !Kept(live)
-	}
-	return Labelled(live.GetLabels(), KustomizationKind) == owner && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
+// Prunes reports whether a Kustomization deletes a live object that it no longer declares.
+func Prunes(kustomization ID, live *unstructured.Unstructured) bool {
+	return Labelled(live.GetLabels(), KustomizationKind) == kustomization && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
 }

@@ -47,8 +47,8 @@ type Owner struct {
 	Account string
 	// Remote is set if it applies to another cluster.
 	Remote bool
-	// HandlesSecrets is set if a secret may flow into what it applies.
-	HandlesSecrets bool
+	// ReadsSecrets is set if its spec may bring a secret into what it applies.
+	ReadsSecrets bool
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
 	// OptOut is the value of its [OptOutAnnotation].
@@ -130,20 +130,20 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	}
 	source := cmp.Or(spec.SourceRef, spec.ChartRef, spec.Chart.Spec.SourceRef)
 	*o = Owner{
-		ID:             id(kind, "", in.Metadata.Name),
-		Parent:         OwnerIn(in.Metadata.Labels),
-		Source:         id(schema.GroupKind{Group: SourceGroup, Kind: source.Kind}, source.Namespace, source.Name),
-		Path:           spec.Path,
-		Components:     spec.Components,
-		Wait:           spec.Wait,
-		Account:        spec.ServiceAccountName,
-		EveryCommit:    spec.Chart.Spec.ReconcileStrategy == "Revision",
-		Suspended:      spec.Suspend,
-		Remote:         spec.KubeConfig != nil,
-		HandlesSecrets: kind == HelmReleaseKind || spec.PostBuild != nil || spec.Decryption != nil,
-		Failing:        failing(in.Status.Conditions),
-		OptOut:         in.Metadata.Annotations.OptOut,
-		inventory:      in.Status.Inventory.Entries,
+		ID:           id(kind, "", in.Metadata.Name),
+		Parent:       OwnerIn(in.Metadata.Labels),
+		Source:       id(schema.GroupKind{Group: SourceGroup, Kind: source.Kind}, source.Namespace, source.Name),
+		Path:         spec.Path,
+		Components:   spec.Components,
+		Wait:         spec.Wait,
+		Account:      spec.ServiceAccountName,
+		EveryCommit:  spec.Chart.Spec.ReconcileStrategy == "Revision",
+		Suspended:    spec.Suspend,
+		Remote:       spec.KubeConfig != nil,
+		ReadsSecrets: spec.PostBuild != nil || spec.Decryption != nil || slices.ContainsFunc(spec.ValuesFrom, func(r reference) bool { return r.Kind == SecretKind.Kind }),
+		Failing:      failing(in.Status.Conditions),
+		OptOut:       in.Metadata.Annotations.OptOut,
+		inventory:    in.Status.Inventory.Entries,
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace
@@ -177,6 +177,9 @@ func failing(conditions []metav1.Condition) bool {
 	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
 	return ready != nil && ready.Status == metav1.ConditionFalse && strings.HasSuffix(ready.Reason, "Failed")
 }
+
+// Kind returns what is known of the owner's kind.
+func (o *Owner) Kind() *Kind { return KindOf(o.ID.GroupKind) }
 
 // Key tells the owners of one kind apart.
 func (o *Owner) Key() string { return o.ID.String() }

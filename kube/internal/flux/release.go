@@ -22,46 +22,47 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
 )
 
-// A Place is where a release is installed and stored. A change of place reinstalls it.
-type Place struct{ Name, Namespace, StorageNamespace string }
+// A ReleaseKey says where a release is installed and stored. A change of key reinstalls it.
+type ReleaseKey struct{ Name, Namespace, StorageNamespace string }
 
-// PlaceOf returns the place that a HelmRelease's spec asks for.
-func PlaceOf(hr *helmv2.HelmRelease) Place {
+// ReleaseKeyOf returns the key that a HelmRelease's spec asks for.
+func ReleaseKeyOf(hr *helmv2.HelmRelease) ReleaseKey {
 	const longest, kept = 53, 40
 	name := hr.GetReleaseName()
 	if len(name) > longest {
 		sum := sha256.Sum256([]byte(name))
 		name = fmt.Sprintf("%s-%x", name[:kept], sum[:6])
 	}
-	return Place{name, hr.GetReleaseNamespace(), hr.GetStorageNamespace()}
+	return ReleaseKey{name, hr.GetReleaseNamespace(), hr.GetStorageNamespace()}
 }
 
-// CurrentPlace returns the place of the release that a live HelmRelease has made, if it has made one.
-func CurrentPlace(hr *helmv2.HelmRelease) (Place, bool) {
+// CurrentReleaseKey returns the key of the release that a live HelmRelease has made, if it has made one.
+func CurrentReleaseKey(hr *helmv2.HelmRelease) (ReleaseKey, bool) {
 	if hr == nil || hr.Status.History.Len() == 0 {
-		return Place{}, false
+		return ReleaseKey{}, false
 	}
 	latest := hr.Status.History.Latest()
-	return Place{latest.Name, latest.Namespace, cmp.Or(hr.Status.StorageNamespace, hr.GetStorageNamespace())}, true
+	return ReleaseKey{latest.Name, latest.Namespace, cmp.Or(hr.Status.StorageNamespace, hr.GetStorageNamespace())}, true
 }
 
 // StorageLabels selects the Secrets among which the latest release of that name is.
-func (p Place) StorageLabels() string { return "owner=helm,status!=superseded,name=" + p.Name }
+func (k ReleaseKey) StorageLabels() string { return "owner=helm,status!=superseded,name=" + k.Name }
 
 // Mark adds the markers by which Helm knows an object for the release's own.
-func (p Place) Mark(object *unstructured.Unstructured) {
+func (k ReleaseKey) Mark(object *unstructured.Unstructured) {
 	ssautils.SetCommonMetadata([]*unstructured.Unstructured{object},
 		map[string]string{"app.kubernetes.io/managed-by": "Helm"},
-		map[string]string{"meta.helm.sh/release-name": p.Name, "meta.helm.sh/release-namespace": p.Namespace})
+		map[string]string{"meta.helm.sh/release-name": k.Name, "meta.helm.sh/release-namespace": k.Namespace})
 }
 
 // Marked reports whether an object has the release's markers.
-func (p Place) Marked(object *unstructured.Unstructured) bool {
+func (k ReleaseKey) Marked(object *unstructured.Unstructured) bool {
 	annotations := object.GetAnnotations()
 	return object.GetLabels()["app.kubernetes.io/managed-by"] == "Helm" &&
-		annotations["meta.helm.sh/release-name"] == p.Name && annotations["meta.helm.sh/release-namespace"] == p.Namespace
+		annotations["meta.helm.sh/release-name"] == k.Name && annotations["meta.helm.sh/release-namespace"] == k.Namespace
 }
 
 // A Release is a revision in Helm's storage. Its values and objects may hold secrets.
@@ -136,45 +137,49 @@ func (r *Release) Objects() ([]*unstructured.Unstructured, error) {
 	if r == nil {
 		return nil, nil
 	}
+	unreadable := fault.Unverifiedf("the manifest of revision %d in Helm's storage cannot be read", r.Revision)
+	if anchors.Check([]byte(r.Manifest)) != nil {
+		return nil, unreadable
+	}
 	objects, err := ssautils.ReadObjects(strings.NewReader(r.Manifest))
 	if err != nil {
-		return nil, fault.Unverifiedf("the manifest of revision %d in Helm's storage cannot be read", r.Revision)
+		return nil, unreadable
 	}
 	return objects, nil
 }
 
-// A Wish is the release that a HelmRelease asks for.
-type Wish struct {
+// A DesiredRelease is the release that a HelmRelease asks for.
+type DesiredRelease struct {
 	Object              *helmv2.HelmRelease
 	Chart, ChartVersion string
 	Values              map[string]any
 }
 
-// Replaces reports whether helm-controller uninstalls the release that live made before it grants the wish.
-func (w Wish) Replaces(live *helmv2.HelmRelease) bool {
-	current, made := CurrentPlace(live)
+// Replaces reports whether helm-controller uninstalls the release that live made before it installs this one.
+func (d DesiredRelease) Replaces(live *helmv2.HelmRelease) bool {
+	current, made := CurrentReleaseKey(live)
 	if !made {
 		return false
 	}
-	renamed := live.Status.History.Latest().ChartName != w.Chart &&
-		w.Object.GetUpgrade().GetChartNameChangeStrategy() != helmv2.ChartNameChangeStrategyInPlaceUpdate
-	return renamed || current != PlaceOf(w.Object)
+	renamed := live.Status.History.Latest().ChartName != d.Chart &&
+		d.Object.GetUpgrade().GetChartNameChangeStrategy() != helmv2.ChartNameChangeStrategyInPlaceUpdate
+	return renamed || current != ReleaseKeyOf(d.Object)
 }
 
 // Upgrades reports whether helm-controller upgrades the stored release, which live, if not nil, looks after.
 // What the chart renders plays no part in that.
-func (w Wish) Upgrades(live *helmv2.HelmRelease, stored *Release) bool {
-	if _, made := CurrentPlace(live); !made {
+func (d DesiredRelease) Upgrades(live *helmv2.HelmRelease, stored *Release) bool {
+	if _, made := CurrentReleaseKey(live); !made {
 		return true
 	}
-	latest, chart, annotations := live.Status.History.Latest(), stored.Chart.Metadata, w.Object.Annotations
+	latest, chart, annotations := live.Status.History.Latest(), stored.Chart.Metadata, d.Object.Annotations
 	forceAt := annotations[meta.ForceRequestAnnotation]
 	return latest.Version != stored.Revision || strings.HasPrefix(stored.Info.Status, "pending") ||
-		chart.Name != w.Chart || chart.Version != w.ChartVersion ||
-		!chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), w.Values) ||
-		!equality.Semantic.DeepEqual(live.Spec.PostRenderers, w.Object.Spec.PostRenderers) ||
-		!equality.Semantic.DeepEqual(live.Spec.CommonMetadata, w.Object.Spec.CommonMetadata) ||
-		stored.Info.Status == "failed" && !equality.Semantic.DeepEqual(live.Spec, w.Object.Spec) ||
+		chart.Name != d.Chart || chart.Version != d.ChartVersion ||
+		!chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), d.Values) ||
+		!equality.Semantic.DeepEqual(live.Spec.PostRenderers, d.Object.Spec.PostRenderers) ||
+		!equality.Semantic.DeepEqual(live.Spec.CommonMetadata, d.Object.Spec.CommonMetadata) ||
+		stored.Info.Status == "failed" && !equality.Semantic.DeepEqual(live.Spec, d.Object.Spec) ||
 		forceAt != "" && forceAt == annotations[meta.ReconcileRequestAnnotation] && forceAt != live.Status.LastHandledForceAt
 }
 

@@ -14,11 +14,7 @@ import (
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
 // bookkeeping holds the labels and annotations that only say who applied an object.
-var bookkeeping = []string{
-	LastApplied, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
-	flux.MarkerPrefix + "name", flux.MarkerPrefix + "namespace",
-	flux.HelmReleaseKind.Group + "/name", flux.HelmReleaseKind.Group + "/namespace",
-}
+var bookkeeping = append(flux.OwnerLabelKeys(), LastApplied, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
 
 const managedBy = "app.kubernetes.io/managed-by"
 

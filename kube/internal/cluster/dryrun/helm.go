@@ -26,7 +26,7 @@ type Helm struct {
 	Previous *unstructured.Unstructured
 }
 
-// Apply predicts the apply of desired over live, which may be nil. It fails only on a passing fault.
+// Apply predicts the apply of desired over live, which may be nil. It fails only on a temporary error.
 func (h Helm) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
 	request, err := t.request(desired, flux.HelmController)
 	if err != nil {

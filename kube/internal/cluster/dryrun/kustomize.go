@@ -21,7 +21,7 @@ type Kustomize struct {
 	OverrideManagers []string
 }
 
-// Apply predicts the apply of desired over live, which may be nil. It fails on a passing fault or a lasting limit.
+// Apply predicts the apply of desired over live, which may be nil. It fails on a temporary error or a lasting limit.
 func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
 	request, err := t.request(desired, flux.KustomizeController)
 	if err != nil {

@@ -58,7 +58,7 @@ func (t Target) request(object *unstructured.Unstructured, manager string) (clus
 	}, err
 }
 
-// send has the request judged by whoever can. It fails only on a passing fault.
+// send has the request judged by whoever can. It fails only on a temporary error.
 func (t Target) send(ctx context.Context, request cluster.DryRun, desired, live *unstructured.Unstructured) (Result, error) {
 	if t.Schema != nil {
 		return t.bySchema(ctx, request, desired, live)

@@ -18,14 +18,14 @@ import (
 
 const withheld = "the rest is left out, since it may quote a secret"
 
-// Message returns what may be told of an error, given the twin's error for
-// the same step, or "" if the twin had none.
-func Message(message, twin string) string {
-	if message == twin {
+// Message returns what may be told of an error, given the stand-in's error for
+// the same step, or "" if the stand-in had none.
+func Message(message, standIn string) string {
+	if message == standIn {
 		return message
 	}
 	agreed := 0
-	for agreed < len(message) && agreed < len(twin) && message[agreed] == twin[agreed] {
+	for agreed < len(message) && agreed < len(standIn) && message[agreed] == standIn[agreed] {
 		agreed++
 	}
 	if end := strings.LastIndex(message[:agreed], ": "); end > 0 {
@@ -78,17 +78,17 @@ func (l *Lens) Refusal(err error, builtIn bool, live any) string {
 // Text returns a message about the lens's object without the values that the lens hides.
 func (l *Lens) Text(message string, live any) string {
 	const shortest = 4
-	var net Net
+	var scrubber Scrubber
 	for secret := range l.secrets {
-		net.AddAtLeast(shortest, secret)
+		scrubber.AddAtLeast(shortest, secret)
 	}
 	diff.Walk(live, func(path diff.Path, leaf any) {
 		structural := path.Under("metadata") && !path.Under("metadata", "labels") && !path.Under("metadata", "annotations")
 		if text, ok := leaf.(string); ok && !structural && !path.Under("status") && l.Value(path, leaf) != leaf {
-			net.Add(text)
+			scrubber.Add(text)
 		}
 	})
-	return net.Scrub(message)
+	return scrubber.Scrub(message)
 }
 
 // touchesSecret reports whether anything hidden lies at or under a shape.

@@ -16,8 +16,8 @@ import (
 type Lens struct {
 	// LiveValues shows strings that only the cluster holds.
 	LiveValues bool
-	// Net, if set, has a last look at what no render vouches for.
-	Net *Net
+	// Scrubber, if set, has a last look at what no render vouches for.
+	Scrubber *Scrubber
 
 	open, hidden map[sighting]bool
 	templates    map[sighting]string
@@ -55,11 +55,11 @@ func NewLens(forms ...Object) *Lens {
 		if form.Real == nil {
 			continue
 		}
-		l.learn("", form.Real.Object, form.Twin.Object, l.closed)
+		l.learn("", form.Real.Object, form.StandIn.Object, l.closed)
 		if form.Again != nil {
 			l.learn("", form.Real.Object, form.Again.Object, l.volatile)
 		}
-		if form.Template != nil && form.TwinTemplate != nil {
+		if form.Template != nil && form.StandInTemplate != nil {
 			l.learnTemplates(form)
 		}
 	}
@@ -72,24 +72,18 @@ func (l *Lens) learn(at shape, value, other any, differing map[shape]bool) {
 	case map[string]any:
 		others, _ := other.(map[string]any)
 		for key, child := range v {
-			counterpart, found := others[key]
+			standIn, found := others[key]
 			if found {
 				l.open[sighting{at, mapKey(key)}] = true
 			} else {
 				l.hidden[sighting{at, mapKey(key)}], l.secretKeys[at], l.secrets[key] = true, true, true
 			}
-			l.learn(at.to(diff.Step{Key: key}), child, counterpart, differing)
+			l.learn(at.to(diff.Step{Key: key}), child, standIn, differing)
 		}
 	case []any:
 		others, _ := other.([]any)
 		for i, step := range diff.Steps(v) {
-			var counterpart any
-			if len(others) == len(v) {
-				counterpart = others[i]
-			} else if step.Name != "" {
-				counterpart, _ = step.Get(others)
-			}
-			l.learn(at.to(step), v[i], counterpart, differing)
+			l.learn(at.to(step), v[i], counterpart(step, v, others), differing)
 		}
 	default:
 		if isLeaf(other) && value == other {
@@ -112,8 +106,8 @@ func isLeaf(value any) bool {
 func (l *Lens) learnTemplates(form Object) {
 	diff.Walk(form.Real.Object, func(path diff.Path, value any) {
 		template, _ := path.Get(form.Template.Object)
-		twin, _ := path.Get(form.TwinTemplate.Object)
-		if text, ok := template.(string); ok && isLeaf(twin) && twin == text && variable.MatchString(text) {
+		standIn, _ := path.Get(form.StandInTemplate.Object)
+		if text, ok := template.(string); ok && isLeaf(standIn) && standIn == text && variable.MatchString(text) {
 			l.templates[sighting{shapeOf(path), value}] = text
 		}
 	})
@@ -143,7 +137,7 @@ func (l *Lens) Path(path diff.Path) diff.Path {
 
 func (l *Lens) hidesKey(at shape, key string) bool {
 	seen := sighting{at, mapKey(key)}
-	return l.hidden[seen] || !l.open[seen] && (l.secretKeys[at] || l.closed[at] || l.Net.Catches(key))
+	return l.hidden[seen] || !l.open[seen] && (l.secretKeys[at] || l.closed[at] || l.Scrubber.Catches(key))
 }
 
 // Volatile reports whether the value at a path is made anew by every render.
@@ -198,7 +192,7 @@ func (l *Lens) value(at shape, value any) any {
 // showsLive decides on a value that no render holds at that place.
 func (l *Lens) showsLive(at shape, value any) bool {
 	text := fmt.Sprint(value)
-	if _, isBool := value.(bool); l.closed[at] || l.volatile[at] || !isBool && l.secrets[text] || l.Net.Catches(text) {
+	if _, isBool := value.(bool); l.closed[at] || l.volatile[at] || !isBool && l.secrets[text] || l.Scrubber.Catches(text) {
 		return false
 	}
 	if _, isString := value.(string); !isString || l.LiveValues || serverDefaults[text] || imageField.MatchString(string(at)) {

@@ -21,7 +21,7 @@ func parse(t *testing.T, text string) *unstructured.Unstructured {
 }
 
 func TestLens(t *testing.T) {
-	for name, test := range map[string]struct{ rendered, twin, live, want string }{
+	for name, test := range map[string]struct{ rendered, standIn, live, want string }{
 		"fields beside a secret stay readable":  {"{a: s3, b: open}", "{a: qqq, b: open}", "{a: s3, b: open}", "{a: '***', b: open}"},
 		"an earlier number at a secret's place": {"{port: 80}", "{port: 111}", "{port: 81, replicas: 3}", "{port: '***', replicas: 3}"},
 		"a secret that the server copied":       {"{port: 80}", "{port: 111}", "{targetPort: 80}", "{targetPort: '***'}"},
@@ -34,7 +34,7 @@ func TestLens(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			lens := mask.NewLens(mask.New(parse(t, test.rendered), parse(t, test.twin)))
+			lens := mask.NewLens(mask.New(parse(t, test.rendered), parse(t, test.standIn)))
 			if diff := cmp.Diff(any(parse(t, test.want).Object), lens.Value(nil, parse(t, test.live).Object)); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
@@ -42,10 +42,10 @@ func TestLens(t *testing.T) {
 	}
 }
 
-func TestCarryTaintsWhatGitDoesNotExplain(t *testing.T) {
+func TestPropagateTaintMarksWhatGitDoesNotExplain(t *testing.T) {
 	rendered := mask.New(parse(t, "{vars: {open: a, secret: s3, rotated: new}}"), parse(t, "{vars: {open: a, secret: qqq, rotated: qqqq}}"))
 	live := parse(t, "{vars: {open: a, secret: s3, rotated: old, injected: x}, other: y1}")
-	if diff := cmp.Diff([]string{"x", "old", "s3"}, mask.Carry(live, rendered, diff.Keys("vars")).Derived()); diff != "" {
+	if diff := cmp.Diff([]string{"x", "old", "s3"}, mask.PropagateTaint(live, rendered, diff.Keys("vars")).Derived()); diff != "" {
 		t.Errorf("derived (-want +got):\n%s", diff)
 	}
 }
@@ -64,7 +64,7 @@ func TestNamesKeepWholeWordsOnly(t *testing.T) {
 	}
 }
 
-func TestWithoutATwinEveryValueIsHidden(t *testing.T) {
+func TestWithoutAStandInEveryValueIsHidden(t *testing.T) {
 	words := mask.Words{}
 	words.Add("kind: ConfigMap\nmetadata: {name: shop-{{ .x }}}\ndata: {mode: a}")
 	object := parse(t, "{kind: ConfigMap, metadata: {name: shop-s3}, data: {mode: a, s3: b}}")

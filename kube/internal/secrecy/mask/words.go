@@ -12,7 +12,9 @@ import (
 
 var (
 	word    = regexp.MustCompile(`[\pL\pN]+`)
-	segment = regexp.MustCompile(`[\pL\pN]+|.`)
+	segment = regexp.MustCompile(`(?s)[\pL\pN]+|.`)
+	// hiddenRun matches hidden words that only punctuation keeps apart.
+	hiddenRun = regexp.MustCompile(`\*\*\*(?:[^\pL\pN\s]*\*\*\*)+`)
 )
 
 // Words are the words of text that holds no secret, such as a chart's files.
@@ -23,6 +25,21 @@ func (w Words) Add(text string) {
 	for _, found := range word.FindAllString(text, -1) {
 		w[found] = true
 	}
+}
+
+// Replace returns text with [Hidden] for each word that hide picks. Neighbours
+// become one, so the result does not tell how many words a secret has.
+func Replace(text string, hide func(word string) bool) string {
+	replaced := word.ReplaceAllStringFunc(text, func(found string) string {
+		if hide(found) {
+			return Hidden
+		}
+		return found
+	})
+	if replaced == text {
+		return text
+	}
+	return hiddenRun.ReplaceAllLiteralString(replaced, Hidden)
 }
 
 // Only returns text with a stand-in for each word that is not known.
@@ -38,16 +55,17 @@ func (w Words) Only(text string) string {
 // Show returns text with [Hidden] from the first to the last word that is not known.
 func (w Words) Show(text string) string { return Name(text, w.Only(text)) }
 
-// Blank makes up a twin for an object that the stand-in render did not give.
-// Every value in it counts as secret, and so does every word of a key or of
-// the name that is not known.
+// Blank makes up a stand-in for an object that the stand-in render did not give.
+// Every value in it counts as secret, and so does every word of a key, of
+// the kind or of the name that is not known.
 func (w Words) Blank(object *unstructured.Unstructured) *unstructured.Unstructured {
 	fields, _ := w.StandIn(object.Object).(map[string]any)
-	twin := &unstructured.Unstructured{Object: fields}
-	twin.SetGroupVersionKind(object.GroupVersionKind())
-	twin.SetName(w.Only(object.GetName()))
-	twin.SetNamespace(w.Only(object.GetNamespace()))
-	return twin
+	standIn := &unstructured.Unstructured{Object: fields}
+	standIn.SetAPIVersion(w.Only(object.GetAPIVersion()))
+	standIn.SetKind(w.Only(object.GetKind()))
+	standIn.SetName(w.Only(object.GetName()))
+	standIn.SetNamespace(w.Only(object.GetNamespace()))
+	return standIn
 }
 
 // StandIn returns a decoded value with a stand-in for every leaf, and for every unknown word of a key.
@@ -70,15 +88,15 @@ func (w Words) StandIn(value any) any {
 	}
 }
 
-// Name returns a name with [Hidden] for the part in which it differs from any of its twins.
+// Name returns a name with [Hidden] for the part in which it differs from any of its stand-ins.
 // Only whole words are kept, so the result tells nothing of the hidden part's length.
-func Name(name string, twins ...string) string {
+func Name(name string, standIns ...string) string {
 	parts := segment.FindAllString(name, -1)
 	head, tail := len(parts), len(parts)
 	differs := false
-	for _, twin := range twins {
-		if twin != name {
-			others := segment.FindAllString(twin, -1)
+	for _, standIn := range standIns {
+		if standIn != name {
+			others := segment.FindAllString(standIn, -1)
 			head = min(head, shared(parts, others))
 			tail = min(tail, shared(reversed(parts), reversed(others)))
 			differs = true
@@ -117,6 +135,6 @@ func (o Object) Names() (namespace, name string) {
 	if again == nil {
 		again = o.Real
 	}
-	return Name(o.Real.GetNamespace(), o.Twin.GetNamespace(), again.GetNamespace()),
-		Name(o.Real.GetName(), o.Twin.GetName(), again.GetName())
+	return Name(o.Real.GetNamespace(), o.StandIn.GetNamespace(), again.GetNamespace()),
+		Name(o.Real.GetName(), o.StandIn.GetName(), again.GetName())
 }

@@ -1,0 +1,86 @@
+// Package live reads clusters as they are now, and asks each question once in a plan.
+package live
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/rbac"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+)
+
+// A Cluster is one that objects are applied to. It holds secrets, and lives for one plan.
+type Cluster struct {
+	// Host is empty for the cluster that Flux runs in.
+	Host    string
+	Client  *cluster.Client
+	Catalog *cluster.Catalog
+
+	objects memo.Group[flux.ID, *unstructured.Unstructured]
+	lists   memo.Group[flux.ID, []*unstructured.Unstructured]
+}
+
+// Get returns an object at its preferred version, or nil. A read that preflux's role denies is a lasting limit.
+func (c *Cluster) Get(ctx context.Context, id flux.ID) (*unstructured.Unstructured, error) {
+	resource, served := c.Catalog.Preferred(id.GroupKind)
+	if !served {
+		return nil, nil
+	}
+	return c.objects.Do(ctx, id, func() (*unstructured.Unstructured, error) {
+		object, err := c.Client.Get(ctx, resource, id.Namespace, id.Name)
+		return object, UnlessDenied(err, resource)
+	})
+}
+
+// List is [Cluster.Get] for the objects of a kind, in one namespace or in all.
+func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace string) ([]*unstructured.Unstructured, error) {
+	return c.lists.Do(ctx, flux.NewID(kind, namespace, ""), func() ([]*unstructured.Unstructured, error) {
+		resource, _ := c.Catalog.Preferred(kind)
+		objects, err := c.Select(ctx, kind, cluster.Selector{Namespace: namespace})
+		return objects, UnlessDenied(err, resource)
+	})
+}
+
+// Select asks the server for some objects of a kind. There are none if the kind is not served.
+func (c *Cluster) Select(ctx context.Context, kind schema.GroupKind, selector cluster.Selector) ([]*unstructured.Unstructured, error) {
+	resource, served := c.Catalog.Preferred(kind)
+	if !served {
+		return nil, nil
+	}
+	return c.Client.List(ctx, resource, selector)
+}
+
+// WidenRole says how to give preflux a right that it lacks.
+const WidenRole = "If the chart installed preflux, upgrade the release with the same values. Otherwise, apply what `preflux rbac` prints."
+
+// UnlessDenied turns the refusal of preflux's own identity into a lasting limit.
+func UnlessDenied(err error, resource cluster.Resource) error {
+	if !cluster.Denied(err) {
+		return err
+	}
+	return fault.Unverifiedf("preflux's own role does not cover %s", schema.GroupResource{Group: resource.Group, Resource: resource.Name}).Fix(WidenRole)
+}
+
+// An Identity is where an owner applies, and as whom.
+type Identity struct {
+	Cluster *Cluster
+	Account rbac.Account
+}
+
+// Client returns a client that acts as the identity.
+func (i Identity) Client() *cluster.Client { return i.Cluster.Client.As(i.Account.User()) }
+
+// IsPreflux reports whether preflux's identity stands in for the controller's,
+// so that a lack of rights says nothing about Flux.
+func (i Identity) IsPreflux() bool { return i.Cluster.Host == "" && i.Account.Name == "" }
+
+// CannotImpersonate returns the lasting limit that keeps preflux from acting as Flux does.
+func CannotImpersonate(what string) *fault.Error {
+	return fault.Unverifiedf("%s as a service account that preflux may not impersonate", what).
+		Fix("Add the account to preflux's impersonation component.")
+}

@@ -1,0 +1,120 @@
+package live
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+)
+
+// A Connection is what is kept of a cluster between plans. It holds no Secret.
+type Connection struct {
+	// Name is that of the kubeconfig's context.
+	Name   string
+	Client *cluster.Client
+	// indexes has an entry for each of [flux.OwnerKinds].
+	indexes []index
+}
+
+type index struct {
+	owners      cluster.Index[*flux.Owner]
+	controllers cluster.Index[*deployment]
+}
+
+// A deployment is that of a controller.
+type deployment struct{ flux.Controller }
+
+func (d *deployment) Key() string { return d.Namespace }
+
+func (d *deployment) UnmarshalJSON(data []byte) error {
+	d.Controller = flux.ReadController(flux.Parse(data))
+	return nil
+}
+
+// Connect finds a cluster as kubectl does. It sends no request.
+func Connect(kubeconfig, kubeContext string, concurrency int) (*Connection, error) {
+	config, name, err := cluster.Config(kubeconfig, kubeContext)
+	if err != nil {
+		return nil, fault.Permanent(err)
+	}
+	client, err := cluster.New(config, concurrency)
+	if err != nil {
+		return nil, fault.Permanent(err)
+	}
+	c := &Connection{Name: name, Client: client, indexes: make([]index, len(flux.OwnerKinds))}
+	for i, kind := range flux.OwnerKinds {
+		c.indexes[i].controllers.Fields = "metadata.name=" + kind.Controller
+	}
+	return c, nil
+}
+
+// Watch has the owners and controllers followed by watches until ctx ends. Call it before Discover.
+func (c *Connection) Watch(ctx context.Context) {
+	for i := range c.indexes {
+		c.indexes[i].owners.Lifetime, c.indexes[i].controllers.Lifetime = ctx, ctx
+	}
+}
+
+var sourceKinds = [...]string{"GitRepository", "HelmRepository", "OCIRepository"}
+
+// Discover asks the cluster what it serves, and for Flux's objects.
+func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
+	catalog, err := c.Client.Catalog(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the cluster cannot be reached: %w; check its kubeconfig, its credentials and the network", err)
+	}
+	var (
+		local       = &Cluster{Client: c.Client, Catalog: catalog}
+		owners      = make([][]*flux.Owner, len(c.indexes))
+		controllers = make([][]*deployment, len(c.indexes))
+		sources     [len(sourceKinds)][]*unstructured.Unstructured
+		tasks       errgroup.Group
+	)
+	for i, kind := range flux.OwnerKinds {
+		owner, served := catalog.Preferred(kind.GroupKind)
+		if served {
+			tasks.Go(func() (err error) {
+				owners[i], err = c.indexes[i].owners.All(ctx, c.Client, owner)
+				return err
+			})
+		}
+		tasks.Go(func() (err error) {
+			resource, _ := catalog.Preferred(flux.DeploymentKind)
+			controllers[i], err = c.indexes[i].controllers.All(ctx, c.Client, resource)
+			return err
+		})
+	}
+	for i, kind := range sourceKinds {
+		tasks.Go(func() (err error) {
+			sources[i], err = local.Select(ctx, schema.GroupKind{Group: flux.SourceGroup, Kind: kind}, cluster.Selector{})
+			return err
+		})
+	}
+	if err := tasks.Wait(); err != nil {
+		if cluster.Denied(err) {
+			err = fault.Permanent(err)
+		}
+		return nil, fmt.Errorf("Flux's objects cannot be read: %w; `preflux doctor` checks the access", err) //nolint:staticcheck // A name.
+	}
+	found := &Flux{Local: local, Owners: map[flux.ID]*flux.Owner{}, Controllers: map[string]flux.Controller{}, Sources: slices.Concat(sources[:]...)}
+	for _, owner := range slices.Concat(owners...) {
+		found.Owners[owner.ID] = owner
+	}
+	for i, kind := range flux.OwnerKinds {
+		slices.SortFunc(controllers[i], func(a, b *deployment) int { return strings.Compare(a.Namespace, b.Namespace) })
+		for j, d := range controllers[i] {
+			if j == 0 || d.Namespace == flux.SystemNamespace {
+				found.Controllers[kind.Controller] = d.Controller
+			}
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,47 @@
+package after
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// A Check asks one question about the cluster. It fails only on a temporary error, which leaves the plan unfinished.
+type Check func(ctx context.Context, c *Cluster) ([]Finding, error)
+
+// A Finding is a note on an owner or, if Effect is set, on that effect's object.
+// The note's owner, object, opt-outs and, if it has none, its place are filled in from them.
+type Finding struct {
+	result.Note
+	Verdict *effect.Verdict
+	Effect  *effect.Effect
+}
+
+// Unverified returns the finding that a lasting limit kept a check from judging an effect's object.
+func Unverified(limit error, v *effect.Verdict, e *effect.Effect) Finding {
+	note := result.NoteOf(fault.Of(limit))
+	note.Kind, note.Items, note.Place = result.NotVerified, redact.Objects(e.ID), v.Merge.Place(e.Manifest, "")
+	return Finding{Note: note, Verdict: v}
+}
+
+// Run runs checks side by side. It returns their findings in the order of the checks, even after an error.
+func Run(ctx context.Context, c *Cluster, checks []Check) ([]Finding, error) {
+	findings, errs := make([][]Finding, len(checks)), make([]error, len(checks))
+	var running sync.WaitGroup
+	for i, check := range checks {
+		running.Go(func() {
+			errs[i] = fault.RecoverPanic(func() (err error) {
+				findings[i], err = check(ctx, c)
+				return err
+			})
+		})
+	}
+	running.Wait()
+	return slices.Concat(findings...), cmp.Or(errs...)
+}

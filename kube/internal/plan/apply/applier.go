@@ -1,0 +1,154 @@
+// Package apply turns an owner's manifests into effects and notes, by dry runs.
+// It knows no kind of owner: what sets them apart comes in as [Traits] and a [Method].
+package apply
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// Shared is what the appliers of one cluster's plan share.
+type Shared struct {
+	Lists   *live.Lists
+	schemas memo.Group[schemaKey, *crd.Schema]
+}
+
+// Traits are the ways in which a controller treats all objects of an owner.
+type Traits struct {
+	// RevertsHandEdits is set if it takes over the fields that kubectl has set, and so removes those that Git lacks.
+	RevertsHandEdits bool
+	// AppliesInOrder is set if it applies one object after the other. Otherwise it first dry-runs a whole stage.
+	AppliesInOrder bool
+	// Prunes is set if removing a manifest deletes its object, unless that has a marker.
+	Prunes bool
+	// ListsAllSecrets is set if any of its Secrets may change, whichever files do.
+	ListsAllSecrets bool
+	// WhyEncrypted says how to have ciphertext decrypted.
+	WhyEncrypted redact.Text
+}
+
+// An Applier fills in one owner's verdict, on one side of the change.
+type Applier struct {
+	View    *view.View
+	Verdict *effect.Verdict
+	Traits  Traits
+	// ResumesApply is set if the change has the owner apply what it held back before, so that nothing is mere drift.
+	ResumesApply bool
+
+	shared *Shared
+	// own holds the CRDs and Namespaces that the owner's earlier stages apply.
+	own map[effect.Topic]*effect.Effect
+	// mu guards the verdict while objects are judged in parallel.
+	mu sync.Mutex
+}
+
+// New returns an applier for the reader of a view.
+func New(shared *Shared, v *view.View, verdict *effect.Verdict) *Applier {
+	return &Applier{View: v, Verdict: verdict, shared: shared, own: map[effect.Topic]*effect.Effect{}}
+}
+
+// Owner returns the owner whose objects are applied.
+func (a *Applier) Owner() flux.ID { return a.Verdict.Owner.ID }
+
+// Cluster returns the cluster that they are applied to.
+func (a *Applier) Cluster() *live.Cluster { return a.Verdict.Identity.Cluster }
+
+// Connect has the objects applied where, and as whom, a spec says on one side. kubeConfig may be nil, and account empty.
+func (a *Applier) Connect(ctx context.Context, side *view.View, kubeConfig *meta.KubeConfigReference, account string) error {
+	identity, err := side.Identity(ctx, a.Owner(), kubeConfig, account)
+	if err == nil {
+		a.Verdict.Identity = identity
+	}
+	return err
+}
+
+// Commit adds effects to the verdict, and lets later stages see their definitions.
+func (a *Applier) Commit(effects ...*effect.Effect) {
+	for _, e := range effects {
+		switch refused := e.Status == effect.Refused; {
+		case refused && (e.IsOwner() || e.Group == flux.SourceGroup):
+			a.Verdict.Unrendered = true // What would have come of it is not known.
+		case e.After.Real == nil && !refused:
+		case e.GroupKind == flux.CRDKind:
+			a.own[effect.DefinitionOf(e.Host, flux.DefinedKind(e.Manifest.Real))] = e
+		case e.GroupKind == flux.NamespaceKind:
+			a.own[effect.On(e.Key)] = e
+		}
+	}
+	a.Verdict.Effects = append(a.Verdict.Effects, effects...)
+}
+
+// Fail marks the owner as failing at a stage.
+func (a *Applier) Fail(stage int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Verdict.Fail(stage)
+}
+
+// Note records a note about the owner or, if about is not nil, about the object of an effect.
+func (a *Applier) Note(note result.Note, about *effect.Effect) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Verdict.Add(note, about)
+}
+
+// NoteFailure is [Applier.Note] for what fails the owner. cause is its unmasked
+// text, by which the same failure is known on the base.
+func (a *Applier) NoteFailure(note result.Note, about *effect.Effect, cause string) {
+	var id flux.ID
+	if about != nil {
+		id = about.ID
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Verdict.Causes[len(a.Verdict.Notes)] = memo.DigestOf(note.Kind.String(), id, cause)
+	a.Verdict.Add(note, about)
+}
+
+// Report records a failure or a lasting limit of the whole owner, or of the object of an effect.
+func (a *Applier) Report(f *fault.Error, about *effect.Effect) {
+	note := result.NoteOf(f)
+	switch {
+	case f.Class == fault.Failed:
+		a.Fail(effect.BeforeApply)
+		a.NoteFailure(note, about, cmp.Or(f.Cause, f.Message))
+		return
+	case about != nil:
+		about.Status = effect.Unjudged
+		note.Place, note.Items = a.Verdict.Merge.Place(about.Manifest, ""), redact.Objects(about.ID)
+	case a.Verdict.Outcome == result.Applied:
+		a.Verdict.Outcome = result.Unverified
+	}
+	a.Note(note, nil)
+}
+
+// base returns the owner's build on the base, or nil. An error in making it ends the evaluation afterwards.
+func (a *Applier) base(ctx context.Context) *build.Build {
+	built, _ := a.Verdict.Base(ctx)
+	return built
+}
+
+// baseOf returns the manifest of an effect's object on the base, or nil, and keeps it in the effect.
+func (a *Applier) baseOf(ctx context.Context, e *effect.Effect) *build.Manifest {
+	if e.Base == nil {
+		e.Base = a.base(ctx).Find(e.ID)
+	}
+	return e.Base
+}
+
+// isOld reports whether something that holds on the base counts as old.
+func (a *Applier) isOld(onBase bool) bool { return a.View.Env.Mode.IsOld(onBase) }

@@ -1,0 +1,249 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// An object is one manifest on its way to the server, with the effect that is being filled in.
+type object struct {
+	*effect.Effect
+	applier *Applier
+	method  Method
+	target  dryrun.Target
+	// unread is set if preflux may not read the live object.
+	unread bool
+}
+
+// apply fills in what happens to the object. It fails only on a temporary error.
+func (o *object) apply(ctx context.Context) error {
+	if err := o.judge(ctx); fault.Is(err, fault.Unverified) {
+		o.guess(ctx, fault.Of(err))
+	} else if err != nil {
+		return err
+	}
+	o.lint(ctx)
+	if o.GroupKind == flux.SecretKind {
+		o.Secret = o.secretState(ctx)
+	}
+	return nil
+}
+
+func (o *object) judge(ctx context.Context) error {
+	obstacle, err := o.findKind(ctx)
+	if obstacle == nil && err == nil {
+		if o.Resource = o.target.Resource; !o.Resource.Namespaced {
+			o.Namespace = ""
+		}
+		if err := o.read(ctx, true); err != nil {
+			o.unread = true
+			return err
+		}
+	}
+	if o.stopsAtController(ctx) {
+		return nil
+	}
+	if obstacle == nil && err == nil {
+		obstacle, err = o.findNamespace(ctx)
+	}
+	switch {
+	case err != nil:
+		return err
+	case obstacle != nil:
+		o.applier.refuse(o.Effect, *obstacle, nil)
+		return nil
+	case o.Undecrypted():
+		return o.missingKey()
+	}
+	return o.dryRun(ctx)
+}
+
+// stopsAtController deals with an object that the controller never sends to the server.
+func (o *object) stopsAtController(ctx context.Context) bool {
+	m, a := o.Manifest, o.applier
+	var marker string
+	if o.method.Skips != nil {
+		marker = o.method.Skips(m.Real, o.Live)
+	}
+	switch {
+	case m.Err != nil:
+		o.Status = effect.Refused
+		a.Report(a.Verdict.Merge.Origin.Locate(m.Err), o.Effect)
+	case o.GroupKind == flux.SecretKind && flux.StringAt(m.Real, "sops", "mac") != "" && !flux.NoDecrypt.On(m.Real):
+		a.refuse(o.Effect, o.stillEncrypted(ctx, redact.Const("refused")), nil)
+		a.Fail(effect.BeforeApply)
+	case marker != "":
+		o.Status = effect.Skipped
+		if base := o.base(ctx); base == nil && o.Live == nil || base != nil && !base.SameAs(m) {
+			o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Foreign(marker)})
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// read sets the live object, from a list if that will do.
+func (o *object) read(ctx context.Context, listedWillDo bool) (err error) {
+	a, resource := o.applier, o.target.Resource
+	if o.Live = nil; o.target.NewKind {
+		var served bool
+		if resource, served = a.Cluster().Catalog.Preferred(o.GroupKind); !served {
+			return nil
+		}
+	}
+	if resource.Namespaced && o.Namespace == "" {
+		return nil
+	}
+	if listedWillDo {
+		o.Live = a.shared.Lists.Get(ctx, a.Cluster(), resource, o.Owner, o.ID)
+	}
+	if o.Live == nil {
+		o.Live, err = a.Cluster().Client.Get(ctx, resource, o.Namespace, o.Name)
+	}
+	if o.Live != nil {
+		o.Live.SetGroupVersionKind(o.target.Resource.GroupVersionKind) // As a CRD without a conversion webhook converts it.
+	}
+	if cluster.Refusal(err) && !cluster.Denied(err) {
+		return fault.Unverifiedf("the server will not show the live objects")
+	}
+	return live.UnlessDenied(err, resource)
+}
+
+// dryRun has the object applied over its live form. If that has changed since
+// it was read, the difference would pass for a change, so it is read again.
+func (o *object) dryRun(ctx context.Context) error {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		answer, err := o.asFlux(ctx)
+		if err != nil {
+			return err
+		}
+		if attempt < attempts && len(answer.Fields) > 0 && !answer.Recreated && answer.After.GetResourceVersion() != o.Live.GetResourceVersion() {
+			if err := o.read(ctx, false); err != nil {
+				return err
+			}
+			continue
+		}
+		if o.admittedLater(answer.Refusal) {
+			answer = dryrun.Result{After: o.Manifest.Real, BySchema: true, Recreated: answer.Recreated}
+		}
+		o.interpret(ctx, answer)
+		return nil
+	}
+}
+
+// interpret turns the result of a dry run into the effect, and into notes.
+func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
+	if o.Verified = result.ByServer; answer.BySchema {
+		o.Verified = result.BySchema
+	}
+	if answer.Forced != nil {
+		note := result.Note{Kind: result.ForceDeletes, Detail: o.redactRefusal(ctx, answer.Forced)}
+		if answer.Refusal != nil {
+			note.Subject = redact.Const("refused")
+		}
+		o.note(note)
+	}
+	if answer.Refusal != nil {
+		o.refusedBy(ctx, answer)
+		return
+	}
+	if answer.After == nil {
+		return
+	}
+	o.Fields = answer.Fields
+	switch {
+	case o.Live == nil:
+		o.Action = result.Create
+	case answer.Recreated:
+		o.Action = result.Recreate
+		// A new object has no defaults yet, so only what Git no longer sets counts as removed.
+		o.Fields = slices.DeleteFunc(o.Fields, func(field diff.Field) bool {
+			if field.After != nil {
+				return false
+			}
+			_, declared := o.onBase(ctx, field.Path)
+			return !declared
+		})
+	case len(o.Fields) > 0:
+		o.Action = result.Update
+	case !o.Incidental && !flux.SameOwner(o.Live, answer.After):
+		o.Action = result.Adopt
+	}
+	if o.Action != result.NoAction {
+		o.Drift = o.isDrift(ctx)
+		o.Become(mask.PropagateTaint(answer.After, o.Manifest.Object, view.Suspects(o.ID)...))
+		o.Narrows = o.GroupKind == flux.CRDKind && o.Live != nil && crd.Narrows(o.Live, answer.After)
+	} else if answer.Ignored && !o.unedited(ctx) {
+		o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Const("spec.ignore")})
+	}
+	o.noteWarnings(ctx, answer.Warnings)
+	if o.Live != nil && !o.Incidental && !answer.Recreated {
+		o.noteTakeover(ctx, answer)
+	}
+}
+
+// guess fills in an effect that cannot be judged. A new object is certainly
+// created, and one whose manifest changes is followed as Git has it.
+func (o *object) guess(ctx context.Context, limit *fault.Error) {
+	m := o.Manifest
+	if m.Undecrypted && o.applier.Verdict.Merge.WrongKey() {
+		o.Status = effect.Unjudged // The owner fails on that.
+	} else {
+		o.applier.Report(limit, o.Effect)
+	}
+	_, name := m.Names()
+	switch base := o.base(ctx); {
+	case m.Undecrypted && name != o.Name: // Its real name is not known.
+	case o.Live == nil && (!o.unread || base == nil):
+		o.Action, o.Drift = result.Create, o.isDrift(ctx)
+		o.Become(m.Object)
+	case !base.SameAs(m):
+		o.Become(m.Object)
+	}
+}
+
+func (o *object) missingKey() error {
+	if f := o.applier.Verdict.Merge.KeyFault; f != nil {
+		return &fault.Error{Class: fault.Unverified, Message: f.Message, Hint: f.Hint}
+	}
+	return fault.Unverifiedf("some values are encrypted to a key that preflux lacks")
+}
+
+func (o *object) note(note result.Note) { o.applier.Note(note, o.Effect) }
+
+// base returns the object's manifest on the base, or nil.
+func (o *object) base(ctx context.Context) *build.Manifest { return o.applier.baseOf(ctx, o.Effect) }
+
+func (o *object) lens(ctx context.Context) redact.Lens { return o.Lens(o.base(ctx)) }
+
+// unedited reports whether the base has the same manifest.
+func (o *object) unedited(ctx context.Context) bool { return o.base(ctx).SameAs(o.Manifest) }
+
+// isDrift reports whether a change to the object would happen without the pull request too.
+func (o *object) isDrift(ctx context.Context) bool {
+	return (o.unedited(ctx) || o.method.Stored) && !o.applier.ResumesApply
+}
+
+// onBase returns what the base declares at a path.
+func (o *object) onBase(ctx context.Context, path diff.Path) (value any, declared bool) {
+	if base := o.base(ctx); base != nil {
+		return path.Get(base.Real.Object)
+	}
+	return nil, false
+}

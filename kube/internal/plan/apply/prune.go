@@ -1,0 +1,101 @@
+package apply
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+)
+
+// A Pruning says which objects an owner puts up for deletion.
+type Pruning struct {
+	// Earlier lists what it has applied before. What it still declares stays.
+	Earlier []flux.Entry
+	// Deletes, if set, reports whether the controller deletes a live object, or spares it.
+	Deletes func(*unstructured.Unstructured) bool
+	// Removal is the effect that deletes the owner itself, if that is the cause.
+	Removal *effect.Effect
+}
+
+// Prune returns the deletions of the earlier objects that no committed effect is about. The caller commits them.
+func (a *Applier) Prune(ctx context.Context, p Pruning) ([]*effect.Effect, error) {
+	declared := make(map[flux.ID]bool, len(a.Verdict.Effects))
+	for _, e := range a.Verdict.Effects {
+		declared[e.ID] = true
+		if e.Resource.Name == "" { // Its kind is unknown, and so is its scope.
+			declared[flux.NewID(e.GroupKind, "", e.Name)] = true
+		}
+	}
+	stale := slices.DeleteFunc(slices.Clone(p.Earlier), func(entry flux.Entry) bool { return declared[entry.ID] })
+	slices.SortFunc(stale, func(a, b flux.Entry) int { return a.Compare(b.ID) })
+	return inParallel(ctx, stale, func(ctx context.Context, entry flux.Entry) (*effect.Effect, error) { return a.prune(ctx, p, entry) })
+}
+
+// prune returns the deletion of a stale object, or nil if it is gone or spared.
+func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effect.Effect, error) {
+	c := a.Cluster()
+	resource, served := c.Catalog.Find(entry.WithVersion(entry.Version))
+	if !served {
+		if resource, served = c.Catalog.Preferred(entry.GroupKind); !served {
+			return nil, nil
+		}
+	}
+	e := &effect.Effect{Key: effect.Key{Host: c.Host, ID: entry.ID}, Owner: a.Owner(), Resource: resource, Stage: effect.PruneStage, Verified: result.ByServer}
+	current, err := c.Client.Get(ctx, resource, entry.Namespace, entry.Name)
+	if err = live.UnlessDenied(err, resource); fault.Is(err, fault.Unverified) {
+		a.ExplainName(ctx, e)
+		a.Report(fault.Of(err), e)
+		return nil, nil
+	}
+	if err != nil || current == nil || current.GetDeletionTimestamp() != nil || p.Deletes != nil && !p.Deletes(current) {
+		return nil, err
+	}
+	if a.ExplainName(ctx, e) {
+		return nil, nil
+	}
+	if allowed, err := a.mayDelete(ctx, e); !allowed {
+		return nil, err
+	}
+	e.Delete(current)
+	if e.Drift = a.base(ctx) != nil && e.Base == nil && !a.ResumesApply; p.Removal != nil {
+		e.Drift = p.Removal.Drift
+	}
+	a.noteUnfollowed(e)
+	return e, nil
+}
+
+// ExplainName finds out how to mask the name of a stale object, if the base does
+// not declare it by that name. The name may have been made of an earlier secret,
+// as its siblings' are of today's. It reports whether the object may well be one
+// that is still declared, and whose real name is unknown for want of a key.
+func (a *Applier) ExplainName(ctx context.Context, e *effect.Effect) (stays bool) {
+	if a.baseOf(ctx, e) != nil {
+		return false
+	}
+	env, base := a.View.Env, a.base(ctx)
+	like := func(built *build.Build) *build.Manifest {
+		for _, m := range built.All() {
+			if env.Ledger.MaskLike(e.ID, m.Object) {
+				return m
+			}
+		}
+		return nil
+	}
+	if m := like(a.Verdict.Merge); m != nil {
+		return m.Undecrypted
+	}
+	if m := like(base); m != nil && m.Undecrypted {
+		e.Base = m
+	}
+	if base == nil && env.MayNameSecrets(a.Owner()) {
+		env.Ledger.Distrust(e.ID)
+	}
+	return false
+}

@@ -1,0 +1,81 @@
+package apply
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// refuse records that the owner fails on an object. refusal is the server's, if it was asked.
+func (a *Applier) refuse(e *effect.Effect, note result.Note, refusal error) {
+	e.Status = effect.Refused
+	a.Fail(e.Stage)
+	var field, cause string
+	if refusal != nil {
+		field, cause = mask.Field(refusal), refusal.Error()
+	}
+	note.Place = a.Verdict.Merge.Place(e.Manifest, field)
+	if note.Temporary = cluster.WebhookDown(refusal); note.Temporary {
+		a.Note(note, e) // It says nothing about the object, so it must not pass as old.
+	} else {
+		a.NoteFailure(note, e, cause)
+	}
+}
+
+// refusedBy records the server's refusal.
+func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
+	note := result.Note{Kind: result.Refused, Detail: o.redactRefusal(ctx, answer.Refusal)}
+	message := answer.Refusal.Error()
+	switch definition, waiting := o.applier.Arriving(effect.DefinitionOf(o.Host, o.GroupKind)); {
+	case len(answer.Stripped) > 0:
+		note.Kind, note.Items, note.Listing = result.RefusedOnceStripped, o.lens(ctx).Paths(answer.Stripped), result.Distinct
+	case cluster.WebhookDown(answer.Refusal):
+		note.Hint = redact.Const("Bring the admission webhook back, and check again.")
+	case cluster.Denied(answer.Refusal):
+		note.Hint = redact.Const("Give the service account that Flux applies it as the right to, or remove the object.")
+	case o.Manifest.Encrypted:
+		note = o.stillEncrypted(ctx, redact.Const("refused"))
+	case o.Manifest.Substituted && strings.Contains(message, "expected string, got"):
+		note.Hint = redact.Const("If a variable fills the field: kustomize drops the quotes around it, so a value like 80 or true is no string. " +
+			"Write ${quote}${NAME}${quote}, with a variable named quote that holds a double quote.")
+	case strings.Contains(message, "may not be specified when strategy `type` is 'Recreate'"):
+		note.Hint = redact.Const("The server filled rollingUpdate in, and an apply cannot remove it. First merge a change that sets rollingUpdate in Git, and then this one.")
+	case waiting != flux.ID{}:
+		note.Hint = redact.Sprintf("%s changes its CRD, but waits for this owner: move the object to a Kustomization that depends on it.", redact.Object(waiting))
+	case definition != nil && definition.Action == result.Update && o.unedited(ctx):
+		note.Hint = redact.Const("This change edits the object's CRD: make the object fit the new schema, or keep the old one.")
+	}
+	o.applier.refuse(o.Effect, note, answer.Refusal)
+	if answer.Recreated { // The live object is gone by then.
+		o.Action, o.DespiteFailure, o.Drift = result.Delete, true, o.isDrift(ctx)
+	}
+}
+
+// redactRefusal returns what may be told of a refusal.
+func (o *object) redactRefusal(ctx context.Context, refusal error) redact.Text {
+	return o.lens(ctx).Refusal(refusal, flux.BuiltIn(o.Resource.GroupVersionKind) != nil, o.Live)
+}
+
+var deprecation = regexp.MustCompile(`^\S+/?v\d\S* \S+ is deprecated|^v\d\S* \S+ is deprecated`)
+
+// noteWarnings records that the server calls the object's API version deprecated.
+func (o *object) noteWarnings(ctx context.Context, warnings []string) {
+	for _, warning := range warnings {
+		if deprecation.MatchString(warning) && !strings.ContainsAny(warning, `"`) {
+			base := o.base(ctx)
+			o.note(result.Note{
+				Kind: result.APIDeprecated, Detail: redact.Foreign(warning),
+				Old: o.applier.isOld(base != nil && base.Real.GetAPIVersion() == o.Manifest.Real.GetAPIVersion()),
+			})
+			return
+		}
+	}
+}

@@ -1,0 +1,157 @@
+// Package effect holds what an owner does to each of its objects, and its verdict as a whole.
+package effect
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// A Key names an object on a cluster.
+type Key struct {
+	// Host is empty for the cluster that Flux runs in.
+	Host string
+	flux.ID
+}
+
+// A Status says how far an object was judged.
+type Status int
+
+// The statuses.
+const (
+	// Accepted means that the effect's action is what happens.
+	Accepted Status = iota
+	// Refused means that the owner fails on the object.
+	Refused
+	// Unjudged means that preflux cannot tell what happens.
+	Unjudged
+	// Skipped means that the owner declares the object without applying it.
+	Skipped
+)
+
+// The stages that come before and after those in which a controller applies.
+const (
+	BeforeApply = -1
+	PruneStage  = flux.LastStage + 1
+)
+
+// An Effect is what one owner does to one object, which may be nothing. It holds secrets.
+type Effect struct {
+	Key
+	Owner    flux.ID
+	Resource cluster.Resource
+	// Manifest is nil for a deletion, and Base is the manifest on the base, if it was needed.
+	Manifest, Base *build.Manifest
+	// Former is the manifest on the base of the owner that the object moves from.
+	Former *build.Manifest
+	// Stage orders the effects of an owner: one that fails stops its own stage and all later ones.
+	Stage int
+
+	Status   Status
+	Action   result.Action
+	Drift    bool
+	Verified result.Verification
+	Fields   []diff.Field
+	// Live is the object in the cluster, if there is one and it was read.
+	Live *unstructured.Unstructured
+	// After is the object afterwards, and Digest stands for it. They are set if it changes and stays.
+	After  mask.Object
+	Digest memo.Digest
+	Secret result.SecretState
+
+	// NotRestored is set if the owner would not make the object again, were it deleted.
+	NotRestored bool
+	// DespiteFailure is set if it happens even when the owner then fails.
+	DespiteFailure bool
+	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.
+	Incidental bool
+	// Narrows is set if a CRD may now refuse or alter objects that were fine.
+	Narrows bool
+}
+
+// Become sets the object as it is afterwards.
+func (e *Effect) Become(after mask.Object) {
+	e.After = after
+	e.Digest = memo.DigestOf(dryrun.Content(after.Real), dryrun.Content(after.StandIn), e.Undecrypted())
+}
+
+// Delete makes e the deletion of a live object.
+func (e *Effect) Delete(live *unstructured.Unstructured) {
+	if e.Action, e.Live = result.Delete, live; e.GroupKind == flux.SecretKind {
+		e.Secret = result.SecretDeleted
+	}
+}
+
+// Declares reports whether the owner wants the object to exist.
+func (e *Effect) Declares() bool { return e.Manifest != nil && !e.Incidental }
+
+// Changes reports whether others will find the object different.
+func (e *Effect) Changes() bool { return e.After.Real != nil || e.Action == result.Delete }
+
+// Deletes reports whether the live object goes, for good or to be made again.
+func (e *Effect) Deletes() bool { return e.Action == result.Delete || e.Action == result.Recreate }
+
+// Alters reports whether the object comes or goes, or one of the fields that matter changes.
+func (e *Effect) Alters(matters func(diff.Path) bool) bool {
+	return e.Action != result.Update && e.Action != result.Adopt ||
+		slices.ContainsFunc(e.Fields, func(field diff.Field) bool { return matters(field.Path) })
+}
+
+// InSpec is for [Effect.Alters]: the spec matters, but for these fields.
+func InSpec(but ...string) func(diff.Path) bool {
+	return func(path diff.Path) bool {
+		return path.Under("spec") && (len(path) == 1 || !slices.Contains(but, path[1].Key))
+	}
+}
+
+// Undecrypted reports whether the object's secret parts are made up, because preflux lacks a key.
+func (e *Effect) Undecrypted() bool { return e.Manifest != nil && e.Manifest.Undecrypted }
+
+// FormerOwner returns the owner that the live object's labels name, if that is another.
+func (e *Effect) FormerOwner() flux.ID {
+	if e.Live == nil || !e.Declares() {
+		return flux.ID{}
+	}
+	if former := flux.OwnerIn(e.Live.GetLabels()); former != e.Owner {
+		return former
+	}
+	return flux.ID{}
+}
+
+// Lens returns the lens through which the object's paths and values are shown. base is its manifest on the base, or nil.
+func (e *Effect) Lens(base *build.Manifest) redact.Lens {
+	var forms []mask.Object
+	for _, m := range []*build.Manifest{base, e.Manifest, e.Former} {
+		if m != nil {
+			forms = append(forms, m.Object)
+		}
+	}
+	return redact.NewLens(e.ID, forms...)
+}
+
+// Names returns the objects of effects.
+func Names(effects []*Effect) []redact.Text {
+	return redact.Each(effects, func(e *Effect) redact.Text { return redact.Object(e.ID) })
+}
+
+// LayOver returns live objects as effects leave them.
+func LayOver(live []*unstructured.Unstructured, effects []*Effect) []*unstructured.Unstructured {
+	objects := slices.Clone(live)
+	for _, e := range effects {
+		objects = slices.DeleteFunc(objects, func(u *unstructured.Unstructured) bool { return flux.IDOf(u) == e.ID })
+		if e.Action != result.Delete {
+			objects = append(objects, e.After.Real)
+		}
+	}
+	return objects
+}

@@ -1,0 +1,119 @@
+package effect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/cluster/rbac"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// A Verdict is the result of evaluating one owner.
+type Verdict struct {
+	Owner *flux.Owner
+	// Outcome is the owner's own; what it waits for is judged later.
+	Outcome result.Outcome
+	// Identity is where it applies, and as whom.
+	Identity live.Identity
+	Effects  []*Effect
+	Notes    []result.Note
+	// Causes stands for the cause of each note that fails the owner, by the note's index.
+	// Two failures whose masked words are equal need not be the same.
+	Causes map[int]memo.Digest
+	// FailedAt is the stage at which a failed owner stops.
+	FailedAt int
+
+	// Release says what Helm does, and Hooks which hooks it runs.
+	Release redact.Text
+	Hooks   []redact.Text
+	// Unrendered is set if it may supply kinds, namespaces or classes that are not among its effects.
+	Unrendered bool
+	// Inherits is set if it has effects from an earlier evaluation.
+	Inherits bool
+	// StaysFailed is set for an owner that does not try again after its first failure.
+	StaysFailed bool
+
+	// Reads holds what it looked up, and Deps the effects of other owners that its own rest on.
+	Reads Reads
+	Deps  []*Effect
+	// Merge is its build, or nil.
+	Merge *build.Build
+	// Base returns its build on the base, or nil if there is none. It builds once, and fails only on a temporary error.
+	Base func(context.Context) (*build.Build, error)
+}
+
+// Fail marks the owner as failing at a stage.
+func (v *Verdict) Fail(stage int) {
+	if v.Outcome != result.Failed || stage < v.FailedAt {
+		v.Outcome, v.FailedAt = result.Failed, stage
+	}
+}
+
+// BaseOf returns the manifest of an effect's object on the base, or nil.
+func (v *Verdict) BaseOf(ctx context.Context, e *Effect) (*build.Manifest, error) {
+	if e.Base != nil {
+		return e.Base, nil
+	}
+	base, err := v.Base(ctx)
+	return base.Find(e.ID), err
+}
+
+// Add records a note about the owner or, if about is not nil, about the object of an effect.
+func (v *Verdict) Add(note result.Note, about *Effect) {
+	v.Notes = append(v.Notes, v.Complete(note, about))
+}
+
+// Complete fills in a note's owner, object, place and opt-outs.
+func (v *Verdict) Complete(note result.Note, about *Effect) result.Note {
+	note.Owner = redact.Object(v.Owner.ID)
+	if about != nil {
+		note.Object = result.ObjectOf(about.ID, about.Resource.Version)
+		if m := cmp.Or(about.Manifest, about.Base); m != nil {
+			note.OptOut = OptOuts(m.Real.GetAnnotations()[flux.OptOutAnnotation])
+		} else if about.Live != nil {
+			note.OptOut = OptOuts(about.Live.GetAnnotations()[flux.OptOutAnnotation])
+		}
+		if note.Place.IsZero() {
+			note.Place = v.Merge.Place(about.Manifest, "")
+		}
+	}
+	note.OptOut = append(note.OptOut, OptOuts(v.Owner.OptOut)...)
+	return note
+}
+
+// OptOuts returns the rules that a [flux.OptOutAnnotation] lists.
+func OptOuts(annotation string) []redact.Text {
+	return redact.Each(strings.FieldsFunc(annotation, func(r rune) bool { return r == ',' || r == ' ' }), redact.Foreign)
+}
+
+// RunsOperator reports whether the owner starts a workload that may install CRDs by itself.
+func (v *Verdict) RunsOperator() bool {
+	starts := slices.ContainsFunc(v.Effects, func(e *Effect) bool { return e.Group == "apps" && e.After.Real != nil })
+	return starts && slices.ContainsFunc(v.Effects, func(e *Effect) bool {
+		if e.Manifest == nil || e.Group != rbacv1.GroupName {
+			return false
+		}
+		return e.Kind == "ClusterRoleBinding" && flux.StringAt(e.Manifest.Real, "roleRef", "name") == "cluster-admin" ||
+			e.Kind == "ClusterRole" && e.Manifest.Real.Object["aggregationRule"] == nil &&
+				rbac.Allows(e.Manifest.Real, rbac.Request{Verb: "create", Group: flux.CRDKind.Group, Resource: "customresourcedefinitions"})
+	})
+}
+
+// Clone returns a copy whose effects and notes can be changed.
+func (v *Verdict) Clone() *Verdict {
+	clone := *v
+	clone.Notes, clone.Effects = slices.Clone(v.Notes), make([]*Effect, len(v.Effects))
+	for i, e := range v.Effects {
+		clone.Effects[i] = new(*e)
+	}
+	return &clone
+}

@@ -1,0 +1,114 @@
+// Package engine makes plans. For each cluster it discovers Flux's objects, evaluates the owners that
+// the change reaches until nothing more is reached, resolves their outcome, and runs the checks.
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
+	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/source"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/remote"
+)
+
+// Settings hold for every plan.
+type Settings struct {
+	Workers int
+	Render  render.Limits
+	Fetch   remote.Options
+	Keys    kustomization.Keys
+	// Watch keeps an index of each cluster's Flux objects between plans.
+	Watch bool
+}
+
+// A Target is a cluster to plan on, with what preflux cannot learn from it.
+type Target struct {
+	Address
+	Concurrency int
+	// Sources maps Kind/namespace/name to a folder of the repository.
+	Sources map[string]string
+	// Provides lists what comes with the cluster: API groups, or Kind.group.
+	Provides []string
+}
+
+// An Address finds a cluster as kubectl does.
+type Address struct{ Kubeconfig, Context string }
+
+// An Engine holds what is kept between plans, which is no secret of a cluster's. It is safe for concurrent use.
+type Engine struct {
+	// ReachAll has every owner evaluated, so that a test can hold reach against it.
+	ReachAll bool
+
+	settings Settings
+	lifetime context.Context
+	stop     context.CancelFunc
+
+	workers        *render.Pool
+	fetcher        *remote.Client
+	artifacts      *source.Cache
+	kustomizations *kustomization.Tools
+
+	mu          sync.Mutex
+	repos       map[string]*git.Repo
+	connections map[Address]*live.Connection
+}
+
+// New returns an Engine, which must be closed.
+func New(settings Settings) *Engine {
+	settings.Render = settings.Render.OrDefault()
+	e := &Engine{
+		settings: settings, workers: render.NewPool(settings.Workers, settings.Render), fetcher: remote.New(settings.Fetch), artifacts: source.NewCache(),
+		repos: map[string]*git.Repo{}, connections: map[Address]*live.Connection{},
+	}
+	e.kustomizations = kustomization.NewTools(e.workers, settings.Keys)
+	e.lifetime, e.stop = context.WithCancel(context.Background())
+	return e
+}
+
+// Connect returns the connection to a cluster. It sends no request.
+func (e *Engine) Connect(target Target) (*live.Connection, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.connections[target.Address] == nil {
+		connection, err := live.Connect(target.Kubeconfig, target.Context, target.Concurrency)
+		if err != nil {
+			return nil, err
+		}
+		if e.settings.Watch {
+			connection.Watch(e.lifetime)
+		}
+		e.connections[target.Address] = connection
+	}
+	return e.connections[target.Address], nil
+}
+
+func (e *Engine) open(ctx context.Context, dir string) (*git.Repo, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.repos[dir] == nil {
+		repo, err := git.Open(ctx, dir, e.settings.Fetch.Limits)
+		if err != nil {
+			return nil, err
+		}
+		e.repos[dir] = repo
+	}
+	return e.repos[dir], nil
+}
+
+// Close ends the workers and the watches.
+func (e *Engine) Close() {
+	e.stop()
+	e.workers.Close()
+	e.fetcher.Close()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, repo := range e.repos {
+		repo.Close()
+	}
+	for _, connection := range e.connections {
+		connection.Client.Close()
+	}
+}

@@ -1,0 +1,134 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"sync"
+
+	"github.com/go-logr/logr"
+
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// A Request asks for one plan.
+type Request struct {
+	// Dir is a Git repository, bare or not.
+	Dir       string
+	Revisions git.Revisions
+	Mode      view.Mode
+	Targets   []Target
+	// Progress, if set, is told the stage under way, from one goroutine at a time.
+	Progress func(stage string, done, total int)
+}
+
+// A Plan is what leaves the engine. Its strings come from Git and from the kubeconfig, before any secret is read.
+type Plan struct {
+	Branch, Base, Head string
+	// Changed lists the files that differ between the sides.
+	Changed []string
+	// Clusters follows the order of the request's targets.
+	Clusters []ClusterPlan
+}
+
+// A ClusterPlan is one cluster's result, with the ledger that turns it into words.
+type ClusterPlan struct {
+	// Context is the name of the kubeconfig's context, if that was found.
+	Context string
+	Result  result.Cluster
+	Ledger  *redact.Ledger
+}
+
+// Plan merges the revisions, and plans the result on each target. It fails only if Git cannot merge them.
+func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
+	// client-go logs through the context, and its lines may name an object.
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
+	defer cancel()
+	request.Mode.Offline = e.settings.Fetch.Offline
+
+	e.workers.Warm()
+	progress := newProgress(request.Progress)
+	progress.begin("merge")
+	// Each cluster is discovered while Git merges.
+	merged := sync.OnceValues(func() (*view.Revisions, error) { return e.merge(ctx, request) })
+	plans := make([]ClusterPlan, len(request.Targets))
+	var clusters sync.WaitGroup
+	for i, target := range request.Targets {
+		clusters.Go(func() { plans[i] = e.planCluster(ctx, request.Mode, target, merged, progress) })
+	}
+	revisions, err := merged()
+	if err != nil {
+		cancel()
+	}
+	if clusters.Wait(); err != nil {
+		return Plan{}, err
+	}
+	return Plan{Branch: revisions.Branch, Base: revisions.BaseCommit, Head: revisions.HeadCommit, Changed: revisions.Changed, Clusters: plans}, nil
+}
+
+func (e *Engine) merge(ctx context.Context, request Request) (*view.Revisions, error) {
+	repo, err := e.open(ctx, cmp.Or(request.Dir, "."))
+	if err != nil {
+		return nil, err
+	}
+	load := repo.Merge
+	if request.Mode.Audit || request.Mode.Bootstraps() {
+		load = repo.At
+	}
+	merged, err := load(ctx, request.Revisions)
+	if err != nil {
+		return nil, err
+	}
+	if merged.URL == "" && !request.Mode.Bootstraps() {
+		return nil, errors.New("the repository has no remote named origin: give the address that Flux knows it by with --repo-url")
+	}
+	return &view.Revisions{Merged: merged, Repo: repo, Changed: tree.Changed(merged.Base, merged.Merge)}, nil
+}
+
+func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target, merged func() (*view.Revisions, error), progress *progress) ClusterPlan {
+	plan := ClusterPlan{Ledger: redact.NewLedger()}
+	env := &view.Env{Mode: mode, Ledger: plan.Ledger, Mapped: map[string]string{}, Provides: target.Provides, Artifacts: e.artifacts}
+	maps.Copy(env.Mapped, target.Sources)
+	connection, err := e.Connect(target)
+	if err == nil {
+		plan.Context = connection.Name
+		env.Flux, err = connection.Discover(ctx)
+	}
+	if err == nil {
+		env.Revisions, err = merged()
+	}
+	if err == nil {
+		progress.begin("discover")
+		env.Live = overlay.New(env.Flux.Owners, nil, nil)
+		env.Ledger.AddServed(env.Flux.Local.Catalog.Kinds())
+		env.Fetcher = e.fetcher.Session(env.Flux.Hosts())
+		defer env.Fetcher.Close()
+		env.Remotes = &live.Remotes{Concurrency: target.Concurrency, Ledger: env.Ledger}
+		defer env.Remotes.Close()
+		err = fault.RecoverPanic(func() (err error) {
+			plan.Result, err = e.predict(ctx, env, progress)
+			return err
+		})
+	}
+	if err != nil || len(plan.Result.Unchecked) > 0 {
+		plan.Result.Err = errorOf(cmp.Or(context.Cause(ctx), err))
+	}
+	plan.Result.Inputs = plan.Ledger.Inputs()
+	return plan
+}
+
+// errorOf returns an error, which may be nil, as a result holds it.
+func errorOf(err error) result.Error {
+	if err == nil {
+		return result.Error{}
+	}
+	return result.Error{Message: redact.Foreign(err.Error()), Temporary: fault.Retryable(err)}
+}

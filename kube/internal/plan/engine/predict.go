@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/after"
+	"github.com/preflux/preflux/kube/internal/plan/bootstrap"
+	"github.com/preflux/preflux/kube/internal/plan/check/classes"
+	"github.com/preflux/preflux/kube/internal/plan/check/fresh"
+	"github.com/preflux/preflux/kube/internal/plan/outcome"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/owner/helmrelease"
+	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/summary"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// checks judge the cluster after the merge.
+var checks = []after.Check{
+	classes.Check,
+	fresh.Check,
+}
+
+// predict makes one cluster's plan. After an error, the result still holds what was checked.
+func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress) (result.Cluster, error) {
+	kustomizations := &kustomization.Kind{Tools: e.kustomizations}
+	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}}
+	env.Build = kinds.Build
+	l := newLoop(env, kinds, e.settings.Render.Nesting, progress)
+	l.reachAll = e.ReachAll
+	if env.Mode.Bootstraps() {
+		made, err := bootstrap.New(ctx, env)
+		if err != nil {
+			return result.Cluster{}, err
+		}
+		l.seeds, kustomizations.Rewrite = made.Seeds, made.KeepRoot
+	} else if err := env.Flux.Follows(env.Revisions.URL, env.Mapped); err != nil {
+		return result.Cluster{}, err
+	}
+
+	settled, loopErr := l.run(ctx)
+	sum, err := conclude(ctx, l, settled)
+	for id, stopped := range l.unchecked {
+		sum.Unchecked = append(sum.Unchecked, result.Unchecked{Owner: redact.Object(id), Err: errorOf(stopped.err)})
+		err = nil // What stopped an owner is the likelier cause.
+	}
+	summary.ExplainNames(ctx, env, sum)
+	return sum, cmp.Or(loopErr, err)
+}
+
+// conclude resolves the verdicts of a loop, runs the checks, and sums it all up.
+func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cluster, error) {
+	env := l.env
+	resolved, err := outcome.Resolve(ctx, outcome.Inputs{
+		Env: env, Overlay: settled, Verdicts: l.sortedVerdicts(), Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
+	})
+	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: overlay.New(env.Flux.Owners, l.seeds(resolved.Verdicts), resolved.Verdicts)}
+	if err == nil {
+		var findings []after.Finding
+		findings, err = after.Run(ctx, final, checks)
+		for _, finding := range findings {
+			finding.Verdict.Add(finding.Note, finding.Effect)
+		}
+	}
+	sum, sumErr := summary.Of(ctx, final)
+	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })
+	sum.Notes = append(sum.Notes, pinned...)
+
+	// The plan also rests on the files from which the owners' own specs are made.
+	recorded := map[flux.ID]bool{}
+	for id := range l.verdicts {
+		for _, ancestor := range settled.Ancestors(id) {
+			if l.verdicts[ancestor] == nil && !recorded[ancestor] {
+				recorded[ancestor] = true
+				l.finder.RecordInputs(ctx, settled, settled.Owner(ancestor))
+			}
+		}
+	}
+	return sum, cmp.Or(err, sumErr, pinnedErr)
+}

@@ -1,0 +1,147 @@
+// Package evaluate works out one owner's verdict, whatever its kind.
+package evaluate
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/apply"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// An Evaluator serves one cluster's plan. It is safe for concurrent use.
+type Evaluator struct {
+	Env    *view.Env
+	Kinds  owner.Kinds
+	Shared *apply.Shared
+	// Nesting bounds owners within owners.
+	Nesting int
+
+	tooDeep atomic.Bool
+}
+
+// TooDeep reports whether some owner was found to nest past the limit.
+func (ev *Evaluator) TooDeep() bool { return ev.tooDeep.Load() }
+
+// Owner returns an owner's verdict on the merge. It fails only on a temporary
+// error, and the verdict then tells no more than what it has read.
+func (ev *Evaluator) Owner(ctx context.Context, o *overlay.Overlay, id flux.ID) (*effect.Verdict, error) {
+	merge, err := ev.onSide(ctx, view.New(ev.Env, o, view.Merge, id))
+	if err != nil || merge.Outcome != result.Failed || !ev.Env.Mode.IsOld(ev.Env.OnBaseToo(o, id)) {
+		return merge, err
+	}
+	// Only new errors fail, so the base is tried too.
+	base, err := ev.onSide(ctx, view.New(ev.Env, o, view.Base, id))
+	if err != nil {
+		return merge, err
+	}
+	old := slices.Collect(maps.Values(base.Causes))
+	for i, cause := range merge.Causes {
+		merge.Notes[i].Old = merge.Notes[i].Old || slices.Contains(old, cause)
+	}
+	return merge, nil
+}
+
+// Removal returns what a live owner's finalizer does, were its deletion the only change.
+func (ev *Evaluator) Removal(ctx context.Context, deletion *effect.Effect) (*effect.Verdict, error) {
+	return ev.onSide(ctx, view.New(ev.Env, overlay.Deleting(ev.Env.Flux.Owners, deletion), view.Merge, deletion.ID))
+}
+
+func (ev *Evaluator) onSide(ctx context.Context, v *view.View) (*effect.Verdict, error) {
+	base := &baseBuild{of: v}
+	verdict := &effect.Verdict{
+		Owner: v.Overlay.Owner(v.Reader), Identity: live.Identity{Cluster: ev.Env.Flux.Local},
+		Causes: map[int]memo.Digest{}, Base: base.get,
+	}
+	a := apply.New(ev.Shared, v, verdict)
+	err := ev.reconcile(ctx, a)
+	if err != nil && !fault.Is(err, fault.Temporary) {
+		verdict.Unrendered = verdict.Merge == nil && verdict.Outcome != result.Removed
+		if a.Report(fault.Of(err), nil); verdict.Unrendered {
+			a.ListUnbuiltSecrets(ctx)
+		}
+		err = nil
+	}
+	var stale []flux.ID
+	verdict.Reads, verdict.Deps, stale = v.Record()
+	for _, input := range stale {
+		a.Note(result.Note{
+			Kind:   result.NotVerified,
+			Detail: redact.Sprintf("this change may have a controller make a new %s, and the present one was used", redact.Object(input)),
+		}, nil)
+	}
+	return verdict, cmp.Or(err, base.failure(), context.Cause(ctx))
+}
+
+// holdsBack lists the fields of a spec with which an owner may hold back what Git says.
+var holdsBack = []string{"suspend", "prune", "ignore", "driftDetection", "kubeConfig"}
+
+func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
+	v, id := a.View, a.Owner()
+	own := v.Changed(id)
+	if own != nil && own.Action == result.Delete {
+		return ev.remove(ctx, a, own)
+	}
+	a.ResumesApply = own != nil && !own.Drift && slices.ContainsFunc(own.Fields, func(field diff.Field) bool {
+		return field.Path.Under("spec") && len(field.Path) > 1 && slices.Contains(holdsBack, field.Path[1].Key)
+	})
+	if len(v.Overlay.Ancestors(id)) > ev.Nesting {
+		ev.tooDeep.Store(true)
+		return fault.Failf("owners nest more than %d deep, which is the limit", ev.Nesting).
+			Fix("Look for a Kustomization whose path includes itself under ever new names.")
+	}
+	spec := a.Verdict.Owner
+	if v.Side == view.Base && own == nil {
+		spec = ev.Env.Flux.Owners[id]
+	}
+	if !spec.Suspended {
+		return ev.Kinds.Of(id).Reconcile(ctx, a)
+	}
+	a.Verdict.Outcome = result.Suspended
+	a.Note(result.Note{Kind: result.OwnerSuspended}, nil)
+	_, err := v.Spec(ctx, id) // The ledger must learn what is secret in it.
+	return err
+}
+
+// remove follows the finalizer of an owner that is deleted. That goes by the live spec.
+func (ev *Evaluator) remove(ctx context.Context, a *apply.Applier, removal *effect.Effect) error {
+	a.Verdict.Outcome = result.Removed
+	id, local := a.Owner(), ev.Env.Flux.Local
+	object, err := local.Get(ctx, id)
+	if err != nil || object == nil {
+		return err
+	}
+	if _, err := a.View.TraceOrigin(ctx, object); err != nil || a.Verdict.Owner.Suspended {
+		return err
+	}
+	account := cmp.Or(flux.StringAt(object, "spec", "serviceAccountName"), a.View.Controller(id).DefaultAccount)
+	if account != "" {
+		if found, err := local.Get(ctx, flux.NewID(flux.AccountKind, id.Namespace, account)); found == nil {
+			return err // Flux cannot impersonate it, and leaves everything behind.
+		}
+	}
+	pruning, err := ev.Kinds.Of(id).Finalize(ctx, a, object, account)
+	if fault.Is(err, fault.Failed) {
+		return nil // Without its kubeconfig, Flux leaves everything behind.
+	}
+	if err != nil {
+		return err
+	}
+	pruning.Removal = removal
+	deletions, err := a.Prune(ctx, pruning)
+	a.Commit(deletions...)
+	return err
+}

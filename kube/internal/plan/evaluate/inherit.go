@@ -1,0 +1,41 @@
+package evaluate
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+)
+
+// Inherit returns the verdict that stands, given an owner's new one and its earlier one, which may be nil.
+//
+// An owner may stop itself, by failing on its own effects or by suspending itself.
+// Those effects happen first, and without them it would flip between two results.
+func Inherit(o *overlay.Overlay, latest, earlier *effect.Verdict) *effect.Verdict {
+	if earlier == nil || latest.Outcome == result.Removed || latest.Outcome != result.Failed && latest.Merge != nil {
+		return latest
+	}
+	selfMade := true
+	for topic, was := range earlier.Reads {
+		selfMade = selfMade && (o.Fingerprint(topic) == was || !o.ChangedByOthers(topic, latest.Owner.ID))
+	}
+	if selfMade && earlier.Outcome == result.Failed && !earlier.Inherits { // Its effects are held, so it never meets them.
+		kept := *earlier
+		kept.Reads = latest.Reads
+		return &kept
+	}
+	v := *latest
+	v.Effects = slices.Clone(v.Effects)
+	for _, old := range earlier.Effects {
+		if old.Changes() && (selfMade || earlier.Inherits && old.DespiteFailure) {
+			kept := *old
+			kept.DespiteFailure, v.Inherits = true, true
+			v.Effects = append(slices.DeleteFunc(v.Effects, func(e *effect.Effect) bool { return e.Key == old.Key }), &kept)
+		}
+	}
+	if v.Inherits && v.Merge == nil {
+		v.Merge = earlier.Merge
+	}
+	return &v
+}

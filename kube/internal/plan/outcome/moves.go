@@ -1,0 +1,158 @@
+package outcome
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// A risk says whether an object that moves is deleted on the way.
+type risk int
+
+const (
+	safe risk = iota
+	race
+	certain
+)
+
+var riskNames = map[risk]redact.Text{race: redact.Const("race"), certain: redact.Const("certain")}
+
+// A dispute is between two owners about some objects.
+type dispute struct {
+	kind         result.Kind
+	owner, other flux.ID
+	risk         risk
+	old          bool
+}
+
+// resolveMoves settles the objects that one owner deletes and another declares, and finds those that two declare.
+func (r *resolver) resolveMoves() {
+	disputes := map[dispute][]*effect.Effect{}
+	for _, v := range r.Verdicts {
+		v.Effects = slices.DeleteFunc(v.Effects, func(deletion *effect.Effect) bool {
+			heirs := r.declared[deletion.Key]
+			if deletion.Action != result.Delete || deletion.Manifest != nil || len(heirs) == 0 {
+				return false
+			}
+			heir := heirs[0]
+			risk := r.riskOf(deletion, heir)
+			if risk != safe {
+				d := dispute{kind: result.MoveDeletes, owner: heir.Owner, other: deletion.Owner, risk: risk}
+				disputes[d] = append(disputes[d], heir)
+			}
+			return r.move(deletion, heir, risk)
+		})
+	}
+	for _, v := range r.Verdicts {
+		for _, e := range v.Effects {
+			if other := r.rival(e); other != (flux.ID{}) {
+				d := dispute{kind: result.DeclaredTwice, owner: e.Owner, other: other, old: r.isOld(r.holds(e.Owner, e.ID) && r.holds(other, e.ID))}
+				disputes[d] = append(disputes[d], e)
+			}
+		}
+	}
+	for d, effects := range disputes {
+		note := result.Note{Kind: d.kind, Other: redact.Object(d.other), Subject: riskNames[d.risk], Items: effect.Names(effects), Old: d.old}
+		r.byOwner[d.owner].Add(note, effects[0])
+	}
+}
+
+// move has an heir take an object over, and reports whether the heir's effect then tells all.
+func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
+	heir.Former = deletion.Base
+	deleted := risk == certain && !r.Held(deletion)
+	if deleted && r.live[deletion.ID] != nil && deletion.Host == "" {
+		r.deletedWhileMoving = append(r.deletedWhileMoving, deletion)
+	}
+	if r.Held(heir) || heir.Status == effect.Refused || heir.NotRestored {
+		return r.Held(deletion) // Otherwise it goes, and does not come back.
+	}
+	if deleted {
+		recreate(heir, deletion)
+	}
+	return true
+}
+
+func (r *resolver) riskOf(deletion, heir *effect.Effect) risk {
+	from, to := r.owners.Owner(deletion.Owner), r.owners.Owner(heir.Owner)
+	switch {
+	case from.Kind().PrunesUnasked, to.Kind().PrunesUnasked, heir.Status == effect.Skipped, heir.Status == effect.Refused, r.Held(heir):
+		return certain
+	case r.owners.Waits(to.ID, from.ID):
+		return certain
+	case r.owners.Waits(from.ID, to.ID) && from.Source == to.Source:
+		return safe
+	default:
+		return race
+	}
+}
+
+// cascadeMoves adds what the finalizer of a moving owner deletes, before the owner is made again.
+func (r *resolver) cascadeMoves(ctx context.Context) error {
+	for _, move := range r.deletedWhileMoving {
+		mover, heir := r.byOwner[move.Owner], r.declared[move.Key][0]
+		comesBack := heir.Action == result.Recreate && !r.Held(heir)
+		seen := map[effect.Key]bool{move.Key: true}
+		for queue := []*effect.Effect{move}; len(queue) > 0; queue = queue[1:] {
+			removed, err := r.in.Removal(ctx, queue[0])
+			if err != nil {
+				return err
+			}
+			for _, deletion := range removed.Effects {
+				if deletion.Host == "" && r.live[deletion.ID] != nil && !seen[deletion.Key] {
+					seen[deletion.Key], queue = true, append(queue, new(*deletion))
+				}
+				switch declarers := r.declared[deletion.Key]; {
+				case !comesBack:
+					mover.Effects = append(mover.Effects, deletion)
+				case len(declarers) > 0:
+					recreate(declarers[0], deletion)
+				case r.byOwner[deletion.Owner] == nil:
+					recreate(deletion, deletion)
+					mover.Effects = append(mover.Effects, deletion)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// recreate makes of an effect one that follows the deletion of its object.
+func recreate(e, deletion *effect.Effect) {
+	if e.Status == effect.Skipped {
+		e.Fields = slices.DeleteFunc(dryrun.Fields(deletion.Live, e.Manifest.Real), func(field diff.Field) bool { return field.After == nil })
+	}
+	e.Action, e.Live, e.Drift, e.Verified = result.Recreate, deletion.Live, e.Drift && deletion.Drift, result.ByServer
+	if e.GroupKind == flux.SecretKind {
+		e.Secret = result.SecretRecreated
+	}
+}
+
+// rival returns another owner that declares an effect's object. Of two that were evaluated, only one gets an answer.
+func (r *resolver) rival(e *effect.Effect) flux.ID {
+	if !e.Declares() || e.Status == effect.Skipped {
+		return flux.ID{}
+	}
+	former := e.FormerOwner()
+	for _, other := range r.declared[e.Key] {
+		// The newcomer is told, or else the later one.
+		if other.Owner != e.Owner && other.Status != effect.Skipped && (former == other.Owner || other.FormerOwner() != e.Owner && e.Owner.Compare(other.Owner) > 0) {
+			return other.Owner
+		}
+	}
+	if v := r.byOwner[former]; (v == nil || v.Merge == nil) && r.owners.Exists(former) && r.holds(former, e.ID) {
+		return former // It was not rendered, so it goes on as before.
+	}
+	return flux.ID{}
+}
+
+// holds reports whether there is such a live owner, and it has applied an object.
+func (r *resolver) holds(owner, id flux.ID) bool {
+	return r.live[owner] != nil && r.live[owner].Holds(id)
+}

@@ -1,0 +1,70 @@
+package outcome
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// spreadWaiting finds the owners that wait for one that fails or waits.
+func (r *resolver) spreadWaiting() {
+	if len(r.waiting) == 0 && !slices.ContainsFunc(r.Verdicts, func(v *effect.Verdict) bool { return v.Outcome == result.Failed }) {
+		return
+	}
+	ids := r.owners.OwnerIDs()
+	for settled := false; !settled; {
+		settled = true
+		for _, id := range ids {
+			if o := r.owners.Owner(id); o == nil || o.Suspended && r.owners.Exists(id) {
+				continue
+			}
+			waits, v := r.waits(id), r.byOwner[id]
+			unready := waits || v != nil && v.Outcome == result.Failed ||
+				slices.ContainsFunc(r.owners.LastingOrder()[id].Awaits, func(child flux.ID) bool { return r.unready[child] })
+			if waits != r.waiting[id] || unready != r.unready[id] {
+				r.waiting[id], r.unready[id], settled = waits, unready, false
+			}
+		}
+	}
+}
+
+// waits reports whether an owner waits for a dependency that is not ready, or for an effect that is held.
+func (r *resolver) waits(id flux.ID) bool {
+	o, v := r.owners.Owner(id), r.byOwner[id]
+	return r.waiting[id] ||
+		r.owners.Exists(id) && slices.ContainsFunc(o.DependsOn, func(dependency flux.ID) bool {
+			return r.unready[dependency] && !slices.Contains(o.ReadyByExpr, dependency)
+		}) ||
+		v != nil && slices.ContainsFunc(v.Deps, func(e *effect.Effect) bool {
+			return e.Owner != id && r.Held(e) && (e.ID != id || e.Alters(bearsOnBuild))
+		})
+}
+
+// bearsOnBuild reports whether a field of an owner has a bearing on what it applies.
+var bearsOnBuild = effect.InSpec("interval", "retryInterval", "timeout", "wait", "healthChecks")
+
+// noteGoingAhead tells of the owners that wait only for a new spec or input, and so apply changed files as they are meanwhile.
+func (r *resolver) noteGoingAhead(ctx context.Context) error {
+	for _, v := range r.Verdicts {
+		current := r.live[v.Owner.ID]
+		if current == nil || !r.waiting[current.ID] || current.Suspended || !slices.ContainsFunc(v.Deps, r.Held) ||
+			slices.ContainsFunc(current.DependsOn, func(id flux.ID) bool { return r.unready[id] }) {
+			continue
+		}
+		file, err := r.in.ChangedFile(ctx, r.owners, current)
+		if err != nil {
+			return err
+		}
+		if file != "" {
+			v.Add(result.Note{
+				Kind: result.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
+				Detail: redact.Const("until the owner that it waits for is mended, it applies the changed files with its present spec and inputs, and that was not planned"),
+			}, nil)
+		}
+	}
+	return nil
+}

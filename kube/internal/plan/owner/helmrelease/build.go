@@ -1,0 +1,161 @@
+package helmrelease
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/chartutil"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render"
+)
+
+// build renders a release. Two sides that read the same share one build.
+func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Build, error) {
+	var kept, keptStandIn map[string]any
+	if r.stored != nil && r.Object.GetUpgrade().PreserveValues {
+		kept = r.stored.Values
+		keptStandIn, _ = r.public().StandIn(kept).(map[string]any)
+	}
+	next := v.Side == view.Merge && r.upgrades()
+	b := builder{workers: k.Workers, view: v, release: r, job: r.job(r.Object, r.Values, kept, next), apis: apisFor(v, r)}
+	if r.standIn != nil {
+		b.standIn = new(r.job(r.standIn, r.standInValues, keptStandIn, next))
+	}
+	b.ahead = v.Overlay.LastingOrder().Before(r.owner.ID)
+	delete(b.ahead, r.owner.ID)
+	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.ahead[e.Owner] && (e.Drift || v.Side == view.Merge) })
+
+	shared, err := k.builds.Do(ctx, memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found),
+		func() (*build.Build, error) { return b.build(ctx) })
+	origin := build.Origin{Files: r.chart.Files, InRepo: func(name string) string {
+		if r.chart.Dir == "" || name == "" {
+			return ""
+		}
+		return v.Env.Revisions.IfSame(path.Join(r.chart.Dir, name), r.chart.Files.ID(name))
+	}}
+	if err != nil {
+		return nil, origin.Locate(r.unlessUndecrypted(err))
+	}
+	return shared.From(origin), nil
+}
+
+// job returns the render of the release or of its stand-in, as the stored revision or the next.
+// kept are the values that an upgrade preserves, or nil.
+func (r *release) job(object *helmv2.HelmRelease, values, kept map[string]any, next bool) render.HelmJob {
+	if kept != nil {
+		values = chartutil.MergeMaps(kept, values)
+	}
+	encoded, _ := json.Marshal(values) // They came from JSON.
+	key := flux.ReleaseKeyOf(object)
+	job := render.HelmJob{
+		Chart: r.chart.Files, Version: r.chart.Version, Values: encoded, Spec: object.Spec,
+		ObjectName: r.Object.Name, ObjectNamespace: r.Object.Namespace, Name: key.Name, Namespace: key.Namespace,
+		Revision: 1, KubeVersion: r.identity.Cluster.Catalog.Version,
+		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(),
+	}
+	job.Spec.Values = nil
+	if r.stored != nil {
+		if job.Revision = r.stored.Revision; next {
+			job.Revision++
+		}
+		job.Upgrade = job.Revision > 1
+	}
+	return job
+}
+
+// apisFor lists the kinds that a release will find served, as Helm's capabilities do.
+func apisFor(v *view.View, r *release) []string {
+	kinds := r.identity.Cluster.Catalog.Kinds()
+	for _, e := range v.Lookup(effect.AllOf(r.identity.Cluster.Host, flux.CRDKind)) {
+		if e.Action == result.Create && e.Owner != r.owner.ID && !v.Overlay.Waits(e.Owner, r.owner.ID) {
+			kinds = append(kinds, flux.ServedKinds(e.After.Real)...)
+		}
+	}
+	set := map[string]bool{}
+	for _, kind := range kinds {
+		groupVersion := kind.GroupVersion().String()
+		set[groupVersion], set[groupVersion+"/"+kind.Kind] = true, true
+	}
+	return slices.Sorted(maps.Keys(set))
+}
+
+// A builder makes one build.
+type builder struct {
+	workers *render.Pool
+	view    *view.View
+	release *release
+	job     render.HelmJob
+	// standIn is nil if no stand-in render can be made.
+	standIn *render.HelmJob
+	apis    []string
+	// ahead holds the owners whose effects the chart is certain to find.
+	ahead map[flux.ID]bool
+}
+
+func (b builder) build(ctx context.Context) (*build.Build, error) {
+	rendered, err := b.render(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rendered.Public = b.release.public
+	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
+		switch {
+		case object.GetNamespace() != "":
+		case isStandIn:
+			object.SetNamespace(b.standIn.Namespace)
+		default:
+			object.SetNamespace(b.job.Namespace)
+		}
+	})
+	for _, m := range slices.Concat(built.Manifests, built.Hooks) {
+		m.Undecrypted = b.release.undecrypted && m.Tainted()
+	}
+	built.Finish(b.view.Env.Ledger)
+	return built, nil
+}
+
+func (b builder) render(ctx context.Context) (build.Rendering, error) {
+	found := &lookups{view: b.view, identity: b.release.identity, public: b.release.public, ahead: b.ahead}
+	run := func(job render.HelmJob, host render.HelmHost) (*render.Output, error) {
+		job.APIVersions = b.apis
+		return b.workers.Helm(ctx, job, host)
+	}
+	renders := build.Renders{
+		Real:            func() (*render.Output, error) { return run(b.job, render.HelmHost{Lookup: found.real}) },
+		HasSecretInputs: func() bool { return b.standIn == nil || !reflect.DeepEqual(b.job, *b.standIn) || found.any },
+	}
+	if b.standIn != nil {
+		renders.StandIn = func(realFailed bool) (*render.Output, error) {
+			job := *b.standIn
+			job.StandIns = !realFailed // A failure can be told only if the stand-in render is free to fail in the same way.
+			return run(job, render.HelmHost{Lookup: found.standIn})
+		}
+	}
+	rendered, err := renders.Run()
+	if err != nil {
+		return rendered, err
+	}
+	if unmerged := b.release.chart.RevisionVersioned && b.view.Side == view.Merge && !b.view.Env.Mode.Audit; unmerged || rendered.Real.MayVary {
+		again := b.job
+		if unmerged {
+			again.Version += "0" // The merge's commit is not known yet.
+		}
+		if rendered.Again, err = run(again, render.HelmHost{Lookup: found.real}); fault.Is(err, fault.Temporary) {
+			return rendered, err
+		}
+	}
+	return rendered, nil
+}

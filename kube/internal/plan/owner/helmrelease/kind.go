@@ -1,0 +1,108 @@
+// Package helmrelease follows helm-controller.
+package helmrelease
+
+import (
+	"context"
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/apply"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// Kind is the owner.Kind of HelmReleases.
+type Kind struct {
+	Workers *render.Pool
+
+	builds memo.Group[memo.Digest, *build.Build]
+}
+
+var traits = apply.Traits{
+	AppliesInOrder: true, ListsAllSecrets: true,
+	WhyEncrypted: redact.Const("helm-controller does not decrypt: put the values in a Secret that a Kustomization decrypts, and name it in valuesFrom."),
+}
+
+// Describe implements owner.Kind.
+func (*Kind) Describe() *flux.Kind { return flux.KindOf(flux.HelmReleaseKind) }
+
+// Reads implements owner.Kind. A release reads the folders that its chart is made of.
+func (*Kind) Reads(ctx context.Context, base, merge *view.View, o *flux.Owner, _ *tree.Tree) (owner.Files, error) {
+	var folders []string
+	for _, side := range []*view.View{base, merge} {
+		object, err := side.Object(ctx, o.ID)
+		if object != nil {
+			var paths []string
+			_, paths, err = side.Resolver().ChartFolder(ctx, object)
+			folders = append(folders, paths...)
+		}
+		if fault.Is(err, fault.Temporary) {
+			return owner.Files{}, err
+		}
+	}
+	return owner.Files{Touches: func(name string) bool {
+		return slices.ContainsFunc(folders, func(folder string) bool {
+			_, within := tree.Within(tree.Clean(folder), name)
+			return within
+		})
+	}}, nil
+}
+
+// Build implements owner.Kind.
+func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Build, error) {
+	r, err := readRelease(ctx, v, id)
+	if err != nil {
+		return nil, err
+	}
+	return k.build(ctx, v, r)
+}
+
+// Reconcile implements owner.Kind: it installs, upgrades, or only looks for drift.
+func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
+	r, err := readRelease(ctx, a.View, a.Owner())
+	if err != nil {
+		return err
+	}
+	a.Traits, a.Verdict.Identity, a.Verdict.StaysFailed = traits, r.identity, !r.controller.RetriesInstall(r.Object)
+	if r.unbumped {
+		a.Note(result.Note{Kind: result.ChartNotBumped, Subject: redact.Reference(r.ChartVersion), Place: result.At(path.Join(r.chart.Dir, "Chart.yaml"), 1)}, nil)
+	}
+	previous, err := previousObjects(ctx, a, r)
+	if err != nil {
+		return err
+	}
+	built, err := k.build(ctx, a.View, r)
+	if !r.upgrades() && !fault.Is(err, fault.Temporary) {
+		a.Verdict.Merge = built
+		return correctDrift(ctx, a, r, previous) // Flux renders nothing, so a fault in the chart does not count.
+	}
+	if err != nil {
+		return err
+	}
+	a.UseBuild(ctx, built)
+	return upgrade(ctx, a, r, previous)
+}
+
+// Finalize implements owner.Kind.
+func (*Kind) Finalize(ctx context.Context, a *apply.Applier, object *unstructured.Unstructured, account string) (apply.Pruning, error) {
+	current, err := flux.ReadHelmRelease(object)
+	if err == nil {
+		err = a.Connect(ctx, view.OfLive(a.View.Env), current.Spec.KubeConfig, account)
+	}
+	if err != nil {
+		return apply.Pruning{}, err
+	}
+	a.Verdict.Release = redact.Const("uninstall")
+	objects, err := uninstall(ctx, a, current, current)
+	return apply.Pruning{Earlier: objects.entries()}, err
+}

@@ -1,0 +1,130 @@
+package helmrelease
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/rights"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/standin"
+)
+
+// lookups answers a chart's lookup function under the release's identity, and
+// gives all renders of one build the same answers. It serves one render at a time.
+type lookups struct {
+	view     *view.View
+	identity live.Identity
+	// ahead holds the owners whose effects the chart is certain to find.
+	ahead   map[flux.ID]bool
+	public  func() mask.Words
+	answers map[question][]*unstructured.Unstructured
+	// any is set once something was found.
+	any bool
+}
+
+type question struct{ apiVersion, kind, namespace, name string }
+
+func (l *lookups) real(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error) {
+	return l.answer(ctx, question{apiVersion, kind, namespace, name}, func(object *unstructured.Unstructured) any { return object.Object })
+}
+
+// standIn gives stand-ins for all that the cluster holds, but for the objects' names.
+func (l *lookups) standIn(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error) {
+	return l.answer(ctx, question{apiVersion, kind, namespace, name}, func(object *unstructured.Unstructured) any {
+		fields, _ := standin.Value(object.Object).(map[string]any)
+		standIn := &unstructured.Unstructured{Object: fields}
+		standIn.SetGroupVersionKind(object.GroupVersionKind())
+		standIn.SetNamespace(object.GetNamespace())
+		standIn.SetName(object.GetName())
+		if kind == flux.SecretKind.Kind {
+			data := map[string]any{}
+			for key, value := range flux.Data(object) {
+				data[l.public().Only(key)] = base64.StdEncoding.EncodeToString([]byte(standin.Text(value)))
+			}
+			fields["data"] = data
+		}
+		return fields
+	})
+}
+
+func (l *lookups) answer(ctx context.Context, q question, show func(*unstructured.Unstructured) any) ([]byte, error) {
+	objects, asked := l.answers[q]
+	if !asked {
+		var err error
+		if objects, err = l.ask(ctx, q); err != nil {
+			return nil, err
+		}
+		if l.answers == nil {
+			l.answers = map[question][]*unstructured.Unstructured{}
+		}
+		l.answers[q], l.any = objects, l.any || len(objects) > 0
+	}
+	items := make([]any, len(objects))
+	for i, object := range objects {
+		items[i] = show(object)
+	}
+	switch {
+	case q.name == "":
+		return json.Marshal(map[string]any{"apiVersion": q.apiVersion, "kind": q.kind + "List", "items": items})
+	case len(items) == 0:
+		return nil, nil
+	default:
+		return json.Marshal(items[0])
+	}
+}
+
+func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstructured, error) {
+	target := l.identity.Cluster
+	resource, served := target.Catalog.Find(schema.FromAPIVersionAndKind(q.apiVersion, q.kind))
+	if !served {
+		return nil, nil
+	}
+	objects, err := l.read(ctx, resource, q)
+	if err != nil {
+		return nil, err
+	}
+	objects = effect.LayOver(objects, slices.DeleteFunc(slices.Clone(l.view.Lookup(effect.AllOf(target.Host, resource.GroupKind()))), func(e *effect.Effect) bool {
+		return !l.ahead[e.Owner] || q.name != "" && e.Name != q.name || resource.Namespaced && q.namespace != "" && e.Namespace != q.namespace
+	}))
+	for _, object := range objects {
+		if resource.GroupKind() == flux.SecretKind {
+			l.view.Env.Ledger.AddSecrets(slices.Collect(maps.Values(flux.Data(object)))...)
+		}
+	}
+	return objects, nil
+}
+
+// read asks the server, as Helm would.
+func (l *lookups) read(ctx context.Context, resource cluster.Resource, q question) (objects []*unstructured.Unstructured, err error) {
+	client := l.identity.Client()
+	if q.name == "" {
+		objects, err = client.List(ctx, resource, cluster.Selector{Namespace: q.namespace})
+	} else if object, getErr := client.Get(ctx, resource, q.namespace, q.name); object != nil {
+		objects = append(objects, object)
+	} else {
+		err = getErr
+	}
+	switch {
+	case cluster.CannotImpersonate(err) && l.identity.Cluster.Host == "":
+		return nil, live.CannotImpersonate("the chart looks objects up")
+	case cluster.Denied(err) && l.identity.IsPreflux():
+		return nil, live.UnlessDenied(err, resource)
+	case cluster.Denied(err) && len(rights.Changed(l.view, l.identity.Cluster)) > 0:
+		return nil, fault.Unverifiedf("the chart looks up %s with rights that arrive with this change", resource.Name)
+	case cluster.Refusal(err):
+		return nil, fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")
+	}
+	return objects, err
+}

@@ -1,0 +1,134 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/apply"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+)
+
+// upgrade follows an install or an upgrade of the verdict's build.
+func upgrade(ctx context.Context, a *apply.Applier, r *release, previous installed) error {
+	a.Verdict.Release = r.summary()
+	if err := applyDefinitions(ctx, a, r); err != nil {
+		return err
+	}
+	// Helm creates namespaces and CRDs ahead of what needs them.
+	stages := map[int][]*build.Manifest{}
+	for _, m := range a.Verdict.Merge.Manifests {
+		stage := r.controller.Stage(m.Real)
+		if stage < flux.LastStage {
+			stage = flux.ClassStage
+		}
+		stages[stage] = append(stages[stage], m)
+	}
+	for _, stage := range []int{flux.ClassStage, flux.LastStage} {
+		if err := a.Apply(ctx, stage, stages[stage], upgradeMethod(r, previous)); err != nil {
+			return err
+		}
+	}
+	before, after, err := judgeHooks(ctx, a, r)
+	if err != nil {
+		return err
+	}
+	if a.Commit(after...); a.Verdict.Outcome == result.Failed {
+		a.Fail(flux.ClassStage) // How far a failed release gets is not told apart.
+	}
+	pruning := apply.Pruning{Earlier: previous.entries()}
+	if !r.replaces { // An uninstall does not ask the live object.
+		pruning.Deletes = func(object *unstructured.Unstructured) bool { return !flux.Kept(object) }
+	}
+	deletions, err := a.Prune(ctx, pruning)
+	// A hook that was an ordinary object is made, and then pruned as one.
+	a.Commit(slices.DeleteFunc(before, func(hook *effect.Effect) bool {
+		return hook.Status != effect.Refused && slices.ContainsFunc(deletions, func(e *effect.Effect) bool { return e.ID == hook.ID })
+	})...)
+	a.Commit(deletions...)
+	return err
+}
+
+// applyDefinitions applies what comes before the release and is not part of it: the crds folder and the namespace.
+func applyDefinitions(ctx context.Context, a *apply.Applier, r *release) error {
+	policy, serverSide := job.CRDPolicy(r.Object, r.stored != nil), r.serverSide()
+	var definitions []*build.Manifest
+	if policy != helmv2.Skip {
+		definitions = slices.Clone(a.Verdict.Merge.CRDs)
+	}
+	id := flux.NewID(flux.NamespaceKind, "", r.key.Namespace)
+	if r.stored == nil && r.Object.GetInstall().CreateNamespace && a.Verdict.Merge.Find(id) == nil {
+		m := &build.Manifest{Object: mask.New(namespaceOf(r.Object), namespaceOf(cmp.Or(r.standIn, r.Object)))}
+		if r.standIn == nil {
+			m.Object = mask.New(m.Real, r.public().Blank(m.Real))
+		}
+		a.View.Env.Ledger.AddDeclared(m.Object)
+		if arrival, _ := a.Arriving(effect.On(effect.Key{Host: a.Cluster().Host, ID: id})); arrival == nil {
+			definitions = append(definitions, m)
+		}
+	}
+	return a.Apply(ctx, flux.DefinitionStage, definitions, apply.Method{
+		Incidental: true, ResolvesKindFirst: resolvesKindFirst,
+		Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
+			if current != nil && !serverSide && (policy == helmv2.Create || m.Real.GetKind() != flux.CRDKind.Kind) {
+				return dryrun.Result{After: current}, nil
+			}
+			return dryrun.Helm{ServerSide: serverSide, Replace: true}.Apply(ctx, t, m.Real, current)
+		},
+	})
+}
+
+// namespaceOf returns the Namespace that Helm creates for a release.
+func namespaceOf(hr *helmv2.HelmRelease) *unstructured.Unstructured {
+	namespace := &unstructured.Unstructured{}
+	namespace.SetGroupVersionKind(flux.NamespaceKind.WithVersion("v1"))
+	namespace.SetName(hr.GetReleaseNamespace())
+	namespace.SetLabels(map[string]string{"name": hr.GetReleaseNamespace()})
+	return namespace
+}
+
+// resolvesKindFirst reports whether Helm looks a manifest's kind up before it applies anything.
+func resolvesKindFirst(m *build.Manifest) bool { return !runsAfterwards(m) }
+
+// upgradeMethod applies the objects of an install or an upgrade.
+func upgradeMethod(r *release, previous installed) apply.Method {
+	options := r.Object.GetUpgrade()
+	helm := dryrun.Helm{ServerSide: r.serverSide(), ThreeWay: r.Object.GetDriftDetection().GetMode() == helmv2.DriftDetectionEnabled}
+	takesOver := !r.Object.GetInstall().DisableTakeOwnership
+	if r.stored != nil {
+		helm.Replace, takesOver = options.Force && !helm.ServerSide, !options.DisableTakeOwnership
+		if helm.ServerSide && r.stored.ApplyMethod != "ssa" {
+			// Helm first makes its client-side fields its own, so the result is that of a three-way patch.
+			helm.ServerSide, helm.ThreeWay = false, true
+		}
+	}
+	return apply.Method{
+		ResolvesKindFirst: resolvesKindFirst,
+		Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
+			desired := m.Real.DeepCopy()
+			r.key.Mark(desired)
+			helm := helm
+			if current != nil {
+				helm.Previous = previous[flux.IDOf(current)]
+			}
+			switch {
+			case helm.Previous != nil && r.replaces:
+				return helm.Recreate(ctx, t, desired, current)
+			case current != nil && helm.Previous == nil && !takesOver && !r.key.Marked(current):
+				return dryrun.Result{Refusal: apierrors.NewBadRequest("it exists outside the release, and disableTakeOwnership keeps Helm from adopting it")}, nil
+			default:
+				return helm.Apply(ctx, t, desired, current)
+			}
+		},
+	}
+}

@@ -1,0 +1,165 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/render/sops"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// build renders a Kustomization. Two sides that read the same share one build.
+func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, error) {
+	if err := view.CheckSource(s.controller, s.owner); err != nil {
+		return nil, err
+	}
+	artifact, err := v.Resolver().Artifact(ctx, view.RefOf(s.owner.Source))
+	if err != nil {
+		return nil, v.SourceFailed(ctx, s.owner.Source, err)
+	}
+	b := builder{kind: k, env: v.Env, spec: s, files: artifact.Files, paths: k.filesOf(s.owner, artifact.Files).Paths()}
+	content := make([]string, len(b.paths))
+	for i, name := range b.paths {
+		v.Env.Ledger.AddInput(view.RepoPath(artifact, name))
+		content[i] = artifact.Files.ID(name)
+	}
+	if b.jobs, err = s.jobs(ctx, v); err != nil {
+		return nil, err
+	}
+	var keysID memo.Digest
+	if s.decrypts() {
+		if b.keys, err = k.keyring(ctx, v, s); err != nil {
+			return nil, err
+		}
+		keysID = b.keys.id
+	}
+	b.key = memo.DigestOf(b.paths, content, b.jobs.real, s.decrypts(), s.controller.NoRemoteBases)
+	shared, err := k.builds.Do(ctx, memo.DigestOf(b.key, b.jobs.standIn, keysID, b.jobs.undecrypted, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true)),
+		func() (*build.Build, error) { return b.build(ctx) })
+
+	origin := build.Origin{Files: artifact.Files, InRepo: func(name string) string {
+		return v.Env.Revisions.IfSame(view.RepoPath(artifact, name), artifact.Files.ID(name))
+	}}
+	if err != nil {
+		return nil, origin.Locate(err)
+	}
+	return shared.From(origin), nil
+}
+
+// A builder makes one build.
+type builder struct {
+	kind  *Kind
+	env   *view.Env
+	spec  *spec
+	files *tree.Tree
+	// paths are the files and folders that the build may read.
+	paths []string
+	jobs  jobs
+	// keys is nil if the Kustomization does not decrypt.
+	keys *keyring
+	// key stands for all that the real render depends on, but for keys and remote content.
+	key memo.Digest
+}
+
+func (b builder) build(ctx context.Context) (*build.Build, error) {
+	decrypted := &decrypter{keys: b.keys}
+	rendered, err := b.render(ctx, decrypted)
+	if b.keys != nil {
+		b.env.Ledger.AddSecrets(b.keys.Plaintexts()...)
+	}
+	undecrypted := b.jobs.undecrypted || decrypted.fault != nil
+	if fault.Is(err, fault.Failed) && undecrypted && rendered.Disagrees {
+		return nil, cmp.Or(decrypted.fault, fault.Unverifiedf("it cannot be built without values that are encrypted to a key that preflux lacks"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	id := b.spec.owner.ID
+	public, _ := json.Marshal(b.jobs.standIn) // Plain data always encodes.
+	rendered.Public = build.WordsOf(b.files, slices.Concat(b.paths, rendered.Real.Reads), string(public))
+
+	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
+		flux.Prepare(object, id, b.spec.commonMetadata(isStandIn))
+	})
+	built.KeyFault = decrypted.fault
+	for _, m := range built.Manifests {
+		if m.Undecrypted = undecrypted && m.Tainted(); b.kind.Rewrite != nil {
+			m.Object = b.kind.Rewrite(m.Object)
+		}
+	}
+	hideCopiedSecrets(built.Manifests, b.files, rendered.Real.Reads)
+	built.Finish(b.env.Ledger)
+	return built, nil
+}
+
+func (b builder) render(ctx context.Context, decrypted *decrypter) (build.Rendering, error) {
+	tools := b.kind.Tools
+	secret := b.jobs.hasSecretInputs() || !reflect.DeepEqual(b.spec.commonMetadata(false), b.spec.commonMetadata(true))
+	if kept, ok := tools.renders.Get(b.key); ok && !secret {
+		return build.Rendering{Real: kept}, nil
+	}
+	renders := build.Renders{
+		Real: func() (*render.Output, error) {
+			job := b.jobs.real
+			job.Lint = true
+			return tools.workers.Kustomize(ctx, job, b.host(decrypted.real))
+		},
+		HasSecretInputs: func() bool { return secret || decrypted.used },
+	}
+	if b.jobs.standIn != nil {
+		renders.StandIn = func(bool) (*render.Output, error) {
+			job := *b.jobs.standIn
+			job.StandIns = true
+			return tools.workers.Kustomize(ctx, job, b.host(decrypted.standIn))
+		}
+	}
+	rendered, err := renders.Run()
+	if err == nil && !rendered.HasSecretInputs && keepable(rendered.Real) {
+		tools.renders.Add(b.key, rendered.Real, weigh(rendered.Real))
+	}
+	return rendered, err
+}
+
+// host serves a worker with what it cannot get by itself.
+func (b builder) host(decrypt func(context.Context, []byte, sops.Format, sops.Format) ([]byte, error)) render.KustomizeHost {
+	host := render.KustomizeHost{Files: b.files, File: b.env.Fetcher.File, Base: b.env.Fetcher.Base}
+	if b.spec.controller.NoRemoteBases {
+		host.Base = func(context.Context, string) (*tree.Tree, string, error) {
+			return nil, "", fault.Failf("kustomize-controller runs with --no-remote-bases").Fix("Give the base a GitRepository and a Kustomization of its own.")
+		}
+	}
+	if b.keys != nil {
+		host.Decrypt = decrypt
+	}
+	return host
+}
+
+// keepable reports whether a render without secret inputs may outlive its plan.
+func keepable(output *render.Output) bool {
+	return !output.Remote && !slices.ContainsFunc(output.Objects, func(object render.Object) bool {
+		var head struct {
+			Kind string `json:"kind"`
+		}
+		return json.Unmarshal(object.JSON, &head) != nil || head.Kind == flux.SecretKind.Kind
+	})
+}
+
+func weigh(output *render.Output) int64 {
+	const overhead = 256
+	size := overhead * (1 + len(output.Reads))
+	for _, object := range output.Objects {
+		size += overhead + len(object.JSON) + len(object.Template)
+	}
+	return int64(size)
+}

@@ -1,0 +1,106 @@
+package kustomization
+
+import (
+	"context"
+	"sync"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render/sops"
+)
+
+// A keyring is what preflux has to decrypt one Kustomization's files with.
+type keyring struct {
+	*sops.Keyring
+	id memo.Digest
+	// missing says why Flux's own key is not in it, if it is not.
+	missing *fault.Error
+}
+
+// keyring returns the keys of a Kustomization that decrypts.
+func (k *Kind) keyring(ctx context.Context, v *view.View, s *spec) (*keyring, error) {
+	id := flux.NewID(flux.SecretKind, s.controller.Namespace, s.controller.AgeSecret)
+	if ref := s.object.Spec.Decryption.SecretRef; ref != nil {
+		id.Namespace, id.Name = s.object.Namespace, ref.Name
+	}
+	keys, missing, err := fluxKeys(ctx, v, id)
+	if err != nil {
+		return nil, err
+	}
+	ringID := memo.DigestOf(keys, missing)
+	return k.keyrings.Do(ctx, ringID, func() (*keyring, error) {
+		ring := &keyring{sops.NewKeyring(k.Tools.keys.Addresses), ringID, missing}
+		if own := k.Tools.keys.Own; missing != nil && own != nil {
+			return ring, ring.ImportFile(own)
+		}
+		return ring, ring.Import(keys)
+	})
+}
+
+// fluxKeys returns the entries of the Secret with Flux's keys, or the lasting limit that keeps preflux from them.
+func fluxKeys(ctx context.Context, v *view.View, id flux.ID) (keys map[string][]byte, missing *fault.Error, err error) {
+	const fix = "Let preflux read Flux's key, or give it a key file of its own."
+	if id.Name == "" {
+		return nil, fault.Unverifiedf("Flux decrypts with its controller's own identity, which preflux does not have").Fix(fix), nil
+	}
+	in, err := v.Input(ctx, id)
+	if err == nil && in.Real == nil {
+		if err = v.MadeLater(id, false); err == nil {
+			err = fault.Failf("the decryption key %s will not exist", id).Fix("Create that Secret, or correct spec.decryption.secretRef.")
+		}
+	}
+	switch {
+	case fault.Is(err, fault.Unverified):
+		return nil, fault.Unverifiedf("preflux has no key: %v", err).Fix(fix), nil
+	case err != nil:
+		return nil, nil, err
+	case in.Undecrypted:
+		return nil, fault.Unverifiedf("preflux has no key: %s is itself encrypted", id).Fix(fix), nil
+	}
+	keys = map[string][]byte{}
+	for name, value := range flux.Data(in.Real) {
+		keys[name] = []byte(value)
+		v.Env.Ledger.AddSecrets(value)
+	}
+	return keys, nil, nil
+}
+
+// A decrypter serves the two renders of one build. A file that it cannot open
+// is given made-up values, so that the rest of the build is still judged.
+type decrypter struct {
+	keys *keyring
+
+	mu    sync.Mutex
+	used  bool
+	fault *fault.Error
+}
+
+func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
+	plain, err := d.keys.Decrypt(ctx, data, in, out)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.used = true
+	if err == nil || fault.Is(err, fault.Temporary) {
+		return plain, err
+	}
+	madeUp, madeUpErr := sops.Blind(0)(ctx, data, in, out)
+	if madeUpErr != nil {
+		return nil, err // The file itself is broken.
+	}
+	if d.keys.missing != nil {
+		d.fault = d.keys.missing
+	} else if d.fault == nil || d.fault.Class != fault.Failed {
+		d.fault = fault.Of(err)
+	}
+	return madeUp, nil
+}
+
+func (d *decrypter) standIn(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
+	standIn, err := d.keys.StandIn(ctx, data, in, out)
+	if err == nil || fault.Is(err, fault.Temporary) {
+		return standIn, err
+	}
+	return sops.Blind(1)(ctx, data, in, out)
+}

@@ -1,0 +1,83 @@
+package reach
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/cluster/rbac"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/rights"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+)
+
+// broadChanges reach owners through the objects that they hold, their controller or their rights.
+type broadChanges struct {
+	env *view.Env
+	// controllers holds the controllers whose version or flags change, by name.
+	controllers map[string]bool
+	// deleted holds the objects that go.
+	deleted map[flux.ID]bool
+	// kinds holds those whose schema narrows or goes, or that may name a class that goes.
+	kinds map[schema.GroupKind]bool
+	// rights holds the roles and bindings that are edited or deleted.
+	rights map[flux.ID]bool
+}
+
+// usersOfClass holds the built-in kinds that may name each kind of class.
+var usersOfClass = map[schema.GroupKind][]schema.GroupKind{
+	flux.StorageClassKind:  {flux.ClaimKind, flux.StatefulSetKind},
+	flux.IngressClassKind:  {flux.IngressKind},
+	flux.PriorityClassKind: flux.WorkloadKinds,
+	flux.RuntimeClassKind:  flux.WorkloadKinds,
+}
+
+func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
+	b := broadChanges{env, map[string]bool{}, map[flux.ID]bool{}, map[schema.GroupKind]bool{}, map[flux.ID]bool{}}
+	if env.Mode.Bootstraps() {
+		return b
+	}
+	for _, kind := range flux.OwnerKinds {
+		name := kind.Controller
+		b.controllers[name] = !reflect.DeepEqual(env.ControllerAfter(name, o.Changes(effect.Controller(name))), env.Flux.Controllers[name])
+	}
+	for _, e := range o.Changed() {
+		if e.Host != "" {
+			continue
+		}
+		if e.Group == rbacv1.GroupName && e.Action != result.Create && e.Action != result.Adopt {
+			b.rights[e.ID] = true
+		}
+		if e.GroupKind == flux.CRDKind && (e.Narrows || e.Action == result.Delete) {
+			b.kinds[flux.DefinedKind(e.Live)] = true
+		}
+		if e.Action == result.Delete {
+			b.deleted[e.ID] = true
+			for _, kind := range usersOfClass[e.GroupKind] {
+				b.kinds[kind] = true
+			}
+		}
+	}
+	return b
+}
+
+func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
+	controller := candidate.Kind().Controller
+	if b.controllers[controller] || candidate.Remote {
+		return b.controllers[controller]
+	}
+	if len(b.deleted)+len(b.kinds) > 0 && slices.ContainsFunc(candidate.Inventory(), func(entry flux.Entry) bool {
+		return b.deleted[entry.ID] || b.kinds[entry.GroupKind] || b.deleted[flux.NewID(flux.NamespaceKind, "", entry.Namespace)]
+	}) {
+		return true
+	}
+	account := rbac.Account{Namespace: candidate.ID.Namespace, Name: cmp.Or(candidate.Account, b.env.Flux.Controllers[controller].DefaultAccount)}
+	return len(b.rights) > 0 && account.Name != "" && rights.MayLose(ctx, b.env.Flux.Local, account, b.rights)
+}

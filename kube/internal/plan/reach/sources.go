@@ -1,0 +1,136 @@
+package reach
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/source"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// A sourceChange is what the change does to one source.
+type sourceChange struct {
+	reads    effect.Reads
+	relation source.Relation
+	// replaced is set if the source serves something else, and its files cannot be compared.
+	replaced bool
+	// base and merge are its artifact on the two sides, if they can be compared.
+	base, merge *source.Artifact
+	changed     []string
+}
+
+func (f *Finder) sourceChange(ctx context.Context, o *overlay.Overlay, id flux.ID) (*sourceChange, error) {
+	if known := f.sources[id]; known != nil {
+		return known, nil
+	}
+	before, after := view.OfLive(f.env), view.New(f.env, o, view.Merge, flux.ID{})
+	change := &sourceChange{}
+	var errs [2]error
+	change.relation, errs[0] = after.Resolver().Relate(ctx, view.RefOf(id))
+	if _, err := after.Object(ctx, id); fault.Is(err, fault.Temporary) {
+		return nil, err
+	}
+	change.reads, _, _ = after.Record()
+	for topic := range change.reads {
+		change.replaced = change.replaced || slices.ContainsFunc(o.Changes(topic), func(e *effect.Effect) bool { return e.Alters(effect.InSpec("interval", "timeout")) })
+	}
+	if errs[0] == nil && (change.relation.Follows || change.relation.Names && change.replaced) {
+		change.base, errs[0] = before.Resolver().Artifact(ctx, view.RefOf(id))
+		change.merge, errs[1] = after.Resolver().Artifact(ctx, view.RefOf(id))
+		if errs[0] == nil && errs[1] == nil {
+			change.replaced, change.changed = false, tree.Changed(change.base.Files, change.merge.Files)
+		} else {
+			change.replaced = change.replaced || len(f.env.Revisions.Changed) > 0
+		}
+	}
+	for i, side := range []*view.View{before, after} {
+		if fault.Is(errs[i], fault.Temporary) {
+			return nil, cmp.Or(side.TraceSources(ctx), after.SourceFailed(ctx, id, errs[i]))
+		}
+	}
+	change.reads, _, _ = after.Record()
+	f.sources[id] = change
+	return change, nil
+}
+
+// bySource reports whether the files that an owner reads from its source change.
+func (f *Finder) bySource(ctx context.Context, o *overlay.Overlay, candidate *flux.Owner) (bool, error) {
+	if candidate.Source.Name == "" {
+		return false, nil
+	}
+	change, err := f.sourceChange(ctx, o, candidate.Source)
+	if err != nil || f.untouched[candidate.ID] == change {
+		return false, err
+	}
+	revisions := f.env.Revisions
+	switch relation := change.relation; {
+	case change.replaced, f.env.Mode.Audit && (relation.Names || relation.Follows), candidate.EveryCommit && relation.Follows && len(revisions.Changed) > 0:
+		return true, nil
+	case len(change.changed) > 0:
+		if file, err := f.firstRead(ctx, o, candidate, change.changed, change.merge.Files); file != "" || err != nil {
+			return err == nil, err
+		}
+	case relation.Names && !relation.Follows && change.merge == nil:
+		file, err := f.firstRead(ctx, o, candidate, revisions.Changed, revisions.Merge)
+		if err != nil {
+			return false, err
+		}
+		if file != "" {
+			f.pinned[candidate.ID] = pin{file, relation.Pin}
+		}
+	}
+	f.untouched[candidate.ID] = change
+	return false, nil
+}
+
+// firstRead returns the first of the changed files that an owner reads on either side, or "".
+func (f *Finder) firstRead(ctx context.Context, o *overlay.Overlay, reader *flux.Owner, changed []string, merge *tree.Tree) (string, error) {
+	files, err := f.filesOf(ctx, o, reader, merge)
+	if err != nil {
+		return "", err
+	}
+	if i := slices.IndexFunc(changed, files.Touches); i >= 0 {
+		return changed[i], nil
+	}
+	return "", nil
+}
+
+func (f *Finder) filesOf(ctx context.Context, o *overlay.Overlay, reader *flux.Owner, merge *tree.Tree) (owner.Files, error) {
+	return f.kinds.Of(reader.ID).Reads(ctx, view.New(f.env, o, view.Base, reader.ID), view.New(f.env, o, view.Merge, reader.ID), reader, merge)
+}
+
+// ChangedFile returns the first changed file of the repository that an owner reads from its source, or "".
+func (f *Finder) ChangedFile(ctx context.Context, o *overlay.Overlay, reader *flux.Owner) (string, error) {
+	if reader.Source.Name == "" {
+		return "", nil
+	}
+	change, err := f.sourceChange(ctx, o, reader.Source)
+	if err != nil || change.merge == nil {
+		return "", err
+	}
+	file, err := f.firstRead(ctx, o, reader, change.changed, change.merge.Files)
+	return view.RepoPath(change.merge, file), err
+}
+
+// RecordInputs records that the plan rests on the files of an owner that was not evaluated.
+func (f *Finder) RecordInputs(ctx context.Context, o *overlay.Overlay, reader *flux.Owner) {
+	if reader.Source.Name == "" {
+		return
+	}
+	change, err := f.sourceChange(ctx, o, reader.Source)
+	if err != nil || change.merge == nil {
+		return
+	}
+	if files, err := f.filesOf(ctx, o, reader, change.merge.Files); err == nil && files.Paths != nil {
+		for _, name := range files.Paths() {
+			f.env.Ledger.AddInput(view.RepoPath(change.merge, name))
+		}
+	}
+}

@@ -1,0 +1,106 @@
+// Package result holds what one cluster's plan says. It is all that leaves the
+// planner, and its leaves are enums, numbers, booleans and [redact.Text] alone.
+package result
+
+import "github.com/preflux/preflux/kube/internal/secrecy/redact"
+
+// A Cluster is one cluster's part of a plan. Its lists are in no order.
+type Cluster struct {
+	// Err is the error that kept the plan from being finished, if that was not an owner's.
+	Err Error
+	// Unchecked holds the owners that were reached and not judged.
+	Unchecked []Unchecked
+
+	Owners  []Owner
+	Changes []Change
+	// Unchanged counts the other objects of the owners.
+	Unchanged int
+	Secrets   []Secret
+	Notes     []Note
+	// Stages is the order in which the owners of a bootstrap come up.
+	Stages [][]redact.Text
+	// Inputs are the paths of the repository that the plan rests on.
+	Inputs []redact.Text
+}
+
+// An Error says why preflux could not check. The zero Error is none.
+type Error struct {
+	Message redact.Text
+	// Temporary is set if trying again may get past it.
+	Temporary bool
+}
+
+// An Unchecked is an owner that an error kept from being judged.
+type Unchecked struct {
+	Owner redact.Text
+	Err   Error
+}
+
+// An Owner is an owner that the change reaches.
+type Owner struct {
+	ID      redact.Text
+	Outcome Outcome
+	// Release says what Helm does, and Hooks which hooks it runs.
+	Release redact.Text
+	Hooks   []redact.Text
+}
+
+// An Outcome is how an owner's next reconciliation ends.
+type Outcome int
+
+// The outcomes. Only the owner that has a fault is Failed; those that wait on it are Blocked.
+const (
+	Applied Outcome = iota
+	Failed
+	Blocked
+	Suspended
+	Removed
+	Unverified
+)
+
+// A Change is what happens to one object.
+type Change struct {
+	Owner  redact.Text
+	Object Object
+	Action Action
+	// Drift is set where only the cluster differs, and Held where the change waits for a fault to be mended.
+	Drift, Held bool
+	Verified    Verification
+	Fields      []Field
+	// Manifest is a created object's JSON.
+	Manifest redact.Text
+	// Summary sums up a CRD's versions and fields.
+	Summary []redact.Text
+	Place   Place
+}
+
+// An Action is the kind of a [Change].
+type Action int
+
+// The actions. Recreate deletes the object and makes it again; Adopt changes only its owner.
+const (
+	NoAction Action = iota
+	Create
+	Update
+	Recreate
+	Delete
+	Adopt
+)
+
+// A Verification says who has judged an object.
+type Verification int
+
+// The verifications.
+const (
+	ByNobody Verification = iota
+	BySchema
+	ByServer
+)
+
+// A Field is one changed value. Before and After are JSON, and zero where the field is absent.
+type Field struct {
+	Pointer       redact.Text
+	Before, After redact.Text
+	// Volatile marks a value that a chart makes anew on every render.
+	Volatile bool
+}

@@ -1,0 +1,77 @@
+package summary
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// changeOf describes an effect that has an action. Without the base, it shows no values.
+func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.Change, error) {
+	change := result.Change{
+		Owner: redact.Object(e.Owner), Object: result.ObjectOf(e.ID, e.Resource.Version),
+		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Place: v.Merge.Place(e.Manifest, ""),
+	}
+	if e.GroupKind == flux.SecretKind || e.Action == result.Delete || e.Manifest == nil {
+		return change, nil
+	}
+	base, err := v.BaseOf(ctx, e)
+	if err != nil {
+		return change, err
+	}
+	lens := e.Lens(base)
+	if e.GroupKind == flux.CRDKind && !lens.Tainted() {
+		change.Summary = redact.Each(definitionSummary(e), redact.Foreign)
+	}
+	if e.Action == result.Create && change.Summary == nil {
+		change.Manifest = lens.JSON(nil, withoutEmpty(dryrun.Content(e.Manifest.Real)))
+	}
+	for _, field := range e.Fields {
+		change.Fields = append(change.Fields, result.Field{
+			Pointer: lens.Pointer(field.Path), Volatile: lens.Volatile(field.Path, field.After),
+			Before: lens.JSON(field.Path, field.Before), After: lens.JSON(field.Path, field.After),
+		})
+	}
+	return change, nil
+}
+
+func definitionSummary(e *effect.Effect) []string {
+	switch {
+	case e.Action == result.Create:
+		return crd.Summary(nil, e.Manifest.Real)
+	case e.Live != nil && e.After.Real != nil:
+		return crd.Summary(e.Live, e.After.Real)
+	default:
+		return nil
+	}
+}
+
+// withoutEmpty returns fields without the nulls, empty structs and zero ports that normalising adds.
+func withoutEmpty(value any) any {
+	switch v := value.(type) {
+	case map[string]any:
+		kept := make(map[string]any, len(v))
+		for key, child := range v {
+			fields, isMap := child.(map[string]any)
+			emptyStruct := isMap && len(fields) == 0 && slices.Contains([]string{"metadata", "resources", "spec", "status", "strategy", "updateStrategy"}, key)
+			if child != nil && !emptyStruct && (key != "targetPort" || child != int64(0)) {
+				kept[key] = withoutEmpty(child)
+			}
+		}
+		return kept
+	case []any:
+		kept := make([]any, len(v))
+		for i, child := range v {
+			kept[i] = withoutEmpty(child)
+		}
+		return kept
+	default:
+		return value
+	}
+}

@@ -1,0 +1,70 @@
+// Package summary says what the verdicts come to, as a [result.Cluster].
+package summary
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/after"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// Of returns the owners, changes, Secrets and notes of a cluster. After an error, it still holds what was checked.
+func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
+	for _, v := range c.Outcome.Verdicts {
+		sum.Owners = append(sum.Owners, result.Owner{ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), Release: v.Release, Hooks: v.Hooks})
+		for _, e := range v.Effects {
+			switch {
+			case e.Action == result.NoAction && e.Status != effect.Refused && e.Status != effect.Unjudged:
+				sum.Unchanged++
+			case e.Action != result.NoAction && e.GroupKind != flux.HelmChartKind:
+				change, changeErr := changeOf(ctx, v, e)
+				change.Held = c.Outcome.Held(e)
+				sum.Changes, err = append(sum.Changes, change), cmp.Or(err, changeErr)
+			}
+			if e.Secret != result.SecretUnlisted {
+				sum.Secrets = append(sum.Secrets, result.Secret{Namespace: redact.Namespace(e.ID), Name: redact.Name(e.ID), State: e.Secret})
+			}
+		}
+		sum.Notes = append(sum.Notes, placedNotes(ctx, c, v)...)
+	}
+	if c.Env.Mode.Fresh {
+		evaluated := slices.DeleteFunc(c.Overlay.OwnerIDs(), func(id flux.ID) bool { return c.Outcome.Verdict(id) == nil })
+		for _, stage := range c.Overlay.LastingOrder().Stages(evaluated) {
+			sum.Stages = append(sum.Stages, redact.Objects(stage...))
+		}
+	}
+	return sum, err
+}
+
+// causedBy holds the field of its owner that a kind of note is about.
+var causedBy = map[result.Kind]string{result.DependencyMissing: "spec.dependsOn", result.DependencyCycle: "spec.dependsOn", result.DependencyStuck: "spec.dependsOn"}
+
+// placedNotes returns a verdict's notes, and points those that have no place at their owner's own manifest.
+func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []result.Note {
+	parent := sync.OnceValue(func() *build.Build {
+		id := v.Owner.Parent
+		if known := c.Outcome.Verdict(id); known != nil {
+			return known.Merge
+		}
+		if c.Overlay.Owner(id) == nil {
+			return nil
+		}
+		built, _ := c.Env.Build(ctx, view.New(c.Env, c.Overlay, view.Merge, id), id) // A note can do without a place.
+		return built
+	})
+	notes := slices.Clone(v.Notes)
+	for i, note := range notes {
+		if note.Place.IsZero() {
+			notes[i].Place = parent().Place(parent().Find(v.Owner.ID), causedBy[note.Kind])
+		}
+	}
+	return notes
+}

@@ -1,0 +1,115 @@
+package view
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+)
+
+// An Input is an object that an owner is built from, with the origin of each value. It is zero if there is no such object.
+type Input struct {
+	mask.Object
+	// Undecrypted is set if its secret parts are made up, because preflux lacks a key.
+	Undecrypted bool
+}
+
+// Input is [View.Object] with the origin of each value. The ledger learns what is secret in it.
+func (v *View) Input(ctx context.Context, id flux.ID) (Input, error) {
+	if e := v.Changed(id); e != nil {
+		v.Env.Ledger.AddRead(e.After)
+		return Input{e.After, e.Undecrypted()}, nil
+	}
+	object, err := v.Env.Flux.Local.Get(ctx, id)
+	if object == nil || err != nil {
+		return Input{}, err
+	}
+	traced, err := v.TraceOrigin(ctx, object)
+	return Input{Object: traced}, err
+}
+
+// Spec is [View.Input] for an owner's own object, which must exist.
+func (v *View) Spec(ctx context.Context, id flux.ID) (Input, error) {
+	in, err := v.Input(ctx, id)
+	if err == nil && in.Real == nil {
+		err = fault.Failf("the %s does not exist", id.Kind)
+	}
+	return in, err
+}
+
+// Suspects returns the parts of an object in which a value is secret unless Git explains it.
+func Suspects(id flux.ID) []diff.Path {
+	switch {
+	case id.IsOwner():
+		return []diff.Path{diff.Keys(flux.KindOf(id.GroupKind).Variables...)}
+	case id.GroupKind == flux.ConfigMapKind:
+		return []diff.Path{diff.Keys("data")}
+	default:
+		return nil
+	}
+}
+
+// A producer that handles secrets may have put one into these fields of a Flux object's spec, too.
+var (
+	// shaping fields are secret unless Git explains them.
+	shaping = []string{"patches", "images", "postRenderers", "commonMetadata"}
+	// locating fields are secret if Git has the object, and says something else.
+	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref"}
+)
+
+// TraceOrigin finds the origin of a live object's values, by building the owner
+// that applied it as the base has it. That owner may have put a secret there long ago.
+func (v *View) TraceOrigin(ctx context.Context, object *unstructured.Unstructured) (mask.Object, error) {
+	id, producer := flux.IDOf(object), flux.OwnerIn(object.GetLabels())
+	suspects := slices.DeleteFunc(Suspects(id), func(path diff.Path) bool {
+		_, present := path.Get(object.Object)
+		return !present
+	})
+	var from mask.Object
+	passesSecrets := v.Env.MayPassSecrets(producer)
+	if id.GroupKind != flux.SecretKind && v.Env.Flux.Owners[producer] != nil && !slices.Contains(v.tracing, producer) && (len(suspects) > 0 || passesSecrets) {
+		built, err := v.BuildLive(ctx, producer)
+		if fault.Is(err, fault.Temporary) {
+			return mask.Object{}, err
+		}
+		fields := shaping
+		if m := built.Find(id); m != nil {
+			from, fields = m.Object, slices.Concat(shaping, locating)
+		}
+		for _, field := range fields {
+			if id.IsFlux() && passesSecrets {
+				suspects = append(suspects, diff.Keys("spec", field))
+			}
+		}
+	}
+	traced := mask.PropagateTaint(object, from, suspects...)
+	v.Env.Ledger.AddRead(traced)
+	return traced, nil
+}
+
+// BuildLive builds a live owner as the base has it.
+func (v *View) BuildLive(ctx context.Context, id flux.ID) (*build.Build, error) {
+	past := OfLive(v.Env)
+	past.tracing = append(slices.Clip(v.tracing), id)
+	return v.Env.Build(ctx, past, id)
+}
+
+// MayPassSecrets reports whether there is such a live owner, and a secret can flow into what it applies.
+func (env *Env) MayPassSecrets(id flux.ID) bool {
+	return env.Flux.Owners[id] != nil && slices.ContainsFunc(append(env.Live.Ancestors(id), id), func(id flux.ID) bool {
+		owner := env.Flux.Owners[id]
+		return owner.ReadsSecrets || owner.Kind().ReadsCluster
+	})
+}
+
+// MayNameSecrets reports whether there is such a live owner, and it may have made names of the secrets that its spec brings in.
+func (env *Env) MayNameSecrets(id flux.ID) bool {
+	owner := env.Flux.Owners[id]
+	return owner != nil && (owner.ReadsSecrets || env.MayPassSecrets(owner.Parent))
+}

@@ -1,0 +1,142 @@
+package view
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/source"
+)
+
+// Resolver returns the sources as this side has them.
+func (v *View) Resolver() *source.Resolver {
+	revisions := v.Env.Revisions
+	resolver := &source.Resolver{
+		Repo: revisions.Repo, URL: revisions.URL, Branch: revisions.Branch, Commit: revisions.HeadCommit, Tree: revisions.Merge,
+		Mapped: v.Env.Mapped, Objects: sourceObjects{v}, Remote: v.Env.Fetcher, Cache: v.Env.Artifacts,
+		HelmRepositories: func(_ context.Context, namespace string) ([]*unstructured.Unstructured, error) {
+			return slices.DeleteFunc(slices.Clone(v.Env.Flux.Sources), func(r *unstructured.Unstructured) bool {
+				return r.GetKind() != "HelmRepository" || r.GetNamespace() != namespace
+			}), nil
+		},
+	}
+	if v.Side == Base {
+		resolver.Commit, resolver.Tree = revisions.BaseCommit, revisions.Base
+	}
+	return resolver
+}
+
+// RefOf returns an ID as the resolver takes it.
+func RefOf(id flux.ID) source.Ref {
+	return source.Ref{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
+}
+
+func idOf(ref source.Ref) flux.ID {
+	kind := schema.GroupKind{Group: flux.SourceGroup, Kind: ref.Kind}
+	if slices.Contains([]string{flux.SecretKind.Kind, flux.ConfigMapKind.Kind, flux.AccountKind.Kind}, ref.Kind) {
+		kind.Group = ""
+	}
+	return flux.NewID(kind, ref.Namespace, ref.Name)
+}
+
+// RepoPath returns where a path of an artifact lies in the repository, or "". A folder keeps its slash.
+func RepoPath(artifact *source.Artifact, name string) string {
+	if artifact == nil || name == "" {
+		return ""
+	}
+	trimmed, isFolder := strings.CutSuffix(name, "/")
+	inRepo := artifact.RepoPath(trimmed)
+	if isFolder && inRepo != "" {
+		inRepo += "/"
+	}
+	return inRepo
+}
+
+// CheckSource fails as a controller does that may not use sources of other namespaces.
+func CheckSource(controller flux.Controller, owner *flux.Owner) error {
+	if controller.NoCrossNamespace && owner.Source.Namespace != owner.ID.Namespace {
+		return fault.Failf("the source is in another namespace, and the controller runs with --no-cross-namespace-refs").
+			Fix("Refer to a source in the %s's own namespace.", owner.ID.Kind)
+	}
+	return nil
+}
+
+// TraceSources traces the origin of every source that the view has read. Call it
+// before a source's address, ref or version is told, since a secret may have made it.
+func (v *View) TraceSources(ctx context.Context) error {
+	reads, _, _ := v.Record()
+	var ids []flux.ID
+	for topic := range reads {
+		switch {
+		case topic == effect.AllOf("", flux.GeneratorKind):
+			generators, _ := sourceObjects{v}.Generators(ctx) // The resolver has met the same error.
+			for _, generator := range generators {
+				ids = append(ids, flux.IDOf(generator))
+			}
+		case topic == effect.OnLocal(topic.ID) && topic.Group == flux.SourceGroup:
+			ids = append(ids, topic.ID)
+		}
+	}
+	for _, id := range ids {
+		if _, err := v.Input(ctx, id); fault.Is(err, fault.Temporary) {
+			return err
+		}
+	}
+	return nil
+}
+
+// SourceFailed returns what may be told of an error in reading an owner's source.
+func (v *View) SourceFailed(ctx context.Context, id flux.ID, err error) error {
+	if traceErr := v.TraceSources(ctx); traceErr != nil {
+		return traceErr
+	}
+	switch object, _ := v.Object(ctx, id); {
+	case object != nil:
+	case len(v.Overlay.Declared(effect.Key{ID: id})) > 0:
+		return fault.Unverifiedf("its source is refused")
+	case fault.Is(err, fault.Failed) && v.AnySupplier(v.MayComeFrom):
+		return fault.Unverifiedf("its source does not exist yet, and may come from something that preflux could not render")
+	}
+	if f := fault.Of(err); f.Class == fault.Unverified {
+		f.Message = strings.TrimPrefix(f.Message, id.String()+": ") // Many sources share one limit, and so one finding.
+		return f
+	}
+	return err
+}
+
+// sourceObjects shows a view to the resolver.
+type sourceObjects struct{ view *View }
+
+func (s sourceObjects) Get(ctx context.Context, ref source.Ref) (source.Object, error) {
+	id := idOf(ref)
+	object, err := s.view.Object(ctx, id)
+	if err != nil || object == nil {
+		return source.Object{}, err
+	}
+	found := source.Object{Unstructured: object}
+	if e := s.view.Changed(id); e != nil && e.After.Tainted() {
+		live, err := s.Live(ctx, ref)
+		if err != nil {
+			return source.Object{}, err
+		}
+		found.SecretAddress = slices.ContainsFunc([]string{"url", "ref", "chart", "version"}, func(field string) bool {
+			return len(e.After.Derived("spec", field)) > 0 && !flux.SameAt(object, live, "spec", field)
+		})
+	}
+	return found, nil
+}
+
+func (s sourceObjects) Live(ctx context.Context, ref source.Ref) (*unstructured.Unstructured, error) {
+	return s.view.Env.Flux.Local.Get(ctx, idOf(ref))
+}
+
+func (s sourceObjects) Generators(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	live, err := s.view.Env.Flux.Local.List(ctx, flux.GeneratorKind, "")
+	return effect.LayOver(live, s.view.Lookup(effect.AllOf("", flux.GeneratorKind))), err
+}

@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/plan/engine"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// publish puts what the engine made into words. No other code may seal a ledger,
+// so every string of a [ClusterPlan] that planning made has passed its printer.
+func publish(request Request, made engine.Plan) *Plan {
+	plan := &Plan{Branch: made.Branch, Base: made.Base, Audit: request.Audit, Clusters: make([]ClusterPlan, len(made.Clusters))}
+	if request.Head != "" {
+		plan.Head = made.Head
+	}
+	inputs := slices.Clone(made.Changed)
+	for i, cluster := range made.Clusters {
+		p, asked := publisher{cluster.Ledger.Seal(request.ShowLiveValues)}, request.Clusters[i]
+		plan.Clusters[i] = p.cluster(cluster.Result)
+		plan.Clusters[i].Name, plan.Clusters[i].Optional = cmp.Or(asked.Name, cluster.Context, asked.Context, "cluster"), asked.Optional
+		inputs = append(inputs, p.all(cluster.Result.Inputs)...)
+	}
+	plan.Inputs = distinct(inputs)
+	return plan
+}
+
+// A publisher turns the parts of one cluster's result into those of a [ClusterPlan].
+type publisher struct{ *redact.Printer }
+
+var (
+	outcomes = map[result.Outcome]Outcome{
+		result.Applied: Applied, result.Failed: Failed, result.Blocked: Blocked,
+		result.Suspended: Suspended, result.Removed: Removed, result.Unverified: Unverified,
+	}
+	actions       = map[result.Action]Action{result.Create: Create, result.Update: Update, result.Recreate: Recreate, result.Delete: Delete, result.Adopt: Adopt}
+	verifications = map[result.Verification]string{result.ByNobody: "none", result.BySchema: "schema", result.ByServer: "server"}
+)
+
+func (p publisher) cluster(r result.Cluster) ClusterPlan {
+	plan := ClusterPlan{Unchanged: r.Unchanged}
+	plan.Err, plan.Temporary = p.err(r)
+	for _, unchecked := range r.Unchecked {
+		plan.Unchecked = append(plan.Unchecked, p.Show(unchecked.Owner))
+	}
+	for _, o := range r.Owners {
+		plan.Owners = append(plan.Owners, Owner{ID: p.Show(o.ID), Outcome: outcomes[o.Outcome], Release: p.Show(o.Release), Hooks: p.all(o.Hooks)})
+	}
+	for _, change := range r.Changes {
+		if change.Held {
+			plan.Held = append(plan.Held, p.change(change))
+		} else {
+			plan.Changes = append(plan.Changes, p.change(change))
+		}
+	}
+	for _, s := range r.Secrets {
+		plan.Secrets = append(plan.Secrets, Secret{p.Show(s.Namespace), p.Show(s.Name), s.State.ExitCode(), s.State.Reason()})
+	}
+	for _, note := range r.Notes {
+		plan.Facts = append(plan.Facts, p.fact(note))
+		plan.Temporary = plan.Temporary || note.Temporary && plan.Err == ""
+	}
+	for _, stage := range r.Stages {
+		plan.Stages = append(plan.Stages, slices.Sorted(slices.Values(p.all(stage))))
+	}
+	plan.arrange()
+	return plan
+}
+
+// err returns the cluster's own error, or else that of the first owner that was not checked.
+func (p publisher) err(r result.Cluster) (message string, temporary bool) {
+	if !r.Err.Message.IsZero() || len(r.Unchecked) == 0 {
+		return p.Show(r.Err.Message), r.Err.Temporary
+	}
+	var messages []string
+	for _, unchecked := range r.Unchecked {
+		messages = append(messages, p.Show(unchecked.Owner)+": "+p.Show(unchecked.Err.Message))
+	}
+	return slices.Min(messages), !slices.ContainsFunc(r.Unchecked, func(u result.Unchecked) bool { return !u.Err.Temporary })
+}
+
+func (p publisher) change(c result.Change) Change {
+	change := Change{
+		Owner: p.Show(c.Owner), Object: p.object(c.Object), Action: actions[c.Action], Drift: c.Drift, Verified: verifications[c.Verified],
+		Manifest: p.json(c.Manifest), Summary: p.all(c.Summary), File: p.Show(c.Place.File), Line: c.Place.Line,
+	}
+	for _, field := range c.Fields {
+		change.Fields = append(change.Fields, Field{
+			Path: p.Show(field.Pointer), Before: p.json(field.Before), After: p.json(field.After), Volatile: field.Volatile,
+		})
+	}
+	return change
+}
+
+func (p publisher) fact(n result.Note) Fact {
+	fact := Fact{
+		Kind: FactKind(n.Kind.String()), Owner: p.Show(n.Owner), Object: p.object(n.Object), File: p.Show(n.Place.File), Line: n.Place.Line,
+		Old: n.Old, OptOut: p.all(n.OptOut), Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
+		Detail: p.Show(n.Detail), Hint: p.Show(n.Hint),
+	}
+	switch n.Listing {
+	case result.Sorted:
+		slices.Sort(fact.Items)
+	case result.Distinct:
+		fact.Items = distinct(fact.Items)
+	case result.InOrder:
+	}
+	return fact
+}
+
+func (p publisher) object(o result.Object) Object {
+	return Object{APIVersion: p.Show(o.APIVersion), Kind: p.Show(o.Kind), Namespace: p.Show(o.Namespace), Name: p.Show(o.Name)}
+}
+
+func (p publisher) json(text redact.Text) json.RawMessage {
+	if text.IsZero() {
+		return nil
+	}
+	return json.RawMessage(p.Show(text))
+}
+
+// all returns the words of each Text that has any.
+func (p publisher) all(texts []redact.Text) []string {
+	var all []string
+	for _, text := range texts {
+		if shown := p.Show(text); shown != "" {
+			all = append(all, shown)
+		}
+	}
+	return all
+}

@@ -1,0 +1,181 @@
+package kube_test
+
+import "github.com/preflux/preflux/kube/kubetest"
+
+// secrecyFleet is the base into which a subject is put, at apps/subject.yaml.
+func secrecyFleet() files {
+	return oneApp(fromVars).with(files{
+		"cluster/widgets.yaml":           widgets("size: {type: string, enum: [small, large]}, note: {type: string}"),
+		"child/a.yaml":                   configMap("web/child", "mode: a, site: '${SITE}'"),
+		"child/kustomization.yaml":       "resources: [a.yaml]\n",
+		"extra/kustomization.yaml":       "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\ncommonAnnotations: {extra: 'yes'}\n",
+		"charts/shop/Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.0.0}\n",
+		"charts/shop/more.yaml":          "more: true\n",
+		"charts/shop/templates/all.yaml": shopTemplates,
+	})
+}
+
+const shopTemplates = `apiVersion: {{ .Values.api | default "v1" }}
+kind: {{ .Values.kind | default "ConfigMap" }}
+metadata:
+  name: {{ .Release.Name }}-{{ .Values.suffix | default "x" | trunc 9 }}
+data:
+  loud: {{ .Values.word | default "" | upper | quote }}
+  all: {{ toJson .Values | quote }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hook-{{ .Values.suffix | default "x" }}
+  annotations: {helm.sh/hook: pre-install}
+`
+
+// failingOwners adds an owner that cannot be built, one that cannot be rendered, and one that is refused.
+var failingOwners = files{
+	"cluster/others.yaml": stream(kustomization("unbuilt", "nowhere", ""), kustomization("refused", "refused", ""),
+		kustomization("unrendered", "unrendered", "")),
+	"unrendered/kustomization.yaml": "resources: ['http://127.0.0.1:1/base.yaml']\n", // The address guard refuses it.
+	"refused/service.yaml":          invalidService,
+}
+
+// limitedRole covers what preflux needs to start, and few of the subjects' kinds.
+var limitedRole = stream(
+	object("v1", "ServiceAccount", "flux-system/limited", ""),
+	object("rbac.authorization.k8s.io/v1", "ClusterRole", "limited", `rules:
+- {apiGroups: [""], resources: [configmaps, secrets, namespaces, serviceaccounts], verbs: [get, list, create, patch]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, source.toolkit.fluxcd.io], resources: ["*"], verbs: [get, list, create, patch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}`),
+	object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "limited", `roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: limited}
+subjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]`))
+
+// A secrecySubject is a manifest that the secret is put into. An update replaces the word MODE.
+type secrecySubject struct {
+	name, manifest string
+	// companions use the manifest, or are used by it.
+	companions string
+	// online is set if each address in it stays the chart server's, or is none.
+	online bool
+}
+
+func secrecySubjects(chartServer string) []secrecySubject {
+	return []secrecySubject{
+		{name: "ConfigMap", manifest: `apiVersion: v1
+"kind": ConfigMap
+metadata:
+  name: settings
+  namespace: web
+  labels: {"tier": front}
+  annotations: {"note": kept, preflux.dev/ignore: drift, kustomize.toolkit.fluxcd.io/ssa: merge}
+"data": {"mode": MODE}`},
+		{name: "Secret", manifest: `{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: web}, type: Opaque, stringData: {"user": MODE}}`},
+		{name: "Namespace", manifest: `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {mode: MODE, pod-security.kubernetes.io/enforce: baseline}}}`,
+			companions: configMap("shop/inside", "mode: a")},
+		{name: "Deployment", manifest: `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: shop, namespace: web}
+spec:
+  selector: {matchLabels: {app: shop}}
+  template:
+    metadata: {labels: {app: shop}}
+    spec:
+      serviceAccountName: shop
+      priorityClassName: urgent
+      containers:
+      - name: app
+        "image": registry.invalid/shop:1.0.0
+        imagePullPolicy: Always
+        resources: {limits: {"memory": 1Gi}}
+        env: [{name: LEVEL, value: MODE}, {name: USER, valueFrom: {secretKeyRef: {name: login, key: user}}}]
+      volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]`},
+		{name: "PersistentVolumeClaim", manifest: `apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, namespace: web}
+spec: {storageClassName: MODE, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`},
+		{name: "RoleBinding", manifest: `apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: shop, namespace: web}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{kind: Group, name: MODE}]`},
+		{name: "webhook", manifest: `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: hook, labels: {mode: MODE}}
+webhooks: [{name: a.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: gone, namespace: web}}}]`},
+		{name: "custom resource", manifest: `{apiVersion: example.com/v1, kind: Widget, metadata: {name: cert, namespace: web}, spec: {size: small, "note": MODE}}`},
+		{name: "CRD", manifest: `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gadgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Gadget, plural: gadgets}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, properties: {"size": {type: string, pattern: small, default: small, description: MODE}}}}`,
+			companions: object("example.com/v1", "Gadget", "web/g", "size: small")},
+		{name: "Kustomization", manifest: `apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: child, namespace: flux-system}
+spec:
+  interval: 1h
+  prune: true
+  "path": child
+  sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}
+  dependsOn: [{name: apps, namespace: flux-system}]
+  components: [../extra]
+  targetNamespace: web
+  namePrefix: pre
+  nameSuffix: post
+  deletionPolicy: Delete
+  commonMetadata: {labels: {"team": MODE}}
+  images: [{name: shop, newName: store, newTag: v2}]
+  patches: [{target: {kind: ConfigMap, name: child}, patch: '[{"op": "add", "path": "/data/patched", "value": "x"}]'}]
+  healthChecks: [{kind: ConfigMap, name: child, namespace: web}]
+  postBuild: {substitute: {"SITE": north}, substituteFrom: [{kind: ConfigMap, name: sites, optional: true}]}`},
+		{name: "Kustomization's identity", manifest: `apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: child, namespace: flux-system}
+spec:
+  serviceAccountName: limited
+  decryption: {provider: sops, secretRef: {name: vars}}
+  interval: 1h
+  prune: true
+  path: child
+  sourceRef: {kind: GitRepository, name: flux-system}`},
+		{name: "GitRepository", manifest: `apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {name: pinned, namespace: flux-system}
+spec:
+  interval: 1h
+  url: ` + kubetest.RepoURL + `
+  ref: {tag: MODE}
+  ignore: /docs
+  secretRef: {name: vars}
+  include: [{repository: {name: flux-system}, fromPath: extra, toPath: included}]`,
+			companions: object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/child",
+				"spec: {interval: 1h, prune: true, path: child, sourceRef: {kind: GitRepository, name: pinned}}")},
+		{name: "HelmRelease", manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: shop, namespace: web}
+spec:
+  interval: 1h
+  releaseName: store
+  targetNamespace: web
+  storageNamespace: web
+  dependsOn: [{name: database}]
+  chart: {spec: {chart: charts/shop, valuesFiles: [charts/shop/more.yaml], sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}
+  install: {crds: Create}
+  values: {api: v1, kind: ConfigMap, suffix: one, "word": MODE}
+  valuesFrom: [{kind: ConfigMap, name: a, valuesKey: mode, targetPath: nested.mode}]
+  postRenderers: [{kustomize: {images: [{name: shop, newTag: v2}]}}]`},
+		{name: "remote chart", online: true, companions: helmRepository(chartServer, ""), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: shop, namespace: web}
+spec: {interval: 1h, chart: {spec: {chart: shop, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}}, values: {word: MODE}}`},
+		{name: "HelmRepository", online: true, companions: helmRelease("shop", "shop", "1.0.0", "values: {word: MODE}"), manifest: `apiVersion: source.toolkit.fluxcd.io/v1
+kind: HelmRepository
+metadata: {name: charts, namespace: web}
+spec: {interval: 1h, type: default, url: "` + chartServer + `/"}`},
+	}
+}
