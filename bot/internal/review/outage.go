@@ -51,9 +51,9 @@ func newOutage(waitingFor, cause string) outage {
 	return outage{waitingFor, fmt.Sprintf("%x", sum[:12])}
 }
 
-// outageOf returns the outage in a planner's answer, if it has one. A cluster that is not required holds up no check.
-func outageOf(plan *kube.Plan, err error) outage {
-	if err != nil {
+// outageOf returns the outage in a plan, which may be nil. A cluster that is not required holds up no check.
+func outageOf(plan *kube.Plan) outage {
+	if plan == nil {
 		return outage{}
 	}
 	var names, causes []string

@@ -90,7 +90,7 @@ func (j *job) evaluate(ctx context.Context, r revision) (v verdict) {
 			break
 		}
 	}
-	v.outage = outageOf(v.plan, v.err)
+	v.outage = outageOf(v.plan)
 	return v
 }
 
