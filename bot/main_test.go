@@ -3,12 +3,15 @@ package bot_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -30,6 +33,8 @@ func TestMain(m *testing.M) {
 		}
 		os.Exit(0)
 	}
+	// These tests mostly wait, so more of them run at a time than there are cores. A flag still has the last word.
+	check(flag.Set("test.parallel", strconv.Itoa(max(runtime.GOMAXPROCS(0), 6))))
 	kubetest.Main(m)
 	stopPostgres()
 }

@@ -66,7 +66,7 @@ func (w *world) awaitOutcome(replicas []bot.Config, outcome string, want int) {
 func TestMergeIsConfirmedWhateverItsMethod(t *testing.T) {
 	t.Parallel()
 	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
-		w.serveAll(replicas)
+		w.serveAll(withoutReplanDelay(replicas...))
 		for _, method := range []string{"merge", "squash", "rebase"} {
 			pull, commit := w.merged(method, method, time.Now())
 			before := w.comment(pull).Body
@@ -138,7 +138,7 @@ func TestFailureAfterTheMergeIsToldAndSoIsItsEnd(t *testing.T) {
 func TestMergeIsGivenUpOnAfterAnHour(t *testing.T) {
 	t.Parallel()
 	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
-		w.serveAll(replicas)
+		w.serveAll(withoutReplanDelay(replicas...))
 		longAgo := time.Now().Add(-61 * time.Minute)
 		pull, _ := w.merged("ignored", "squash", longAgo)
 		contains(t, w.told(pull, "Not applied on production"), "`Kustomization flux-system/apps`")

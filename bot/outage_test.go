@@ -101,7 +101,7 @@ func TestWaitingChecksTakeTurns(t *testing.T) {
 func TestOnlyATemporaryErrorOfACurrentHeadIsRetried(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.serve()
+	w.serveAll(withoutReplanDelay(w.config))
 	pushed, closed := w.open("pushed", "down"), w.open("closed", "down")
 	w.expect(pushed.Head(), 0, "failure")
 	w.expect(closed.Head(), 0, "failure")

@@ -55,15 +55,23 @@ var postgresAddress = sync.OnceValue(func() string {
 	return address
 })
 
-// setRecords overwrites the stored records of a kind, which stands in for the passing of time. No replica may be running.
-func (w *world) setRecords(kind string, value any) {
-	driver := "sqlite"
+func (w *world) driver() string {
 	if strings.HasPrefix(w.config.Database, "postgres://") {
-		driver = "pgx"
+		return "pgx"
 	}
-	db := must(sql.Open(driver, w.config.Database))
-	must(db.ExecContext(w.ctx, `UPDATE preflux_record SET value = $1 WHERE kind = $2`, string(must(json.Marshal(value))), kind))
+	return "sqlite"
+}
+
+// execSQL changes the database. No replica may be running.
+func (w *world) execSQL(query string, args ...any) {
+	db := must(sql.Open(w.driver(), w.config.Database))
+	must(db.ExecContext(w.ctx, query, args...))
 	check(db.Close())
+}
+
+// setRecords overwrites the stored records of a kind, which stands in for the passing of time.
+func (w *world) setRecords(kind string, value any) {
+	w.execSQL(`UPDATE preflux_record SET value = $1 WHERE kind = $2`, string(must(json.Marshal(value))), kind)
 }
 
 // usePostgres gives the world an empty database on a real server.

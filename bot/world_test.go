@@ -204,6 +204,14 @@ func (w *world) awaitEmptyQueue() {
 	})
 }
 
+// withoutReplanDelay keeps a push from leaving a job behind for an hour.
+func withoutReplanDelay(replicas ...bot.Config) []bot.Config {
+	for i := range replicas {
+		replicas[i].ReplanDelay = time.Millisecond
+	}
+	return replicas
+}
+
 // awaitNoJobs also waits for the jobs that are put off.
 func (w *world) awaitNoJobs() {
 	w.t.Helper()
