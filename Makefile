@@ -19,7 +19,7 @@ help: ## List the targets
 build: ## Build bin/preflux
 	go build -o bin/preflux ./cmd/preflux
 
-test: servers .tools/bin/postgres ## Run every test with the race detector; PACKAGES and TESTFLAGS narrow it
+test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test with the race detector; PACKAGES and TESTFLAGS narrow it
 	CGO_ENABLED=1 go test -race $(TESTFLAGS) $(PACKAGES)
 
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
@@ -44,7 +44,7 @@ record: controllers ## Play the scenarios or cases in CASES under the real contr
 
 controllers: servers $(addprefix .tools/bin/,kube-controller-manager $(notdir $(wildcard .ci/flux/*))) ## Install the controllers of Flux and Kubernetes
 
-tools: servers .tools/bin/postgres .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
+tools: servers .tools/bin/postgres .tools/bin/chromium .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -17,8 +17,8 @@ func withoutValues(plan kube.Plan) kube.Plan {
 		cluster.Changes, cluster.Held = namesOnly(cluster.Changes), namesOnly(cluster.Held)
 		cluster.Versions = nil
 		cluster.Facts = slices.Clone(cluster.Facts)
-		for j := range cluster.Facts {
-			cluster.Facts[j].Detail = detailWithoutValues(cluster.Facts[j])
+		for j, f := range cluster.Facts {
+			cluster.Facts[j] = factWithoutValues(f)
 		}
 	}
 	return plan
@@ -30,6 +30,16 @@ func namesOnly(changes []kube.Change) []kube.Change {
 		changes[i].Fields, changes[i].Manifest, changes[i].Summary = nil, nil, nil
 	}
 	return changes
+}
+
+func factWithoutValues(f kube.Fact) kube.Fact {
+	f.Detail = detailWithoutValues(f)
+	switch f.Kind {
+	case kube.PrivilegeGained, kube.PodSecurityLowered, kube.RightsGained, kube.RoleGranted, kube.MajorVersion:
+		f.Subject, f.Items = "", nil
+	default:
+	}
+	return f
 }
 
 var (

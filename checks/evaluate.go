@@ -32,6 +32,7 @@ var rules = []rule{
 	{"undefined-variable", undefinedVariable},
 	{"missing-reference", missingReference},
 	{"fresh-cluster", freshCluster},
+	{"caution", caution},
 	{"no-effect", noEffect},
 	{"unverified", unverified},
 }

@@ -95,6 +95,9 @@ func TestCountsOnly(t *testing.T) {
 		} {
 			plan.Clusters[0].Facts = append(plan.Clusters[0].Facts, kube.Fact{Kind: kube.BuildFailed, Owner: apps, Detail: detail})
 		}
+		plan.Clusters[0].Facts = append(plan.Clusters[0].Facts,
+			kube.Fact{Kind: kube.PrivilegeGained, Object: deployment("shop"), Items: []string{"hostPath.path: /platinum"}},
+			kube.Fact{Kind: kube.MajorVersion, Object: deployment("shop"), Subject: "platinum", Items: []string{"platinum", "platinum"}})
 		return plan
 	}
 	given := plan()
@@ -183,6 +186,13 @@ func TestCommentFitsAnyLimit(t *testing.T) {
 				contains(t, comment, "❌ preflux: ")
 			}
 		}
+	}
+}
+
+func BenchmarkHTML(b *testing.B) {
+	plan := hugePlan(5000)
+	for b.Loop() {
+		htmlOf(b, checks.Evaluate(plan, checks.Policy{}))
 	}
 }
 

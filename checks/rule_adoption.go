@@ -36,7 +36,7 @@ func adopted(group []kube.Fact) finding {
 		hint = prose.Say("It is safer to commit what runs now, and to change it in a later pull request. To set only a few fields " +
 			"of an object that comes with the cluster, annotate it with `kustomize.toolkit.fluxcd.io/ssa: merge` and `kustomize.toolkit.fluxcd.io/prune: disabled`.")
 	}
-	message := prose.Say("{} adopts {}, {}: {}.", owner(f), prose.Count(n, "object"), effect, objects(group))
+	message := prose.Say("{} adopts {}, {}.", owner(f), objects(group), effect)
 	if len(managers) > 0 {
 		message = message.Then("Until now, {} managed {}.", prose.List(distinct(managers)), prose.Pick(n, "it", "them"))
 	}

@@ -26,7 +26,7 @@ func dataDeleted(group []kube.Fact) finding {
 	case isVolume(f.Object):
 		message = message.Then("{}", costOfDeleting(f.Object))
 	}
-	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}.", them, them, keepMarker(f.Owner)))
+	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner)))
 }
 
 func buildEmptied(f kube.Fact) finding {

@@ -20,7 +20,7 @@ func dependency(facts []kube.Fact) []finding {
 }
 
 func dependencyMissing(f kube.Fact) finding {
-	hint := prose.Say("Add it, or remove it from `dependsOn`.")
+	hint := prose.Say("Add what it depends on to Git, or remove that entry from `dependsOn`.")
 	if f.Other != "" {
 		hint = prose.Say("Did you mean {}?", prose.Object(f.Other))
 	}

@@ -45,7 +45,7 @@ func refusalHint(f kube.Fact) prose.Text {
 	case strings.Contains(f.Detail, "immutable"), strings.Contains(f.Detail, "updates to statefulset spec"):
 		return immutableHint(f)
 	case strings.Contains(f.Detail, "is forbidden: User"):
-		return prose.Say("Give the service account of {} this right.", owner(f))
+		return prose.Say("If {} should manage this object, give its service account the right that the error names.", owner(f))
 	default:
 		return prose.Say("Correct what the error names in {}.", manifest(f))
 	}
@@ -97,9 +97,9 @@ func namespaceMissing(group []kube.Fact) finding {
 			prose.Say("{} {} no namespace, so {} will fail.", objects(group), prose.Pick(len(group), "has", "have"), owner(f)),
 			prose.Say("Set `metadata.namespace` in the manifest, `namespace` in the kustomization file, or the Kustomization's `spec.targetNamespace`."))
 	}
-	hint := prose.Say("Add a Namespace of that name, here or in a Kustomization that `dependsOn` names.")
+	hint := prose.Say("Add the Namespace {} to this Kustomization, or to one that it depends on.", f.Subject)
 	if isRelease(f.Owner) {
-		hint = prose.Say("Add a Namespace of that name to Git, or set `spec.install.createNamespace: true`.")
+		hint = prose.Say("Add the Namespace {} to Git, or set `spec.install.createNamespace: true`.", f.Subject)
 	}
 	if len(f.Items) > 0 {
 		hint = prose.Say("Did you mean {}?", f.Items[0]).Then("{}", hint)

@@ -52,5 +52,5 @@ func moveDeletes(f kube.Fact) finding {
 	return about(f, Warning,
 		prose.Say("{} {} from {} to {}. The old owner {} {} before the new one takes over.",
 			prose.Objects(f.Items), prose.Pick(n, "moves", "move"), prose.Object(f.Other), owner(f), deletes, prose.Pick(n, "it", "them")),
-		prose.Say("Move in two steps. First merge a change that {}, and then merge this one.", protect))
+		prose.Say("Move in two steps. First merge a change that {}, and wait until Flux has applied it. Then merge this one.", protect))
 }

@@ -133,6 +133,15 @@ func TestWording(t *testing.T) {
 		{Kind: kube.PatchDropsFields, Object: legacy, Subject: "/spec/template/spec/containers", Items: []string{
 			"/spec/template/spec/containers/0/image", "/spec/template/spec/containers/0/livenessProbe",
 		}},
+		{Kind: kube.PrivilegeGained, Object: shop, Items: []string{"hostPID: true", "privileged: true"}},
+		{Kind: kube.PodSecurityLowered, Object: kube.Object{Kind: "Namespace", Name: "web"}, Subject: "privileged"},
+		{Kind: kube.RightsGained, Object: kube.Object{Kind: "ClusterRole", Name: "agent"}, Items: []string{"list secrets"}},
+		{Kind: kube.RoleGranted, Object: kube.Object{Kind: "ClusterRoleBinding", Name: "ci"}, Subject: "ClusterRole/cluster-admin", Items: []string{"Group/ci"}},
+		{Kind: kube.NotableRemoved, Object: kube.Object{Kind: "StatefulSet", Namespace: "web", Name: "db"}, Subject: "StatefulSet"},
+		{Kind: kube.NotableRemoved, Object: kube.Object{Kind: "NetworkPolicy", Namespace: "web", Name: "db"}, Subject: "NetworkPolicy"},
+		{Kind: kube.NotableRemoved, Object: core("Service", "gateway"), Subject: "LoadBalancer"},
+		{Kind: kube.ScaledToZero, Object: shop},
+		{Kind: kube.MajorVersion, Object: shop, Subject: "registry.example.com/shop", Items: []string{"2.9", "3.0"}},
 		{Kind: kube.SourcePinned, Other: "GitRepository/flux-system/stable", Subject: "tag v1"},
 		{Kind: kube.OwnerSuspended},
 		{Kind: kube.ChartNotBumped, Owner: release, Subject: "1.0.0"},
@@ -229,7 +238,7 @@ func TestLikeFactsGiveOneFinding(t *testing.T) {
 	if diff := cmp.Diff([]string{"dry-run error", "dry-run warning", "unverified warning", "adoption notice"}, got); diff != "" {
 		t.Errorf("findings (-want +got):\n%s", diff)
 	}
-	contains(t, report.Markdown(0), "adopts 12 objects, and leaves them as they are", "`kubeadm` and `kubectl` managed them", "and 3 more")
+	contains(t, report.Markdown(0), "and 3 more, and leaves them as they are", "`kubeadm` and `kubectl` managed them")
 	contains(t, jsonOf(t, report), `"Deployment/web/app11"`)
 }
 

@@ -29,6 +29,7 @@ apply it. It never writes to a cluster, and never shows a secret.`,
 	root.AddCommand(
 		newPlanCommand(),
 		newAuditCommand(),
+		newExplainCommand(),
 		newServeCommand(),
 		newSetupCommand(),
 		newDoctorCommand(),

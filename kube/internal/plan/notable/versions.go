@@ -1,0 +1,141 @@
+package notable
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+)
+
+// A Move is a change of version. Before is empty for what arrives, and After for what goes.
+type Move struct{ Name, Before, After string }
+
+// A pin is a name at a version.
+type pin struct{ name, version string }
+
+// Images returns the images of the object's containers that move. For a
+// HelmRelease, those are the images that its values name in the usual ways.
+func (c Change) Images() []Move {
+	if c.Kind == flux.HelmReleaseKind {
+		return c.moves(imagesInValues)
+	}
+	return c.moves(images)
+}
+
+// Chart returns the chart that a HelmRelease asks for, if that moves.
+func (c Change) Chart() []Move {
+	if c.Kind != flux.HelmReleaseKind {
+		return nil
+	}
+	return c.moves(func(object map[string]any) []pin {
+		return []pin{{text(object, "spec", "chart", "spec", "chart"), cmp.Or(text(object, "spec", "chart", "spec", "version"), "*")}}
+	})
+}
+
+// Source returns the ref that a source follows, if that moves.
+func (c Change) Source() []Move {
+	if c.Kind.Group != "source.toolkit.fluxcd.io" {
+		return nil
+	}
+	return c.moves(func(object map[string]any) []pin {
+		ref := func(name string) string { return text(object, "spec", "ref", name) }
+		address := schemeAndUser.ReplaceAllString(text(object, "spec", "url"), "")
+		switch c.Kind.Kind {
+		case "GitRepository":
+			return []pin{{address, withDigest(cmp.Or(ref("name"), ref("semver"), ref("tag"), ref("branch")), ref("commit"), "master")}}
+		case "OCIRepository":
+			return []pin{{address, withDigest(cmp.Or(ref("semver"), ref("tag")), ref("digest"), "latest")}}
+		case "HelmChart":
+			return []pin{{text(object, "spec", "chart"), cmp.Or(text(object, "spec", "version"), "*")}}
+		default:
+			return nil
+		}
+	})
+}
+
+var schemeAndUser = regexp.MustCompile(`^(\w+://)?([^/]*@)?`)
+
+func withDigest(tag, digest, neither string) string {
+	return cmp.Or(strings.Trim(tag+"@"+digest, "@"), neither)
+}
+
+// moves pairs the versions of each name that go with those that arrive.
+func (c Change) moves(pins func(map[string]any) []pin) []Move {
+	shown := func(object map[string]any) []pin {
+		return slices.DeleteFunc(pins(object), func(p pin) bool { return p.name == "" || p.name == mask.Hidden })
+	}
+	before, after := shown(c.Before), shown(c.After)
+	gone := without(before, after)
+	var moves []Move
+	for _, p := range without(after, before) {
+		move, sameName := Move{Name: p.name, After: p.version}, func(old pin) bool { return old.name == p.name }
+		if i := slices.IndexFunc(gone, sameName); i >= 0 {
+			move.Before, gone = gone[i].version, slices.Delete(gone, i, i+1)
+		} else if i := slices.IndexFunc(before, sameName); i >= 0 { // One of two containers moves on.
+			move.Before = before[i].version
+		}
+		moves = append(moves, move)
+	}
+	for _, p := range gone {
+		move := Move{Name: p.name, Before: p.version}
+		if i := slices.IndexFunc(after, func(stays pin) bool { return stays.name == p.name }); i >= 0 { // The other follows.
+			move.After = after[i].version
+		}
+		moves = append(moves, move)
+	}
+	return moves
+}
+
+func images(object map[string]any) []pin {
+	// Operators' kinds, such as a Prometheus or a database cluster, name one image at the top.
+	pins := []pin{parseImage(cmp.Or(text(object, "spec", "image"), text(object, "spec", "imageName")))}
+	if pins[0].version == "latest" { // Without a tag, it may be no image at all.
+		pins = nil
+	}
+	for _, spec := range podSpecs(object) {
+		eachMap([]any{spec["initContainers"], spec["containers"]}, func(container map[string]any) bool {
+			pins = append(pins, parseImage(text(container, "image")))
+			return false
+		})
+	}
+	return pins
+}
+
+func imagesInValues(release map[string]any) []pin {
+	var pins []pin
+	eachMap(value(release, "spec", "values"), func(fields map[string]any) bool {
+		if image := parseImage(text(fields, "image")); image.version != "latest" {
+			pins = append(pins, image)
+		}
+		if repository, tag := text(fields, "repository"), fields["tag"]; repository != "" && tag != nil {
+			name := strings.TrimPrefix(text(fields, "registry")+"/"+repository, "/")
+			pins = append(pins, pin{name, withDigest(fmt.Sprint(tag), text(fields, "digest"), "latest")})
+		}
+		return true
+	})
+	return pins
+}
+
+// imageParts matches a repository, a tag and a digest. A masked part reads *** or ${VARIABLE}, so no stricter parser will do.
+var imageParts = regexp.MustCompile(`^((?:\$\{[^}]*\}|[^@$])*?)(?::((?:\$\{[^}]*\}|[^/:@$])+))?(?:@(.+))?$`)
+
+func parseImage(reference string) pin {
+	parts := imageParts.FindStringSubmatch(reference)
+	if parts == nil {
+		return pin{}
+	}
+	return pin{parts[1], withDigest(parts[2], parts[3], "latest")}
+}
+
+// majorNumber matches the first number of a version or a range. A longer one is a year or a build number.
+var majorNumber = regexp.MustCompile(`^(?:refs/tags/|[\^~>= ]*)v?0*(\d{1,3})(?:$|[.@+_-])`)
+
+// Major reports whether the major version changes.
+func (m Move) Major() bool {
+	before, after := majorNumber.FindStringSubmatch(m.Before), majorNumber.FindStringSubmatch(m.After)
+	return before != nil && after != nil && before[1] != after[1]
+}
