@@ -1,22 +1,11 @@
-// Package workload knows what Kubernetes' workload controllers do about a change.
 package workload
 
 import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/diff"
-)
-
-var (
-	deployment  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
-	statefulSet = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
-	daemonSet   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
-	replicaSet  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
-	job         = schema.GroupKind{Group: "batch", Kind: "Job"}
-	pod         = schema.GroupKind{Kind: "Pod"}
 )
 
 // RestartsOnUpdate reports whether running Pods are replaced when a live object
@@ -37,17 +26,17 @@ func RestartsOnRecreate(live, after *unstructured.Unstructured) bool { return st
 // staying returns the number of running Pods that scaling down does not remove anyway.
 func staying(live, after *unstructured.Unstructured) int64 {
 	switch live.GroupVersionKind().GroupKind() {
-	case deployment, statefulSet, replicaSet:
+	case Deployment, StatefulSet, ReplicaSet:
 		running := number(live, 1, "spec", "replicas")
 		return min(running, number(after, max(running, 1), "spec", "replicas"))
-	case daemonSet:
+	case DaemonSet:
 		if number(live, 0, "status", "observedGeneration") == 0 { // Its controller has not counted its nodes.
 			return 1
 		}
 		return number(live, 0, "status", "currentNumberScheduled")
-	case job:
+	case Job:
 		return number(live, 0, "status", "active")
-	case pod:
+	case Pod:
 		return 1
 	default:
 		return 0
@@ -57,11 +46,11 @@ func staying(live, after *unstructured.Unstructured) int64 {
 // rolled returns how many of some Pods a workload's controller brings up to its template.
 func rolled(workload *unstructured.Unstructured, pods int64) int64 {
 	switch workload.GroupVersionKind().GroupKind() {
-	case deployment:
+	case Deployment:
 		if paused, _, _ := unstructured.NestedBool(workload.Object, "spec", "paused"); !paused {
 			return pods
 		}
-	case statefulSet, daemonSet:
+	case StatefulSet, DaemonSet:
 		if strategy, _, _ := unstructured.NestedString(workload.Object, "spec", "updateStrategy", "type"); strategy != "OnDelete" {
 			return max(pods-number(workload, 0, "spec", "updateStrategy", "rollingUpdate", "partition"), 0)
 		}
