@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -37,7 +39,8 @@ func startBrowser(t *testing.T) context.Context {
 		t.Fatalf("%v; `make test` installs it", err)
 	}
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.ExecPath(program), chromedp.WSURLReadTimeout(5*time.Minute),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	t.Cleanup(stop)
 	ctx, stop = chromedp.NewContext(ctx)
@@ -96,6 +99,12 @@ func (tab *tab) screenshot(name string) {
 	}
 }
 
+// pressSlash sends one event, as a keyboard does. chromedp sends a key's text apart, and so types it even if the page takes the key.
+var pressSlash = chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+	_, err := chromedp.Call(ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
+	return err
+})
+
 const (
 	shownObjects = `[...document.querySelectorAll(".object")].filter(e => e.checkVisibility())`
 	shownIDs     = shownObjects + `.map(e => e.id)`
@@ -107,7 +116,7 @@ func TestPageInABrowser(t *testing.T) {
 
 	t.Run("the filter and the keys", func(t *testing.T) {
 		tab := newTab(browser, t, busyPlan())
-		tab.do(chromedp.Navigate(tab.url), chromedp.KeyEvent("/"), chromedp.KeyEvent("STAGING cache"))
+		tab.do(chromedp.Navigate(tab.url), pressSlash, chromedp.KeyEvent("STAGING cache"))
 		tab.expect(shownIDs, "staging/ConfigMap/web/settings,staging/Service/web/cache")
 		tab.expect(`shown.value`, "2 of 18 shown")
 		tab.expect(`document.querySelectorAll("nav a[class]:not([hidden])").length`, "2")
@@ -164,7 +173,7 @@ func TestPageInABrowser(t *testing.T) {
 		tab := newTab(browser, t, hugePlan(5000))
 		tab.do(chromedp.Navigate(tab.url))
 		tab.expect(shownObjects+".length", "5000")
-		tab.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("e-4999"))
+		tab.do(pressSlash, chromedp.KeyEvent("e-4999"))
 		tab.expect(shownObjects+`.map(e => e.querySelector("b").textContent)`, "web/größe-4999")
 	})
 

@@ -46,10 +46,25 @@ func movesOf(plan kube.Plan) []move {
 		m.clusters = slices.Compact(m.clusters)
 		moves = append(moves, m)
 	}
+	// A source that holds a chart moves with it, and the chart's row says so.
+	charts := map[[3]string]bool{}
+	for _, m := range moves {
+		charts[m.brief()] = charts[m.brief()] || m.Kind == kube.ChartVersion
+	}
+	moves = slices.DeleteFunc(moves, func(m move) bool { return m.Kind == kube.SourceVersion && charts[m.brief()] })
 	slices.SortStableFunc(moves, func(a, b move) int {
 		return cmp.Or(a.rank()-b.rank(), slices.Index(kindOrder, a.Kind)-slices.Index(kindOrder, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	return moves
+}
+
+// brief returns a move's name without its address, and its versions without their prefixes and digests.
+func (m move) brief() [3]string {
+	number := func(version string) string {
+		tag, _, _ := strings.Cut(version, "@")
+		return strings.TrimPrefix(tag, "v")
+	}
+	return [3]string{path.Base(m.Name), number(m.Before), number(m.After)}
 }
 
 func (m move) isBump() bool { return m.Before != "" && m.After != "" }

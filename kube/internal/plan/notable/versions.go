@@ -74,7 +74,8 @@ func (c Change) moves(pins func(map[string]any) []pin) []Move {
 	for _, p := range without(after, before) {
 		move, sameName := Move{Name: p.name, After: p.version}, func(old pin) bool { return old.name == p.name }
 		if i := slices.IndexFunc(gone, sameName); i >= 0 {
-			move.Before, gone = gone[i].version, slices.Delete(gone, i, i+1)
+			move.Before = gone[i].version
+			gone = slices.Delete(gone, i, i+1)
 		} else if i := slices.IndexFunc(before, sameName); i >= 0 { // One of two containers moves on.
 			move.Before = before[i].version
 		}
