@@ -93,17 +93,19 @@ func (tab *tab) expect(expression, want string) {
 func (tab *tab) screenshot(name string) {
 	tab.t.Helper()
 	if *screenshots != "" {
-		picture, err := chromedp.Run(tab.ctx, chromedp.FullScreenshot(100))
+		picture, err := chromedp.Run(tab.ctx, chromedp.CaptureScreenshot())
 		tab.must(nil, err)
 		tab.must(nil, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
 	}
 }
 
-// pressSlash sends one event, as a keyboard does. chromedp sends a key's text apart, and so types it even if the page takes the key.
-var pressSlash = chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
-	_, err := chromedp.Call(ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
-	return err
-})
+// press sends one event, as a keyboard does. chromedp sends a key's text apart, and so types it even if the page takes the key.
+func press(key, text string) chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Call(ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key, Text: text})
+		return err
+	})
+}
 
 const (
 	shownObjects = `[...document.querySelectorAll(".object")].filter(e => e.checkVisibility())`
@@ -116,12 +118,12 @@ func TestPageInABrowser(t *testing.T) {
 
 	t.Run("the filter and the keys", func(t *testing.T) {
 		tab := newTab(browser, t, busyPlan())
-		tab.do(chromedp.Navigate(tab.url), pressSlash, chromedp.KeyEvent("STAGING cache"))
+		tab.do(chromedp.Navigate(tab.url), press("/", "/"), chromedp.KeyEvent("STAGING cache"))
 		tab.expect(shownIDs, "staging/ConfigMap/web/settings,staging/Service/web/cache")
 		tab.expect(`shown.value`, "2 of 18 shown")
 		tab.expect(`document.querySelectorAll("nav a[class]:not([hidden])").length`, "2")
 
-		tab.do(chromedp.KeyEvent(kb.Enter), chromedp.KeyEvent("j"))
+		tab.do(press("Enter", "\r"), chromedp.KeyEvent("j"))
 		tab.expect(focused+".id", "staging/Service/web/cache")
 		tab.do(chromedp.KeyEvent("k"), chromedp.KeyEvent(kb.Enter))
 		tab.expect(focused+".id + ' ' + "+focused+".open", "staging/ConfigMap/web/settings false")
@@ -153,7 +155,7 @@ func TestPageInABrowser(t *testing.T) {
 				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
 			}))
 			for size, width := range map[string]int64{"wide": 1280, "narrow": 360} {
-				tab.do(chromedp.EmulateViewport(width, 2600))
+				tab.do(chromedp.EmulateViewport(width, 1700))
 				tab.expect(`getComputedStyle(document.body).backgroundColor`, ground)
 				tab.expect(`document.documentElement.scrollWidth <= innerWidth`, "true")
 				tab.screenshot(scheme + "-" + size)
@@ -173,8 +175,9 @@ func TestPageInABrowser(t *testing.T) {
 		tab := newTab(browser, t, hugePlan(5000))
 		tab.do(chromedp.Navigate(tab.url))
 		tab.expect(shownObjects+".length", "5000")
-		tab.do(pressSlash, chromedp.KeyEvent("e-4999"))
+		tab.do(press("/", "/"), chromedp.KeyEvent("e-4999"))
 		tab.expect(shownObjects+`.map(e => e.querySelector("b").textContent)`, "web/größe-4999")
+		tab.screenshot("huge")
 	})
 
 	t.Run("the repository's text stays text", func(t *testing.T) {

@@ -20,12 +20,16 @@ import (
 // factKinds reads the kinds from their declarations, so that a new one cannot be overlooked.
 func factKinds(t testing.TB) []kube.FactKind {
 	t.Helper()
-	file, err := parser.ParseFile(token.NewFileSet(), "../kube/fact.go", nil, 0)
-	if err != nil {
-		t.Fatal(err)
+	var nodes []ast.Node
+	for _, name := range []string{"../kube/fact.go", "../kube/caution.go"} {
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		nodes = slices.AppendSeq(nodes, ast.Preorder(file))
 	}
 	var kinds []kube.FactKind
-	for node := range ast.Preorder(file) {
+	for _, node := range nodes {
 		if spec, ok := node.(*ast.ValueSpec); ok && fmt.Sprint(spec.Type) == "FactKind" {
 			kind, err := strconv.Unquote(spec.Values[0].(*ast.BasicLit).Value)
 			if err != nil {
