@@ -27,8 +27,8 @@ type Resource struct {
 
 // A Catalog is what a server serves at one moment.
 type Catalog struct {
-	// Version is the server's, as in "v1.34.3".
-	Version string
+	// Version is the server's, as in "v1.34.3". Minor is its own text for the minor version, as in "34+".
+	Version, Minor string
 	// kinds lists each kind's versions, the preferred one first.
 	kinds map[schema.GroupKind][]Resource
 	down  map[schema.GroupVersion]bool
@@ -51,7 +51,7 @@ func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	if len(core.Items) == 0 {
 		return nil, fmt.Errorf("Kubernetes %s has no aggregated discovery: preflux needs 1.30 or later", info.GitVersion) //nolint:staticcheck // A name.
 	}
-	catalog := &Catalog{Version: info.GitVersion, kinds: map[schema.GroupKind][]Resource{}, down: map[schema.GroupVersion]bool{}}
+	catalog := &Catalog{Version: info.GitVersion, Minor: info.Minor, kinds: map[schema.GroupKind][]Resource{}, down: map[schema.GroupVersion]bool{}}
 	for _, group := range slices.Concat(core.Items, groups.Items) {
 		for _, served := range group.Versions {
 			catalog.add(schema.GroupVersion{Group: group.Name, Version: served.Version}, served)

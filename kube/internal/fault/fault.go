@@ -77,9 +77,6 @@ func Is(err error, class Class) bool {
 	return err != nil && Of(err).Class == class
 }
 
-// Passing is the former name of [Temporary].
-const Passing = Temporary
-
 type permanent struct{ error }
 
 func (p permanent) Unwrap() error { return p.error }

@@ -20,10 +20,11 @@ import (
 const (
 	KustomizeController = "kustomize-controller"
 	HelmController      = "helm-controller"
+	SourceController    = "source-controller"
 )
 
-// A Controller is the version and flags of kustomize-controller or
-// helm-controller. Its zero value is Flux 2.9 without flags.
+// A Controller is the version and flags of one of Flux's controllers.
+// Its zero value is Flux 2.9 without flags.
 type Controller struct {
 	Namespace string
 	// Version is "" if the image has no version for a tag.
@@ -35,6 +36,8 @@ type Controller struct {
 	OverrideManagers []string
 	CustomStage      map[schema.GroupKind]struct{}
 	Gates            map[string]bool
+	// ChartLimits are the sizes in bytes that source-controller accepts. Zero means the default.
+	ChartLimits struct{ Index, Archive, File int64 }
 }
 
 // ReadController reads a controller's Deployment.
@@ -62,6 +65,9 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	flags.BoolVar(&c.NoCrossNamespace, "no-cross-namespace-refs", false, "")
 	flags.BoolVar(&c.NoRemoteBases, "no-remote-bases", false, "")
 	flags.StringArrayVar(&c.OverrideManagers, "override-manager", nil, "")
+	flags.Int64Var(&c.ChartLimits.Index, "helm-index-max-size", 0, "")
+	flags.Int64Var(&c.ChartLimits.Archive, "helm-chart-max-size", 0, "")
+	flags.Int64Var(&c.ChartLimits.File, "helm-chart-file-max-size", 0, "")
 	gates := flags.StringSlice("feature-gates", nil, "")
 	customStage := flags.String("custom-apply-stage-kinds", "", "")
 	// With a flag that cannot be read, the controller would not start; the others still count.
@@ -117,6 +123,9 @@ func (c Controller) PostRendersHooks() bool { return c.atLeast("1.6.0") && !c.He
 
 // TracksDigests reports whether a chart from an OCIRepository has its digest in its version.
 func (c Controller) TracksDigests() bool { return !c.gate("DisableChartDigestTracking", false) }
+
+// LooksUpNames reports whether helm-controller answers a template's getHostByName.
+func (c Controller) LooksUpNames() bool { return c.gate("AllowDNSLookups", false) }
 
 // RetriesFailures reports whether helm-controller retries a failed release by default.
 func (c Controller) RetriesFailures() bool { return c.gate("DefaultToRetryOnFailure", false) }

@@ -62,7 +62,7 @@ not: [yaml
 file
 -- values.yaml --
 {kept: default, set: default}`)
-	job.Version, job.Values, job.Revision, job.Upgrade, job.APIVersions = "1.0.0+abc", []byte(`{"set": "given", "big": 10000000}`), 7, true, []string{"a/v1/B"}
+	job.Version, job.Values, job.Revision, job.Upgrade, job.APIVersions = "1.0.0+abc", render.EncodeValues(map[string]any{"set": int64(10_000_000), "big": 1e7}), 7, true, []string{"a/v1/B"}
 	job.Spec = parse[helmv2.HelmReleaseSpec](t, `
 commonMetadata: {labels: {team: web, helm.toolkit.fluxcd.io/namespace: wrong}}
 postRenderers:
@@ -81,7 +81,7 @@ metadata:
   name: release
   annotations: {a: b}
   labels: {chart: 1.0.0+abc, team: web, helm.toolkit.fluxcd.io/name: object, helm.toolkit.fluxcd.io/namespace: flux-system}
-spec: {facts: web 7 true 34, apis: true false, values: default given 1e+07 file, containers: [{image: "app:2"}]}`)
+spec: {facts: web 7 true 34, apis: true false, values: default 10000000 1e+07 file, containers: [{image: "app:2"}]}`)
 	if diff := cmp.Diff(want, decode(t, out.Objects[1]).Object); diff != "" {
 		t.Error(diff)
 	}
@@ -270,7 +270,7 @@ func TestLookup(t *testing.T) {
 	if out := install(t, job, answer("", nil)); names(t, out.Objects) != "none-a" {
 		t.Errorf("absent: got %s", names(t, out.Objects))
 	}
-	for class, cause := range map[fault.Class]error{fault.Passing: errors.New("the cause"), fault.Unverified: fault.Unverifiedf("the cause")} {
+	for class, cause := range map[fault.Class]error{fault.Temporary: errors.New("the cause"), fault.Unverified: fault.Unverifiedf("the cause")} {
 		_, err := pool.Helm(t.Context(), job, answer("", cause))
 		wantError(t, err, class, "the cause")
 	}

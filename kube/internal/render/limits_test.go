@@ -144,8 +144,8 @@ func TestARenderEndsWithItsContextOrItsPool(t *testing.T) {
 	if err := buildSmall(t.Context(), p); err != nil {
 		t.Error(err)
 	}
-	wantError(t, interrupted(t.Context(), p.Close), fault.Passing, "stopped")
-	wantError(t, buildSmall(t.Context(), p), fault.Passing, "stopped")
+	wantError(t, interrupted(t.Context(), p.Close), fault.Temporary, "stopped")
+	wantError(t, buildSmall(t.Context(), p), fault.Temporary, "stopped")
 }
 
 func TestConcurrentBuildsKeepApart(t *testing.T) {

@@ -32,7 +32,7 @@ func TestWorkersAreReusedUntilTheyDie(t *testing.T) {
 		t.Errorf("the worker has the environment %q", environment)
 	}
 
-	if err := render(first.kill); !fault.Is(err, fault.Passing) || len(p.idle) != 0 {
+	if err := render(first.kill); !fault.Is(err, fault.Temporary) || len(p.idle) != 0 {
 		t.Errorf("killed at work: error = %#v, idle = %v", err, p.idle)
 	}
 

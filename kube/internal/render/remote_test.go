@@ -110,7 +110,7 @@ func (brokenStore) ReadBlob(string) ([]byte, error) { return nil, errors.New("th
 
 func TestTheClassOfAHostsErrorSurvives(t *testing.T) {
 	for class, cause := range map[fault.Class]error{
-		fault.Passing:    errors.New("the cause"),
+		fault.Temporary:  errors.New("the cause"),
 		fault.Failed:     fault.Failf("the cause"),
 		fault.Unverified: fmt.Errorf("wrapped: %w", fault.Unverifiedf("the cause")),
 	} {
@@ -133,5 +133,5 @@ func TestTheClassOfAHostsErrorSurvives(t *testing.T) {
 
 	unreadable := files("-- a.yaml --\n"+configMap("a")).With("kustomization.yaml", tree.Entry{ID: "1", Store: brokenStore{}})
 	_, err = pool.Kustomize(t.Context(), render.KustomizeJob{}, render.KustomizeHost{Files: unreadable})
-	wantError(t, err, fault.Passing, "the disk is gone")
+	wantError(t, err, fault.Temporary, "the disk is gone")
 }

@@ -44,6 +44,9 @@ const (
 	SchemaSkipped = job.SchemaSkipped
 )
 
+// EncodeValues returns a release's values as a [HelmJob] holds them.
+func EncodeValues(values map[string]any) job.Values { return job.EncodeValues(values) }
+
 // KustomizeHost answers a build's questions, one at a time.
 // The class of an error that it returns is the class of the build's error.
 type KustomizeHost struct {

@@ -10,8 +10,10 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/login"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 )
@@ -37,7 +39,7 @@ func (s accessSpec) logins() [3]string {
 
 // access returns how to fetch a source. The pull request has no say in where a
 // credential goes: the live object names the Secrets, and only for its own URL.
-func (r *Resolver) access(ctx context.Context, ref Ref, object Object) (remote.Access, error) {
+func (r *Resolver) access(ctx context.Context, ref flux.ID, object Object) (remote.Access, error) {
 	spec, err := decodeSpec[accessSpec](object.Unstructured)
 	if err != nil {
 		return remote.Access{}, err
@@ -87,7 +89,7 @@ func (r *Resolver) access(ctx context.Context, ref Ref, object Object) (remote.A
 }
 
 // liveAccess returns the zero spec for a source that is not live.
-func (r *Resolver) liveAccess(ctx context.Context, ref Ref) (accessSpec, error) {
+func (r *Resolver) liveAccess(ctx context.Context, ref flux.ID) (accessSpec, error) {
 	live, err := r.Objects.Live(ctx, ref)
 	if err != nil || live == nil {
 		return accessSpec{}, err
@@ -101,15 +103,15 @@ func sameURL(a, b string) bool { return strings.TrimRight(a, "/") == strings.Tri
 type accessBuilder struct {
 	remote.Access
 	resolver *Resolver
-	ref      Ref
+	ref      flux.ID
 	err      error
 }
 
 // logIn returns an error if source-controller would refuse the Secrets.
 func (b *accessBuilder) logIn(ctx context.Context, live accessSpec) (err error) {
 	var secret, certificates corev1.Secret
-	found := b.read(ctx, secretKind, live.SecretRef.Name, &secret)
-	if b.read(ctx, secretKind, live.CertSecretRef.Name, &certificates) {
+	found := b.read(ctx, flux.SecretKind, live.SecretRef.Name, &secret)
+	if b.read(ctx, flux.SecretKind, live.CertSecretRef.Name, &certificates) {
 		if err := login.Certificates(&b.Access, certificates); err != nil {
 			return err
 		}
@@ -118,10 +120,10 @@ func (b *accessBuilder) logIn(ctx context.Context, live accessSpec) (err error) 
 	case b.ref.Kind == sourcev1.OCIRepositoryKind:
 		secrets := []corev1.Secret{secret}
 		var account corev1.ServiceAccount
-		b.read(ctx, accountKind, live.ServiceAccountName, &account)
+		b.read(ctx, flux.AccountKind, live.ServiceAccountName, &account)
 		for _, pull := range account.ImagePullSecrets {
 			var secret corev1.Secret
-			b.read(ctx, secretKind, pull.Name, &secret)
+			b.read(ctx, flux.SecretKind, pull.Name, &secret)
 			secrets = append(secrets, secret)
 		}
 		return login.Registry(ctx, &b.Access, strings.TrimPrefix(live.URL, sourcev1.OCIRepositoryPrefix), secrets)
@@ -136,7 +138,7 @@ func (b *accessBuilder) logIn(ctx context.Context, live accessSpec) (err error) 
 // useProxy takes the live source's proxy for any URL, since its password goes to the proxy alone.
 func (b *accessBuilder) useProxy(ctx context.Context, liveName string) error {
 	var secret corev1.Secret
-	if !b.read(ctx, secretKind, liveName, &secret) {
+	if !b.read(ctx, flux.SecretKind, liveName, &secret) {
 		b.LacksProxy = true
 		return nil
 	}
@@ -144,18 +146,18 @@ func (b *accessBuilder) useProxy(ctx context.Context, liveName string) error {
 }
 
 // read fills in a live object of the source's namespace, and reports whether it could.
-func (b *accessBuilder) read(ctx context.Context, kind, name string, into any) bool {
+func (b *accessBuilder) read(ctx context.Context, kind schema.GroupKind, name string, into any) bool {
 	if name == "" {
 		return false
 	}
-	ref := Ref{kind, b.ref.Namespace, name}
+	ref := flux.NewID(kind, b.ref.Namespace, name)
 	live, err := b.resolver.Objects.Live(ctx, ref)
 	var planned Object
 	if err == nil {
 		planned, err = b.resolver.Objects.Get(ctx, ref)
 	}
 	switch {
-	case fault.Is(err, fault.Passing):
+	case fault.Is(err, fault.Temporary):
 		b.err = err
 		return false
 	case live == nil && err != nil:

@@ -7,6 +7,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -61,17 +62,17 @@ func (a *Artifact) mount(to string, source *Artifact, from string) {
 }
 
 // Artifact returns what a GitRepository, OCIRepository, ExternalArtifact or mapped source serves.
-func (r *Resolver) Artifact(ctx context.Context, ref Ref) (*Artifact, error) {
-	return r.artifact(ctx, ref, &reading{done: map[Ref]*Artifact{}})
+func (r *Resolver) Artifact(ctx context.Context, ref flux.ID) (*Artifact, error) {
+	return r.artifact(ctx, ref, &reading{done: map[flux.ID]*Artifact{}})
 }
 
 // A reading is the state of one call of Artifact, in which sources may share inputs.
 type reading struct {
 	open chain
-	done map[Ref]*Artifact
+	done map[flux.ID]*Artifact
 }
 
-func (r *Resolver) artifact(ctx context.Context, ref Ref, outer *reading) (*Artifact, error) {
+func (r *Resolver) artifact(ctx context.Context, ref flux.ID, outer *reading) (*Artifact, error) {
 	if a, ok := outer.done[ref]; ok {
 		return a, nil
 	}
@@ -91,7 +92,7 @@ func (r *Resolver) artifact(ctx context.Context, ref Ref, outer *reading) (*Arti
 	return a, nil
 }
 
-func (r *Resolver) produce(ctx context.Context, ref Ref, state *reading) (*Artifact, error) {
+func (r *Resolver) produce(ctx context.Context, ref flux.ID, state *reading) (*Artifact, error) {
 	if ref.Kind == sourcev1.ExternalArtifactKind && !r.isMapped(ref) {
 		return r.generated(ctx, ref, state)
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/chart"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -22,7 +23,7 @@ func (r *Resolver) Chart(ctx context.Context, helmRelease *unstructured.Unstruct
 	switch {
 	case err != nil:
 		return nil, err
-	case o.helmChart == Ref{}:
+	case o.helmChart == flux.ID{}:
 		return r.packagedChart(ctx, o.source)
 	case o.source.Kind == sourcev1.HelmRepositoryKind:
 		c, err := r.repositoryChart(ctx, o)
@@ -52,7 +53,7 @@ func (r *Resolver) repositoryChart(ctx context.Context, o order) (*chart.Chart, 
 		return nil, fault.Failf("the repository's type and URL disagree").Fix("Set spec.type to oci for an oci:// URL, and for no other.")
 	}
 	if name := o.spec.Verify.SecretRef.Name; name != "" && strings.HasPrefix(url, sourcev1.OCIRepositoryPrefix) {
-		if err := r.require(ctx, reference{"the chart's verify.secretRef", Ref{secretKind, o.source.Namespace, name}}); err != nil {
+		if err := r.require(ctx, reference{"the chart's verify.secretRef", flux.NewID(flux.SecretKind, o.source.Namespace, name)}); err != nil {
 			return nil, err
 		}
 	}
@@ -100,12 +101,12 @@ func (r *Resolver) folderChart(ctx context.Context, o order, a *Artifact) (*char
 func (r *Resolver) dependencyAccess(ctx context.Context, namespace, url string) (remote.Access, error) {
 	if r.HelmRepositories != nil {
 		live, err := r.HelmRepositories(ctx, namespace)
-		if fault.Is(err, fault.Passing) {
+		if fault.Is(err, fault.Temporary) {
 			return remote.Access{}, err
 		}
 		for _, repository := range live {
 			if sameURL(text(repository, "spec", "url"), url) {
-				return r.access(ctx, Ref{sourcev1.HelmRepositoryKind, namespace, repository.GetName()}, Object{Unstructured: repository})
+				return r.access(ctx, sourceID(sourcev1.HelmRepositoryKind, namespace, repository.GetName()), Object{Unstructured: repository})
 			}
 		}
 	}
@@ -142,7 +143,7 @@ func (r *Resolver) generation(ctx context.Context, o order) (int64, error) {
 }
 
 // packagedChart returns the chart of a source whose artifact helm-controller loads as it is.
-func (r *Resolver) packagedChart(ctx context.Context, ref Ref) (*chart.Chart, error) {
+func (r *Resolver) packagedChart(ctx context.Context, ref flux.ID) (*chart.Chart, error) {
 	var a *Artifact
 	var err error
 	if ref.Kind == sourcev1.OCIRepositoryKind && !r.isMapped(ref) {

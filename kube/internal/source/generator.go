@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -39,19 +40,19 @@ type output struct {
 }
 
 // source returns the source that a path such as @alias/apps/** begins with, and the rest of the path.
-func (g *generator) source(aliased string) (_ Ref, rest string, _ error) {
+func (g *generator) source(aliased string) (_ flux.ID, rest string, _ error) {
 	alias, rest, _ := strings.Cut(aliased, "/")
 	for _, s := range g.Sources {
 		if "@"+s.Alias == alias {
-			return Ref{s.Kind, cmp.Or(s.Namespace, g.namespace), s.Name}, rest, nil
+			return sourceID(s.Kind, cmp.Or(s.Namespace, g.namespace), s.Name), rest, nil
 		}
 	}
-	return Ref{}, "", fault.Failf("its ArtifactGenerator has no source %q", alias).Fix("Begin the path with @ and an alias from spec.sources.")
+	return flux.ID{}, "", fault.Failf("its ArtifactGenerator has no source %q", alias).Fix("Begin the path with @ and an alias from spec.sources.")
 }
 
 // inputs returns the sources that the output copies from.
-func (o output) inputs() []Ref {
-	var refs []Ref
+func (o output) inputs() []flux.ID {
+	var refs []flux.ID
 	for _, op := range o.Copy {
 		if ref, _, err := o.generator.source(op.From); err == nil {
 			refs = append(refs, ref)
@@ -61,7 +62,7 @@ func (o output) inputs() []Ref {
 }
 
 // outputsNamed returns the output of that very name, or else the templates that could give it.
-func (r *Resolver) outputsNamed(ctx context.Context, ref Ref) ([]output, error) {
+func (r *Resolver) outputsNamed(ctx context.Context, ref flux.ID) ([]output, error) {
 	objects, err := r.Objects.Generators(ctx)
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func compileTemplate(template string) *regexp.Regexp {
 	return regexp.MustCompile("^" + strings.Join(literals, "([^/]+)") + "$")
 }
 
-func (r *Resolver) generated(ctx context.Context, ref Ref, state *reading) (*Artifact, error) {
+func (r *Resolver) generated(ctx context.Context, ref flux.ID, state *reading) (*Artifact, error) {
 	outputs, err := r.outputsNamed(ctx, ref)
 	if err != nil {
 		return nil, err

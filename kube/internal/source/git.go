@@ -8,6 +8,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
@@ -36,7 +37,7 @@ func gitRef(ref *sourcev1.GitRepositoryRef) git.Ref {
 
 func (r *Resolver) isBranch(ref git.Ref) bool { return ref.Kind == git.Branch && ref.Value == r.Branch }
 
-func (r *Resolver) gitArtifact(ctx context.Context, ref Ref, object Object, state *reading) (*Artifact, error) {
+func (r *Resolver) gitArtifact(ctx context.Context, ref flux.ID, object Object, state *reading) (*Artifact, error) {
 	spec, err := decodeSpec[sourcev1.GitRepositorySpec](object.Unstructured)
 	if err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (r *Resolver) gitArtifact(ctx context.Context, ref Ref, object Object, stat
 		return nil, err
 	}
 	for _, include := range spec.Include {
-		other, err := r.artifact(ctx, Ref{ref.Kind, ref.Namespace, include.GitRepositoryRef.Name}, state)
+		other, err := r.artifact(ctx, sourceID(ref.Kind, ref.Namespace, include.GitRepositoryRef.Name), state)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +65,7 @@ func (r *Resolver) gitArtifact(ctx context.Context, ref Ref, object Object, stat
 }
 
 // checkout returns the commit that a GitRepository selects, not yet filtered.
-func (r *Resolver) checkout(ctx context.Context, ref Ref, object Object, spec sourcev1.GitRepositorySpec) (*Artifact, error) {
+func (r *Resolver) checkout(ctx context.Context, ref flux.ID, object Object, spec sourcev1.GitRepositorySpec) (*Artifact, error) {
 	selected, own := gitRef(spec.Reference), SameRepository(spec.URL, r.URL)
 	name := selected.Value
 	switch {

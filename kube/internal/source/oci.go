@@ -6,10 +6,11 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
-func (r *Resolver) ociArtifact(ctx context.Context, ref Ref, object Object, isChart bool) (*Artifact, error) {
+func (r *Resolver) ociArtifact(ctx context.Context, ref flux.ID, object Object, isChart bool) (*Artifact, error) {
 	spec, err := decodeSpec[sourcev1.OCIRepositorySpec](object.Unstructured)
 	if err != nil {
 		return nil, err

@@ -6,51 +6,56 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
-)
-
-const (
-	secretKind  = "Secret"
-	accountKind = "ServiceAccount"
+	"github.com/preflux/preflux/kube/internal/flux"
 )
 
 // A reference is a field of a source that names an object which source-controller must find.
 type reference struct {
 	field string
-	to    Ref
+	to    flux.ID
 }
 
 // referencesOf returns the Secrets and the service account that a source's own spec needs.
-func referencesOf(ref Ref, object *unstructured.Unstructured) (references []reference) {
+func referencesOf(ref flux.ID, object *unstructured.Unstructured) (references []reference) {
 	if object == nil || ref.Kind == sourcev1.HelmChartKind {
 		return nil
 	}
 	spec, _ := decodeSpec[accessSpec](object) // Whoever reads the source reports a malformed one.
-	add := func(field, kind, name string) {
+	add := func(field string, kind schema.GroupKind, name string) {
 		if name != "" {
-			references = append(references, reference{field, Ref{kind, ref.Namespace, name}})
+			references = append(references, reference{field, flux.NewID(kind, ref.Namespace, name)})
 		}
 	}
-	add("spec.secretRef", secretKind, spec.SecretRef.Name)
-	add("spec.certSecretRef", secretKind, spec.CertSecretRef.Name)
-	add("spec.proxySecretRef", secretKind, spec.ProxySecretRef.Name)
-	add("spec.verify.secretRef", secretKind, spec.Verify.SecretRef.Name)
+	add("spec.secretRef", flux.SecretKind, spec.SecretRef.Name)
+	add("spec.certSecretRef", flux.SecretKind, spec.CertSecretRef.Name)
+	add("spec.proxySecretRef", flux.SecretKind, spec.ProxySecretRef.Name)
+	add("spec.verify.secretRef", flux.SecretKind, spec.Verify.SecretRef.Name)
 	if ref.Kind == sourcev1.OCIRepositoryKind {
-		add("spec.serviceAccountName", accountKind, spec.ServiceAccountName)
+		add("spec.serviceAccountName", flux.AccountKind, spec.ServiceAccountName)
 	}
 	return references
 }
 
+// Needs returns the Secrets and the service account that a source names. The source may be nil.
+func Needs(id flux.ID, object *unstructured.Unstructured) (needs []flux.ID) {
+	for _, reference := range referencesOf(id, object) {
+		needs = append(needs, reference.to)
+	}
+	return needs
+}
+
 // checkReferences fails as source-controller does if a source names an object that will
 // not exist. It does so even if the server is open to all, or preflux has the content at hand.
-func (r *Resolver) checkReferences(ctx context.Context, ref Ref, object *unstructured.Unstructured) error {
+func (r *Resolver) checkReferences(ctx context.Context, ref flux.ID, object *unstructured.Unstructured) error {
 	for _, reference := range referencesOf(ref, object) {
 		err := r.require(ctx, reference)
 		if fault.Is(err, fault.Failed) && r.isFleet(ref, object) && r.managesWithout(ctx, ref, reference) {
 			continue
 		}
-		if err == nil && reference.to.Kind == accountKind {
+		if err == nil && reference.to.GroupKind == flux.AccountKind {
 			err = r.requirePullSecrets(ctx, reference.to)
 		}
 		if err != nil {
@@ -65,7 +70,7 @@ func (r *Resolver) require(ctx context.Context, reference reference) error {
 		return nil
 	}
 	switch absent, err := r.Absent(ctx, reference.to); {
-	case fault.Is(err, fault.Passing):
+	case fault.Is(err, fault.Temporary):
 		return err
 	case absent:
 		return fault.Failf("%s names %s, which does not exist", reference.field, reference.to).
@@ -74,13 +79,13 @@ func (r *Resolver) require(ctx context.Context, reference reference) error {
 	return nil
 }
 
-func (r *Resolver) requirePullSecrets(ctx context.Context, account Ref) error {
+func (r *Resolver) requirePullSecrets(ctx context.Context, account flux.ID) error {
 	object, err := r.Objects.Get(ctx, account)
-	if fault.Is(err, fault.Passing) {
+	if fault.Is(err, fault.Temporary) {
 		return err
 	}
 	for _, name := range pullSecretsOf(object.Unstructured) {
-		if err := r.require(ctx, reference{"the imagePullSecrets of its service account", Ref{secretKind, account.Namespace, name}}); err != nil {
+		if err := r.require(ctx, reference{"the imagePullSecrets of its service account", flux.NewID(flux.SecretKind, account.Namespace, name)}); err != nil {
 			return err
 		}
 	}
@@ -88,13 +93,13 @@ func (r *Resolver) requirePullSecrets(ctx context.Context, account Ref) error {
 }
 
 // isFleet reports whether a source serves the repository that is planned.
-func (r *Resolver) isFleet(ref Ref, object *unstructured.Unstructured) bool {
+func (r *Resolver) isFleet(ref flux.ID, object *unstructured.Unstructured) bool {
 	return r.isMapped(ref) || SameRepository(text(object, "spec", "url"), r.URL)
 }
 
 // managesWithout reports whether the live source already lacks what it names, and
 // does not say that it fails. So it is in a cluster that only stands in for the real one.
-func (r *Resolver) managesWithout(ctx context.Context, ref Ref, missing reference) bool {
+func (r *Resolver) managesWithout(ctx context.Context, ref flux.ID, missing reference) bool {
 	live, _ := r.Objects.Live(ctx, ref)
 	if target, _ := r.Objects.Live(ctx, missing.to); target != nil || !slices.Contains(referencesOf(ref, live), missing) {
 		return false

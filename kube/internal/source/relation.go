@@ -7,6 +7,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 )
 
 // A Relation says what a source has to do with the repository that is planned.
@@ -27,12 +28,12 @@ func (a Relation) join(b Relation) Relation {
 }
 
 // Relate fetches nothing. A source that is missing or malformed has no relation; [Resolver.Artifact] says why.
-func (r *Resolver) Relate(ctx context.Context, ref Ref) (Relation, error) {
-	relation, err := r.relate(ctx, ref, map[Ref]Relation{})
+func (r *Resolver) Relate(ctx context.Context, ref flux.ID) (Relation, error) {
+	relation, err := r.relate(ctx, ref, map[flux.ID]Relation{})
 	return relation, about(ref, err)
 }
 
-func (r *Resolver) relate(ctx context.Context, ref Ref, known map[Ref]Relation) (Relation, error) {
+func (r *Resolver) relate(ctx context.Context, ref flux.ID, known map[flux.ID]Relation) (Relation, error) {
 	if relation, ok := known[ref]; ok {
 		return relation, nil
 	}
@@ -59,11 +60,11 @@ func (r *Resolver) relate(ctx context.Context, ref Ref, known map[Ref]Relation) 
 // A description is what one source's own spec says.
 type description struct {
 	own       Relation
-	inputs    []Ref
+	inputs    []flux.ID
 	suspended bool
 }
 
-func (r *Resolver) describe(ctx context.Context, ref Ref) (d description, _ error) {
+func (r *Resolver) describe(ctx context.Context, ref flux.ID) (d description, _ error) {
 	if ref.Kind == sourcev1.ExternalArtifactKind && !r.isMapped(ref) {
 		outputs, err := r.outputsNamed(ctx, ref)
 		for _, out := range outputs {
@@ -82,14 +83,14 @@ func (r *Resolver) describe(ctx context.Context, ref Ref) (d description, _ erro
 	}
 	switch ref.Kind {
 	case sourcev1.HelmChartKind:
-		d.inputs = []Ref{{text(object.Unstructured, "spec", "sourceRef", "kind"), ref.Namespace, text(object.Unstructured, "spec", "sourceRef", "name")}}
+		d.inputs = []flux.ID{sourceID(text(object.Unstructured, "spec", "sourceRef", "kind"), ref.Namespace, text(object.Unstructured, "spec", "sourceRef", "name"))}
 	case sourcev1.GitRepositoryKind:
 		spec, err := decodeSpec[sourcev1.GitRepositorySpec](object.Unstructured)
 		if err != nil {
 			return d, err
 		}
 		for _, include := range spec.Include {
-			d.inputs = append(d.inputs, Ref{ref.Kind, ref.Namespace, include.GitRepositoryRef.Name})
+			d.inputs = append(d.inputs, sourceID(ref.Kind, ref.Namespace, include.GitRepositoryRef.Name))
 		}
 		if SameRepository(spec.URL, r.URL) {
 			selected := gitRef(spec.Reference)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/chart"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -18,12 +19,19 @@ import (
 // chartSpec is the spec of a HelmChart, or of the template for one in a HelmRelease.
 type chartSpec struct {
 	Chart, Version, ReconcileStrategy, Interval string
-	SourceRef                                   Ref
+	SourceRef                                   sourceRef
 	ValuesFiles                                 []string
 	IgnoreMissingValuesFiles                    bool
 	Verify                                      verification
 	// ValuesFile is in the beta APIs only, and comes before ValuesFiles.
 	ValuesFile string
+}
+
+type sourceRef struct{ Kind, Namespace, Name string }
+
+// from returns the source that an object in a namespace refers to.
+func (ref sourceRef) from(namespace string) flux.ID {
+	return sourceID(ref.Kind, cmp.Or(ref.Namespace, namespace), ref.Name)
 }
 
 func (s chartSpec) values() chart.ValuesFiles {
@@ -48,9 +56,9 @@ func (s chartSpec) same(other chartSpec) bool {
 
 // An order says where a HelmRelease gets its chart.
 type order struct {
-	source Ref
+	source flux.ID
 	// helmChart has the spec that builds the chart from the source. It is zero if the source's artifact is the chart.
-	helmChart Ref
+	helmChart flux.ID
 	spec      chartSpec
 }
 
@@ -58,14 +66,14 @@ func (r *Resolver) order(ctx context.Context, release *unstructured.Unstructured
 	spec, err := decodeSpec[struct {
 		Interval string
 		Chart    *struct{ Spec chartSpec }
-		ChartRef *Ref
+		ChartRef *sourceRef
 	}](release)
 	switch {
 	case err != nil:
 		return order{}, err
 	case spec.ChartRef != nil:
-		ref := *spec.ChartRef
-		if ref.Namespace = cmp.Or(ref.Namespace, release.GetNamespace()); ref.Kind != sourcev1.HelmChartKind {
+		ref := spec.ChartRef.from(release.GetNamespace())
+		if ref.Kind != sourcev1.HelmChartKind {
 			return order{source: ref}, nil
 		}
 		o := order{source: ref, helmChart: ref}
@@ -74,13 +82,12 @@ func (r *Resolver) order(ctx context.Context, release *unstructured.Unstructured
 			o.spec, err = decodeSpec[chartSpec](object.Unstructured)
 		}
 		if err == nil {
-			o.source = Ref{o.spec.SourceRef.Kind, ref.Namespace, o.spec.SourceRef.Name}
+			o.source = sourceID(o.spec.SourceRef.Kind, ref.Namespace, o.spec.SourceRef.Name)
 		}
 		return o, about(ref, err)
 	case spec.Chart != nil:
-		o := order{source: spec.Chart.Spec.SourceRef, spec: spec.Chart.Spec}
-		o.source.Namespace = cmp.Or(o.source.Namespace, release.GetNamespace())
-		o.helmChart = Ref{sourcev1.HelmChartKind, o.source.Namespace, release.GetNamespace() + "-" + release.GetName()}
+		o := order{source: spec.Chart.Spec.SourceRef.from(release.GetNamespace()), spec: spec.Chart.Spec}
+		o.helmChart = sourceID(sourcev1.HelmChartKind, o.source.Namespace, release.GetNamespace()+"-"+release.GetName())
 		o.spec.Interval = cmp.Or(o.spec.Interval, spec.Interval)
 		return o, nil
 	}
@@ -91,14 +98,14 @@ func (r *Resolver) order(ctx context.Context, release *unstructured.Unstructured
 // its HelmChart if it has one, and the paths of that source's artifact that the
 // chart is made of. It fetches nothing, so a chart from a Helm repository or a
 // registry has no paths, and one whose source does not follow the merge has none for dependencies.
-func (r *Resolver) ChartFolder(ctx context.Context, helmRelease *unstructured.Unstructured) (ref Ref, paths []string, err error) {
+func (r *Resolver) ChartFolder(ctx context.Context, helmRelease *unstructured.Unstructured) (ref flux.ID, paths []string, err error) {
 	o, err := r.order(ctx, helmRelease)
 	switch {
 	case err != nil, o.source.Kind == sourcev1.HelmRepositoryKind:
 		return o.source, nil, err
 	case o.source.Kind == sourcev1.OCIRepositoryKind && !r.isMapped(o.source):
 		return o.source, nil, nil
-	case o.helmChart == Ref{}:
+	case o.helmChart == flux.ID{}:
 		return o.source, []string{"."}, nil
 	}
 	files, err := r.filesAtHand(ctx, o.source)
@@ -116,7 +123,7 @@ func (r *Resolver) ChartFolder(ctx context.Context, helmRelease *unstructured.Un
 
 // filesAtHand returns the files of a source that follows the merge and needs
 // no fetch, or else nil. Chart reports why a source cannot be read.
-func (r *Resolver) filesAtHand(ctx context.Context, ref Ref) (*tree.Tree, error) {
+func (r *Resolver) filesAtHand(ctx context.Context, ref flux.ID) (*tree.Tree, error) {
 	relation, err := r.Relate(ctx, ref)
 	if err != nil || !relation.Follows {
 		return nil, err
@@ -127,7 +134,7 @@ func (r *Resolver) filesAtHand(ctx context.Context, ref Ref) (*tree.Tree, error)
 	switch {
 	case err == nil:
 		return a.Files, nil
-	case fault.Is(err, fault.Passing):
+	case fault.Is(err, fault.Temporary):
 		return nil, err
 	}
 	return nil, nil

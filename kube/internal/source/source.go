@@ -9,18 +9,19 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/chart"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-// A Ref names an object.
-type Ref struct{ Kind, Namespace, Name string }
-
-func (ref Ref) String() string { return ref.Kind + "/" + ref.Namespace + "/" + ref.Name }
+func sourceID(kind, namespace, name string) flux.ID {
+	return flux.NewID(schema.GroupKind{Group: flux.SourceGroup, Kind: kind}, namespace, name)
+}
 
 // An Object is a source as it is on one side of the change, in any served API version.
 type Object struct {
@@ -33,10 +34,10 @@ type Object struct {
 // Objects finds the objects that a Resolver reads. It never changes them.
 type Objects interface {
 	// Get returns a source, Secret or service account as it is on this side of the change, or the zero Object.
-	Get(context.Context, Ref) (Object, error)
+	Get(context.Context, flux.ID) (Object, error)
 	// Live returns a source, Secret or service account as the cluster holds it, or nil. An error
 	// of class Unverified means that preflux may not read it.
-	Live(context.Context, Ref) (*unstructured.Unstructured, error)
+	Live(context.Context, flux.ID) (*unstructured.Unstructured, error)
 	// Generators returns the ArtifactGenerators on this side of the change.
 	Generators(context.Context) ([]*unstructured.Unstructured, error)
 }
@@ -47,7 +48,7 @@ type Resolver struct {
 	Repo                *git.Repo
 	URL, Branch, Commit string
 	Tree                *tree.Tree
-	// Mapped names sources that are planned as if they served a folder of Tree, by [Ref.String].
+	// Mapped names sources that are planned as if they served a folder of Tree, by [flux.ID.String].
 	Mapped  map[string]string
 	Objects Objects
 	// HelmRepositories lists the live ones in a namespace, where a chart's
@@ -55,7 +56,7 @@ type Resolver struct {
 	HelmRepositories func(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error)
 	// Absent reports whether a Secret or service account is certain not to exist on this side.
 	// If it is nil, all that sources name is taken to exist.
-	Absent func(context.Context, Ref) (bool, error)
+	Absent func(context.Context, flux.ID) (bool, error)
 	// ChartLimits are those of the cluster's source-controller.
 	ChartLimits chart.Limits
 	Remote      *remote.Session
@@ -65,7 +66,7 @@ type Resolver struct {
 }
 
 // load returns the source whose spec counts: the live one while it is suspended, since its artifact then stays.
-func (r *Resolver) load(ctx context.Context, ref Ref) (Object, error) {
+func (r *Resolver) load(ctx context.Context, ref flux.ID) (Object, error) {
 	object, err := r.Objects.Get(ctx, ref)
 	switch {
 	case err != nil:
@@ -88,7 +89,7 @@ func (r *Resolver) load(ctx context.Context, ref Ref) (Object, error) {
 	return object, r.checkReferences(ctx, ref, object.Unstructured)
 }
 
-func (r *Resolver) isMapped(ref Ref) bool {
+func (r *Resolver) isMapped(ref flux.ID) bool {
 	_, ok := r.Mapped[ref.String()]
 	return ok
 }
@@ -117,9 +118,9 @@ func decodeSpec[Spec any](object *unstructured.Unstructured) (spec Spec, _ error
 }
 
 // A chain holds the sources that are being read, each for the one before it.
-type chain []Ref
+type chain []flux.ID
 
-func (c chain) enter(ref Ref) (chain, error) {
+func (c chain) enter(ref flux.ID) (chain, error) {
 	const maxNesting = 32
 	if slices.Contains(c, ref) {
 		return nil, fault.Failf("the source is made from itself").Fix("Break the cycle of includes or generated artifacts.")
@@ -131,7 +132,7 @@ func (c chain) enter(ref Ref) (chain, error) {
 }
 
 // about names the source in an error.
-func about(ref Ref, err error) error {
+func about(ref flux.ID, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -8,9 +8,11 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/git/gittest"
@@ -27,17 +29,17 @@ type world struct {
 	t          testing.TB
 	repo       *gittest.Repo
 	server     *remotetest.Server
-	side, live map[source.Ref]*unstructured.Unstructured
-	secret     map[source.Ref]bool
+	side, live map[flux.ID]*unstructured.Unstructured
+	secret     map[flux.ID]bool
 }
 
 // newWorld has the GitRepository fleet, which follows the repository's main branch.
 func newWorld(t testing.TB, content files, options remotetest.Options) *world {
 	w := &world{
 		t: t, repo: gittest.New(t, content), server: remotetest.Start(options),
-		side:   map[source.Ref]*unstructured.Unstructured{},
-		live:   map[source.Ref]*unstructured.Unstructured{},
-		secret: map[source.Ref]bool{},
+		side:   map[flux.ID]*unstructured.Unstructured{},
+		live:   map[flux.ID]*unstructured.Unstructured{},
+		secret: map[flux.ID]bool{},
 	}
 	t.Cleanup(w.server.Close)
 	repo, err := git.Open(t.Context(), w.repo.Dir, git.Limits{})
@@ -64,9 +66,13 @@ func (w *world) reload() {
 	}
 }
 
-func ref(kindAndName string) source.Ref {
+func ref(kindAndName string) flux.ID {
 	kind, name, _ := strings.Cut(kindAndName, "/")
-	return source.Ref{Kind: kind, Namespace: "flux", Name: name}
+	id := flux.NewID(schema.GroupKind{Group: flux.SourceGroup, Kind: kind}, "flux", name)
+	if kind == flux.SecretKind.Kind || kind == flux.AccountKind.Kind {
+		id.Group = ""
+	}
+	return id
 }
 
 // object parses the members of a spec, in which $FLEET, $SERVER and $REGISTRY are addresses.
@@ -107,15 +113,15 @@ func (w *world) addAccount(name, pullSecret string) {
 	w.live[ref("ServiceAccount/"+name)], w.side[ref("ServiceAccount/"+name)] = account, account
 }
 
-func (w *world) absent(_ context.Context, ref source.Ref) (bool, error) {
+func (w *world) absent(_ context.Context, ref flux.ID) (bool, error) {
 	return w.side[ref] == nil && ref.Name != "forbidden", nil
 }
 
-func (w *world) Get(_ context.Context, ref source.Ref) (source.Object, error) {
+func (w *world) Get(_ context.Context, ref flux.ID) (source.Object, error) {
 	return source.Object{Unstructured: w.side[ref], SecretAddress: w.secret[ref]}, nil
 }
 
-func (w *world) Live(_ context.Context, ref source.Ref) (*unstructured.Unstructured, error) {
+func (w *world) Live(_ context.Context, ref flux.ID) (*unstructured.Unstructured, error) {
 	if ref.Name == "forbidden" {
 		return nil, fault.Unverifiedf("forbidden")
 	}
@@ -126,7 +132,7 @@ func (w *world) Generators(context.Context) ([]*unstructured.Unstructured, error
 	return ofKind(w.side, "ArtifactGenerator"), nil
 }
 
-func ofKind(objects map[source.Ref]*unstructured.Unstructured, kind string) (list []*unstructured.Unstructured) {
+func ofKind(objects map[flux.ID]*unstructured.Unstructured, kind string) (list []*unstructured.Unstructured) {
 	for ref, object := range objects {
 		if ref.Kind == kind {
 			list = append(list, object)

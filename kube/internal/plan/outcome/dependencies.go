@@ -83,7 +83,7 @@ func (r *resolver) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID,
 	visited[id] = true
 	if dependency.Suspended && dependency.Kind().WaitsForRevision && dependency.Source == dependant.Source {
 		sources := view.New(r.in.Env, r.owners, view.Merge, dependant.ID).Resolver()
-		if relation, _ := sources.Relate(ctx, view.RefOf(dependency.Source)); relation.Follows {
+		if relation, _ := sources.Relate(ctx, dependency.Source); relation.Follows {
 			return id, redact.Const("suspended")
 		}
 	}

@@ -23,7 +23,7 @@ func (f *Finder) Pinned(ctx context.Context, o *overlay.Overlay, evaluated func(
 		}
 		// A secret may have made the ref, or the owner's reference to the source.
 		v, sourceID := view.New(f.env, o, view.Merge, id), o.Owner(id).Source
-		_, _ = v.Resolver().Relate(ctx, view.RefOf(sourceID)) // It has answered before.
+		_, _ = v.Resolver().Relate(ctx, sourceID) // It has answered before.
 		if _, err := v.Input(ctx, id); fault.Is(err, fault.Temporary) {
 			return nil, err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/source"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -33,17 +34,18 @@ func (f *Finder) sourceChange(ctx context.Context, o *overlay.Overlay, id flux.I
 	before, after := view.OfLive(f.env), view.New(f.env, o, view.Merge, flux.ID{})
 	change := &sourceChange{}
 	var errs [2]error
-	change.relation, errs[0] = after.Resolver().Relate(ctx, view.RefOf(id))
+	change.relation, errs[0] = after.Resolver().Relate(ctx, id)
 	if _, err := after.Object(ctx, id); fault.Is(err, fault.Temporary) {
 		return nil, err
 	}
 	change.reads, _, _ = after.Record()
 	for topic := range change.reads {
-		change.replaced = change.replaced || slices.ContainsFunc(o.Changes(topic), func(e *effect.Effect) bool { return e.Alters(effect.InSpec("interval", "timeout")) })
+		change.replaced = change.replaced || slices.ContainsFunc(o.Changes(topic), func(e *effect.Effect) bool { return e.Alters(effect.InSpec("interval", "timeout")) }) ||
+			topic == effect.OnLocal(topic.ID) && losesCredential(ctx, after, topic.ID)
 	}
 	if errs[0] == nil && (change.relation.Follows || change.relation.Names && change.replaced) {
-		change.base, errs[0] = before.Resolver().Artifact(ctx, view.RefOf(id))
-		change.merge, errs[1] = after.Resolver().Artifact(ctx, view.RefOf(id))
+		change.base, errs[0] = before.Resolver().Artifact(ctx, id)
+		change.merge, errs[1] = after.Resolver().Artifact(ctx, id)
 		if errs[0] == nil && errs[1] == nil {
 			change.replaced, change.changed = false, tree.Changed(change.base.Files, change.merge.Files)
 		} else {
@@ -58,6 +60,14 @@ func (f *Finder) sourceChange(ctx context.Context, o *overlay.Overlay, id flux.I
 	change.reads, _, _ = after.Record()
 	f.sources[id] = change
 	return change, nil
+}
+
+// losesCredential reports whether the change deletes a Secret or a service account that a source names.
+func losesCredential(ctx context.Context, after *view.View, id flux.ID) bool {
+	object, _ := after.Object(ctx, id) // The resolver has met the same error.
+	return slices.ContainsFunc(source.Needs(id, object), func(need flux.ID) bool {
+		return slices.ContainsFunc(after.Lookup(effect.OnLocal(need)), func(e *effect.Effect) bool { return e.Action == result.Delete })
+	})
 }
 
 // bySource reports whether the files that an owner reads from its source change.

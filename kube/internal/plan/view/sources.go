@@ -1,17 +1,18 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/source"
+	"github.com/preflux/preflux/kube/internal/source/chart"
 )
 
 // Resolver returns the sources as this side has them.
@@ -19,7 +20,7 @@ func (v *View) Resolver() *source.Resolver {
 	revisions := v.Env.Revisions
 	resolver := &source.Resolver{
 		Repo: revisions.Repo, URL: revisions.URL, Branch: revisions.Branch, Commit: revisions.HeadCommit, Tree: revisions.Merge,
-		Mapped: v.Env.Mapped, Objects: sourceObjects{v}, Remote: v.Env.Fetcher, Cache: v.Env.Artifacts,
+		Mapped: v.Env.Mapped, Objects: sourceObjects{v}, Absent: v.absent, Remote: v.Env.Fetcher, Cache: v.Env.Artifacts,
 		HelmRepositories: func(_ context.Context, namespace string) ([]*unstructured.Unstructured, error) {
 			return slices.DeleteFunc(slices.Clone(v.Env.Flux.Sources), func(r *unstructured.Unstructured) bool {
 				return r.GetKind() != "HelmRepository" || r.GetNamespace() != namespace
@@ -32,17 +33,26 @@ func (v *View) Resolver() *source.Resolver {
 	return resolver
 }
 
-// RefOf returns an ID as the resolver takes it.
-func RefOf(id flux.ID) source.Ref {
-	return source.Ref{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
+// absent reports whether an object does not exist on this side, and nothing may make it.
+func (v *View) absent(ctx context.Context, id flux.ID) (bool, error) {
+	object, err := v.Object(ctx, id)
+	return object == nil && err == nil && v.MadeLater(id, false) == nil, err
 }
 
-func idOf(ref source.Ref) flux.ID {
-	kind := schema.GroupKind{Group: flux.SourceGroup, Kind: ref.Kind}
-	if slices.Contains([]string{flux.SecretKind.Kind, flux.ConfigMapKind.Kind, flux.AccountKind.Kind}, ref.Kind) {
-		kind.Group = ""
+// ChartLimits returns those of the source-controller that runs in a namespace.
+func (v *View) ChartLimits(ctx context.Context, namespace string) (chart.Limits, error) {
+	id := flux.NewID(flux.DeploymentKind, cmp.Or(namespace, flux.SystemNamespace), flux.SourceController)
+	deployment, err := v.Env.Flux.Local.Get(ctx, id)
+	if fault.Is(err, fault.Temporary) {
+		return chart.Limits{}, err
 	}
-	return flux.NewID(kind, ref.Namespace, ref.Name)
+	if effects := v.Lookup(effect.OnLocal(id)); len(effects) > 0 {
+		deployment = effects[0].After.Real
+	}
+	if deployment == nil {
+		return chart.Limits{}, nil
+	}
+	return chart.Limits(flux.ReadController(deployment).ChartLimits), nil
 }
 
 // RepoPath returns where a path of an artifact lies in the repository, or "". A folder keeps its slash.
@@ -113,15 +123,14 @@ func (v *View) SourceFailed(ctx context.Context, id flux.ID, err error) error {
 // sourceObjects shows a view to the resolver.
 type sourceObjects struct{ view *View }
 
-func (s sourceObjects) Get(ctx context.Context, ref source.Ref) (source.Object, error) {
-	id := idOf(ref)
+func (s sourceObjects) Get(ctx context.Context, id flux.ID) (source.Object, error) {
 	object, err := s.view.Object(ctx, id)
 	if err != nil || object == nil {
 		return source.Object{}, err
 	}
 	found := source.Object{Unstructured: object}
 	if e := s.view.Changed(id); e != nil && e.After.Tainted() {
-		live, err := s.Live(ctx, ref)
+		live, err := s.Live(ctx, id)
 		if err != nil {
 			return source.Object{}, err
 		}
@@ -132,8 +141,8 @@ func (s sourceObjects) Get(ctx context.Context, ref source.Ref) (source.Object, 
 	return found, nil
 }
 
-func (s sourceObjects) Live(ctx context.Context, ref source.Ref) (*unstructured.Unstructured, error) {
-	return s.view.Env.Flux.Local.Get(ctx, idOf(ref))
+func (s sourceObjects) Live(ctx context.Context, id flux.ID) (*unstructured.Unstructured, error) {
+	return s.view.Env.Flux.Local.Get(ctx, id)
 }
 
 func (s sourceObjects) Generators(ctx context.Context) ([]*unstructured.Unstructured, error) {

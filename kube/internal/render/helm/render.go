@@ -112,7 +112,7 @@ func load(j job.Helm, files map[string][]byte) (*chart.Chart, common.Values, err
 		return nil, nil, fault.Failf("the chart cannot be loaded: %v", err)
 	}
 	c.Metadata.Version = cmp.Or(j.Version, c.Metadata.Version)
-	values, err := common.ReadValues(j.Values)
+	values, err := j.Values.Decode()
 	if err != nil {
 		return nil, nil, fault.Failf("the values are not a map")
 	}

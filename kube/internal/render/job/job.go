@@ -70,8 +70,8 @@ type Helm struct {
 	Chart *tree.Tree `json:"-"`
 	// Version, if set, overrides that of Chart.yaml.
 	Version string
-	// Values are the composed values, as JSON.
-	Values []byte
+	// Values are the composed values.
+	Values Values
 	Spec   helmv2.HelmReleaseSpec
 	// ObjectName and ObjectNamespace name the HelmRelease.
 	ObjectName, ObjectNamespace string

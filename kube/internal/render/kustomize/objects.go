@@ -40,7 +40,7 @@ func (b *build) finish(built []*resource.Resource) ([]job.Object, error) {
 			return nil, place(fault.Failf("an object of kind %q has no apiVersion or no name", kind).Fix("Add it."), "")
 		}
 
-		if err := b.decryptObject(res); fault.Is(err, fault.Passing) {
+		if err := b.decryptObject(res); fault.Is(err, fault.Temporary) {
 			return nil, err
 		} else if err != nil {
 			o.Err = place(fmt.Errorf("cannot decrypt it: %w", err), "")

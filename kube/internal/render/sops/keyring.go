@@ -121,8 +121,8 @@ func (k *Keyring) dataKey(ctx context.Context, metadata *sops.Metadata) ([]byte,
 	var reason error = errNoFit
 	service := keyService{unwrap: func(request *keyservice.DecryptRequest) ([]byte, error) {
 		key, err := k.dataKeys.Do(ctx, request.String(), func() ([]byte, error) { return k.unwrap(ctx, request) })
-		if err != nil && !errors.Is(err, errNoFit) && !fault.Is(reason, fault.Passing) &&
-			(fault.Is(reason, fault.Failed) || fault.Is(err, fault.Passing)) {
+		if err != nil && !errors.Is(err, errNoFit) && !fault.Is(reason, fault.Temporary) &&
+			(fault.Is(reason, fault.Failed) || fault.Is(err, fault.Temporary)) {
 			reason = err
 		}
 		return key, err

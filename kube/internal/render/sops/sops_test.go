@@ -103,7 +103,7 @@ func TestFailuresQuoteNoValue(t *testing.T) {
 	for _, entry := range []string{"a.agekey", "a.asc", "sops.aws-kms", "sops.azure-kv", "sops.gcp-kms"} {
 		wantError(t, sops.NewKeyring(nil).Import(map[string][]byte{entry: []byte("hunter2")}), fault.Failed, "cannot be read")
 	}
-	wantError(t, sops.NewKeyring(nil).ImportFile([]byte("hunter2")), fault.Passing, "no valid age or PGP")
+	wantError(t, sops.NewKeyring(nil).ImportFile([]byte("hunter2")), fault.Temporary, "no valid age or PGP")
 }
 
 func TestKeysInTheEnvironmentAreNotUsed(t *testing.T) {
@@ -154,7 +154,7 @@ func TestVault(t *testing.T) {
 		{sops.NewKeyring([]string{server.URL}), "app", fault.Unverified, "no token", 0},
 		{ring, "../../sys/seal", fault.Unverified, "will not use", 0},
 		{ring, "other", fault.Failed, "refuses", 1},
-		{ring, "down", fault.Passing, "did not answer", 1},
+		{ring, "down", fault.Temporary, "did not answer", 1},
 	} {
 		requests.Store(0)
 		encrypted := sopstest.Vault(server.URL, "transit", c.name).Encrypt(t, "a", "hunter2", "", sopstest.Age(t))

@@ -63,7 +63,7 @@ func (b Builder) Build(ctx context.Context, artifact *tree.Tree, name string) (*
 func Inputs(artifact *tree.Tree, name string) ([]string, error) {
 	paths := []string{tree.Clean(name)}
 	deps, err := requirements(artifact.Sub(paths[0]))
-	if fault.Is(err, fault.Passing) {
+	if fault.Is(err, fault.Temporary) {
 		return nil, err
 	}
 	for _, dep := range deps {

@@ -155,14 +155,14 @@ func TestErrorsNameTheFix(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := open(t, c.dir, git.Limits{}).Merge(t.Context(), c.revs)
-			treetest.WantError(t, err, fault.Passing, c.words)
+			treetest.WantError(t, err, fault.Temporary, c.words)
 		})
 	}
 }
 
 func TestOpenRefuses(t *testing.T) {
 	_, err := git.Open(t.Context(), t.TempDir(), git.Limits{})
-	treetest.WantError(t, err, fault.Passing, "cannot open a Git repository")
+	treetest.WantError(t, err, fault.Temporary, "cannot open a Git repository")
 
 	bin := t.TempDir()
 	if err := os.WriteFile(filepath.Join(bin, "git"), []byte("#!/bin/sh\necho git version 2.37.1\n"), 0o700); err != nil {
@@ -170,7 +170,7 @@ func TestOpenRefuses(t *testing.T) {
 	}
 	t.Setenv("PATH", bin)
 	_, err = git.Open(t.Context(), ".", git.Limits{})
-	treetest.WantError(t, err, fault.Passing, "needs git 2.38 or later")
+	treetest.WantError(t, err, fault.Temporary, "needs git 2.38 or later")
 }
 
 func TestLimits(t *testing.T) {

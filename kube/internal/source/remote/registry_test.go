@@ -96,7 +96,7 @@ func TestRateLimitIsATemporaryErrorAndIsHeeded(t *testing.T) {
 				client := newClient(t, git.Limits{}, server)
 				for range 2 {
 					_, err := client.Session(nil).Chart(t.Context(), app(url, "1.0.0"), Access{Lacking: "a reason"})
-					treetest.WantError(t, err, fault.Passing, "limits how often")
+					treetest.WantError(t, err, fault.Temporary, "limits how often")
 				}
 				if got := refused.Load(); got != 1 {
 					t.Errorf("the server had to refuse %d times, want 1", got)

@@ -61,7 +61,7 @@ func (r *relay) explain(err error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case !fault.Is(err, fault.Passing), errors.Is(err, context.DeadlineExceeded):
+	case !fault.Is(err, fault.Temporary), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case r.failure != nil:
 		return r.failure

@@ -176,7 +176,7 @@ func fetch[V any](ctx context.Context, s *Session, req request, attempt func(con
 			limited, cancel := context.WithTimeout(ctx, attemptTime)
 			defer cancel()
 			value, err := attempt(limited)
-			if err != nil && !fault.Is(req.explain(err), fault.Passing) {
+			if err != nil && !fault.Is(req.explain(err), fault.Temporary) {
 				err = backoff.Permanent(err)
 			}
 			return value, err

@@ -123,7 +123,7 @@ func TestTemporaryErrorsAreRetried(t *testing.T) {
 
 		failures.Store(3)
 		_, err := session(t, server).Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, Access{})
-		treetest.WantError(t, err, fault.Passing, "503")
+		treetest.WantError(t, err, fault.Temporary, "503")
 	})
 }
 
@@ -131,7 +131,7 @@ func TestServerThatHangsUpIsATemporaryError(t *testing.T) {
 	broken := remotetest.Options{Intercept: func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) }}
 	eachProtocol(t, broken, func(t *testing.T, server *remotetest.Server, url string) {
 		_, err := session(t, server).Chart(t.Context(), ChartQuery{Repository: url, Name: "app", Version: "1.0.0"}, Access{})
-		treetest.WantError(t, err, fault.Passing, "check that its server is up")
+		treetest.WantError(t, err, fault.Temporary, "check that its server is up")
 		if strings.Contains(err.Error(), "127.0.0.1") {
 			t.Errorf("the error quotes the address: %v", err)
 		}

@@ -91,9 +91,9 @@ func TestFromArchive(t *testing.T) {
 		"climbing":     {treetest.Archive(files{"a/../../b": ""}), fault.Failed, "leaves its folder"},
 		"backslashes":  {treetest.Archive(files{`a\..\..\b`: ""}), fault.Failed, "leaves its folder"},
 		"absolute":     {treetest.Archive(files{"/b": ""}), fault.Failed, "leaves its folder"},
-		"large":        {treetest.Archive(files{"a": strings.Repeat("x", 11)}), fault.Passing, errLimit.Error()},
-		"many files":   {treetest.Archive(files{"a": "", "b": "", "c": "", "d": ""}), fault.Passing, errLimit.Error()},
-		"many folders": {treetest.Archive(files{"a/b/c/d/e": ""}), fault.Passing, errLimit.Error()},
+		"large":        {treetest.Archive(files{"a": strings.Repeat("x", 11)}), fault.Temporary, errLimit.Error()},
+		"many files":   {treetest.Archive(files{"a": "", "b": "", "c": "", "d": ""}), fault.Temporary, errLimit.Error()},
+		"many folders": {treetest.Archive(files{"a/b/c/d/e": ""}), fault.Temporary, errLimit.Error()},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := tree.FromArchive(c.archive, check)

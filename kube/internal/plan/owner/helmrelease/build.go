@@ -2,7 +2,6 @@ package helmrelease
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"path"
 	"reflect"
@@ -58,13 +57,12 @@ func (r *release) job(object *helmv2.HelmRelease, values, kept map[string]any, n
 	if kept != nil {
 		values = chartutil.MergeMaps(kept, values)
 	}
-	encoded, _ := json.Marshal(values) // They came from JSON.
 	key := flux.ReleaseKeyOf(object)
 	job := render.HelmJob{
-		Chart: r.chart.Files, Version: r.chart.Version, Values: encoded, Spec: object.Spec,
+		Chart: r.chart.Files, Version: r.chart.Version, Values: render.EncodeValues(values), Spec: object.Spec,
 		ObjectName: r.Object.Name, ObjectNamespace: r.Object.Namespace, Name: key.Name, Namespace: key.Namespace,
-		Revision: 1, KubeVersion: r.identity.Cluster.Catalog.Version,
-		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(),
+		Revision: 1, KubeVersion: r.identity.Cluster.Catalog.Version, KubeMinor: r.identity.Cluster.Catalog.Minor,
+		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(), DNSLookups: r.controller.LooksUpNames(),
 	}
 	job.Spec.Values = nil
 	if r.stored != nil {

@@ -117,8 +117,11 @@ func (r *release) findChart(ctx context.Context, v *view.View, in view.Input, cu
 	if len(in.Derived("spec", "chart")) > 0 && !sameTemplate {
 		return fault.Unverifiedf("the chart's name or version comes from a secret, so preflux does not ask a repository for it")
 	}
-	fetch := func(side *view.View) (*chart.Chart, error) {
+	fetch := func(side *view.View) (_ *chart.Chart, err error) {
 		resolver := side.Resolver()
+		if resolver.ChartLimits, err = side.ChartLimits(ctx, r.controller.Namespace); err != nil {
+			return nil, err
+		}
 		resolver.DigestTracking = r.controller.TracksDigests()
 		return resolver.Chart(ctx, in.Real)
 	}

@@ -24,7 +24,7 @@ func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, 
 	if err := view.CheckSource(s.controller, s.owner); err != nil {
 		return nil, err
 	}
-	artifact, err := v.Resolver().Artifact(ctx, view.RefOf(s.owner.Source))
+	artifact, err := v.Resolver().Artifact(ctx, s.owner.Source)
 	if err != nil {
 		return nil, v.SourceFailed(ctx, s.owner.Source, err)
 	}
