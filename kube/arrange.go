@@ -21,6 +21,7 @@ func (p *ClusterPlan) arrange() {
 		}
 		sortShown(changes, func(c Change) string { return c.Owner + "\x00" + c.Object.String() })
 	}
+	sortShown(p.Versions, func(v Version) string { return v.Name + "\x00" + v.Object.String() })
 	p.Facts = mergeLimits(p.Facts)
 	sortShown(p.Facts, func(f Fact) string { return f.Owner + "\x00" + f.Object.String() })
 	sortShown(p.Secrets, func(s Secret) string { return s.Namespace + "\x00" + s.Name })
@@ -43,7 +44,7 @@ func sortShown[T any](items []T, key func(T) string) {
 func sortMaskedFields(fields []Field) {
 	if slices.ContainsFunc(fields, func(f Field) bool { return strings.HasSuffix(f.Path, mask.Hidden) }) {
 		slices.SortStableFunc(fields, func(a, b Field) int {
-			return cmp.Or(strings.Compare(a.Path, b.Path), bytes.Compare(a.Before, b.Before), bytes.Compare(a.After, b.After))
+			return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Name, b.Name), bytes.Compare(a.Before, b.Before), bytes.Compare(a.After, b.After))
 		})
 	}
 }

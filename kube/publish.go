@@ -66,6 +66,7 @@ func (p publisher) cluster(r result.Cluster) ClusterPlan {
 	for _, stage := range r.Stages {
 		plan.Stages = append(plan.Stages, slices.Sorted(slices.Values(p.all(stage))))
 	}
+	p.addNotable(&plan, r)
 	plan.arrange()
 	return plan
 }
@@ -85,11 +86,11 @@ func (p publisher) err(r result.Cluster) (message string, temporary bool) {
 func (p publisher) change(c result.Change) Change {
 	change := Change{
 		Owner: p.Show(c.Owner), Object: p.object(c.Object), Action: actions[c.Action], Drift: c.Drift, Verified: verifications[c.Verified],
-		Manifest: p.json(c.Manifest), Summary: p.all(c.Summary), File: p.Show(c.Place.File), Line: c.Place.Line,
+		Restarts: c.Restarts, Manifest: p.json(c.Manifest), Summary: p.all(c.Summary), File: p.Show(c.Place.File), Line: c.Place.Line,
 	}
 	for _, field := range c.Fields {
 		change.Fields = append(change.Fields, Field{
-			Path: p.Show(field.Pointer), Before: p.json(field.Before), After: p.json(field.After), Volatile: field.Volatile,
+			Path: p.Show(field.Pointer), Name: p.Show(field.Name), Before: p.json(field.Before), After: p.json(field.After), Volatile: field.Volatile,
 		})
 	}
 	return change

@@ -1,6 +1,8 @@
 package diff
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,13 +129,33 @@ func (p Path) Pointer() string {
 	return b.String()
 }
 
-// String returns p as people write it: spec.containers[0].image.
+// String returns p as the API server writes it: spec.containers[0].image.
 func (p Path) String() string {
 	var b strings.Builder
 	for i, step := range p {
 		switch {
 		case step.InList:
 			b.WriteString("[" + strconv.Itoa(step.Index) + "]")
+		case i > 0:
+			b.WriteString("." + step.Key)
+		default:
+			b.WriteString(step.Key)
+		}
+	}
+	return b.String()
+}
+
+var plainKey = regexp.MustCompile(`^[\w*-]+$`)
+
+// Named returns p as people write it: spec.containers[app].resources.limits[nvidia.com/gpu].
+func (p Path) Named() string {
+	var b strings.Builder
+	for i, step := range p {
+		switch {
+		case step.InList:
+			b.WriteString("[" + cmp.Or(step.Name, strconv.Itoa(step.Index)) + "]")
+		case !plainKey.MatchString(step.Key):
+			b.WriteString("[" + step.Key + "]")
 		case i > 0:
 			b.WriteString("." + step.Key)
 		default:

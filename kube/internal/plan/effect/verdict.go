@@ -35,6 +35,7 @@ type Verdict struct {
 	// Release says what Helm does, and Hooks which hooks it runs.
 	Release redact.Text
 	Hooks   []redact.Text
+	Charts  result.Charts
 	// Unrendered is set if it may supply kinds, namespaces or classes that are not among its effects.
 	Unrendered bool
 	// Inherits is set if it has effects from an earlier evaluation.

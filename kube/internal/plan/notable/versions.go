@@ -36,6 +36,14 @@ func (c Change) Chart() []Move {
 	})
 }
 
+// revision matches what Flux adds to a chart's version to tell commits or digests apart.
+var revision = regexp.MustCompile(`\+[0-9a-f]{12}(\.\d+)?$`)
+
+// Charts returns the move of a release from one chart to another. A name is empty where there is no chart.
+func Charts(name, version, newName, newVersion string) []Move {
+	return movesBetween([]pin{{name, revision.ReplaceAllString(version, "")}}, []pin{{newName, revision.ReplaceAllString(newVersion, "")}})
+}
+
 // Source returns the ref that a source follows, if that moves.
 func (c Change) Source() []Move {
 	if c.Kind.Group != "source.toolkit.fluxcd.io" {
@@ -63,12 +71,14 @@ func withDigest(tag, digest, neither string) string {
 	return cmp.Or(strings.Trim(tag+"@"+digest, "@"), neither)
 }
 
-// moves pairs the versions of each name that go with those that arrive.
 func (c Change) moves(pins func(map[string]any) []pin) []Move {
-	shown := func(object map[string]any) []pin {
-		return slices.DeleteFunc(pins(object), func(p pin) bool { return p.name == "" || p.name == mask.Hidden })
-	}
-	before, after := shown(c.Before), shown(c.After)
+	return movesBetween(pins(c.Before), pins(c.After))
+}
+
+// movesBetween pairs the versions of each name that go with those that arrive.
+func movesBetween(before, after []pin) []Move {
+	nameless := func(p pin) bool { return p.name == "" || p.name == mask.Hidden }
+	before, after = slices.DeleteFunc(before, nameless), slices.DeleteFunc(after, nameless)
 	gone := without(before, after)
 	var moves []Move
 	for _, p := range without(after, before) {

@@ -43,7 +43,16 @@ type Owner struct {
 	// Release says what Helm does, and Hooks which hooks it runs.
 	Release redact.Text
 	Hooks   []redact.Text
+	Charts  Charts
+	// OptOut lists the rules that it opts out of.
+	OptOut []redact.Text
 }
+
+// Charts are the chart that a release has, and the one that it gets. Either is zero where there is none.
+type Charts struct{ Before, After Chart }
+
+// A Chart is a Helm chart at a version.
+type Chart struct{ Name, Version redact.Text }
 
 // An Outcome is how an owner's next reconciliation ends.
 type Outcome int
@@ -66,7 +75,13 @@ type Change struct {
 	// Drift is set where only the cluster differs, and Held where the change waits for a fault to be mended.
 	Drift, Held bool
 	Verified    Verification
-	Fields      []Field
+	// Restarts is set for a workload whose running Pods are replaced.
+	Restarts bool
+	Fields   []Field
+	// Before and After are the whole object's JSON, where it exists and may have something notable.
+	Before, After redact.Text
+	// OptOut lists the rules that the object or its owner opts out of.
+	OptOut []redact.Text
 	// Manifest is a created object's JSON.
 	Manifest redact.Text
 	// Summary sums up a CRD's versions and fields.
@@ -99,7 +114,8 @@ const (
 
 // A Field is one changed value. Before and After are JSON, and zero where the field is absent.
 type Field struct {
-	Pointer       redact.Text
+	// Name is zero unless the path goes through a list item that has a name.
+	Pointer, Name redact.Text
 	Before, After redact.Text
 	// Volatile marks a value that a chart makes anew on every render.
 	Volatile bool

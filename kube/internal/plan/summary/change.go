@@ -4,10 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/notable"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -16,9 +20,10 @@ import (
 func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.Change, error) {
 	change := result.Change{
 		Owner: redact.Object(e.Owner), Object: result.ObjectOf(e.ID, e.Resource.Version),
-		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Place: v.Merge.Place(e.Manifest, ""),
+		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Restarts: restarts(e), Place: v.Merge.Place(e.Manifest, ""),
 	}
-	if e.GroupKind == flux.SecretKind || e.Action == result.Delete || e.Manifest == nil {
+	gone := e.Action == result.Delete || e.Manifest == nil
+	if e.GroupKind == flux.SecretKind || gone && !notable.Reads(e.GroupKind) {
 		return change, nil
 	}
 	base, err := v.BaseOf(ctx, e)
@@ -26,6 +31,13 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 		return change, err
 	}
 	lens := e.Lens(base)
+	if notable.Reads(e.GroupKind) {
+		change.Before, change.After = whole(lens, e.Live), whole(lens, e.After.Real)
+		change.OptOut = v.Complete(result.Note{}, e).OptOut
+	}
+	if gone {
+		return change, nil
+	}
 	if e.GroupKind == flux.CRDKind && !lens.Tainted() {
 		change.Summary = redact.Each(definitionSummary(e), redact.Foreign)
 	}
@@ -34,11 +46,29 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 	}
 	for _, field := range e.Fields {
 		change.Fields = append(change.Fields, result.Field{
-			Pointer: lens.Pointer(field.Path), Volatile: lens.Volatile(field.Path, field.After),
+			Pointer: lens.Pointer(field.Path), Name: lens.NamedPath(field.Path), Volatile: lens.Volatile(field.Path, field.After),
 			Before: lens.JSON(field.Path, field.Before), After: lens.JSON(field.Path, field.After),
 		})
 	}
 	return change, nil
+}
+
+func restarts(e *effect.Effect) bool {
+	switch {
+	case e.Live == nil || e.After.Real == nil:
+		return false
+	case e.Action == result.Recreate:
+		return workload.RestartsOnRecreate(e.Live, e.After.Real)
+	default:
+		return workload.RestartsOnUpdate(e.Live, e.After.Real, e.Fields)
+	}
+}
+
+func whole(lens redact.Lens, object *unstructured.Unstructured) redact.Text {
+	if object == nil {
+		return redact.Text{}
+	}
+	return lens.JSON(nil, dryrun.Content(object))
 }
 
 func definitionSummary(e *effect.Effect) []string {

@@ -19,7 +19,10 @@ import (
 // Of returns the owners, changes, Secrets and notes of a cluster. After an error, it still holds what was checked.
 func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 	for _, v := range c.Outcome.Verdicts {
-		sum.Owners = append(sum.Owners, result.Owner{ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), Release: v.Release, Hooks: v.Hooks})
+		sum.Owners = append(sum.Owners, result.Owner{
+			ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), OptOut: effect.OptOuts(v.Owner.OptOut),
+			Release: v.Release, Hooks: v.Hooks, Charts: v.Charts,
+		})
 		for _, e := range v.Effects {
 			switch {
 			case e.Action == result.NoAction && e.Status != effect.Refused && e.Status != effect.Unjudged:

@@ -122,7 +122,7 @@ func shapeOf(path diff.Path) (at shape) {
 	return at
 }
 
-// Path returns a path with its secret keys hidden.
+// Path returns a path with its secret keys hidden, and without the names of list items that are hidden.
 func (l *Lens) Path(path diff.Path) diff.Path {
 	shown := slices.Clone(path)
 	var at shape
@@ -130,9 +130,22 @@ func (l *Lens) Path(path diff.Path) diff.Path {
 		if !step.InList && l.hidesKey(at, step.Key) {
 			return append(shown[:i], diff.Step{Key: Hidden})
 		}
-		shown[i].Name, at = "", at.to(step)
+		if at = at.to(step); step.Name != "" {
+			shown[i].Name = l.itemName(at, step.Name)
+		}
 	}
 	return shown
+}
+
+// itemName returns what a list's item may be called, or nothing.
+func (l *Lens) itemName(item shape, name string) string {
+	if l.closed[item] || l.hidesKey(item, "name") {
+		return ""
+	}
+	if shown, _ := l.value(item.to(diff.Step{Key: "name"}), name).(string); shown != Hidden {
+		return shown
+	}
+	return ""
 }
 
 func (l *Lens) hidesKey(at shape, key string) bool {

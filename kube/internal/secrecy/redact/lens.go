@@ -56,9 +56,17 @@ func (l Lens) value(masks *mask.Lens, path diff.Path, value any) any {
 	return masks.Value(path, value)
 }
 
-// Path returns a path as people write it: spec.containers[0].image.
+// Path returns a path as people write it: spec.containers[app].image.
 func (l Lens) Path(path diff.Path) Text {
-	return l.text(func(p *Printer, masks *mask.Lens) string { return p.ledger.secrets.Scrub(l.path(masks, path).String()) })
+	return l.text(func(p *Printer, masks *mask.Lens) string { return p.ledger.secrets.Scrub(l.path(masks, path).Named()) })
+}
+
+// NamedPath is [Lens.Path] for a path through a list item that has a name. For any other, it is the zero Text.
+func (l Lens) NamedPath(path diff.Path) Text {
+	if !slices.ContainsFunc(path, func(step diff.Step) bool { return step.Name != "" }) {
+		return Text{}
+	}
+	return l.text(func(_ *Printer, masks *mask.Lens) string { return l.path(masks, path).Named() })
 }
 
 // Paths returns [Lens.Path] for each path.
@@ -71,7 +79,7 @@ func (l Lens) Member(parent diff.Path, key Text) Text {
 		if len(shown) == 0 || shown[len(shown)-1].Key != mask.Hidden {
 			shown = shown.To(diff.Step{Key: p.Show(key)})
 		}
-		return p.ledger.secrets.Scrub(shown.String())
+		return p.ledger.secrets.Scrub(shown.Named())
 	})
 }
 

@@ -102,7 +102,7 @@ func (*Kind) Finalize(ctx context.Context, a *apply.Applier, object *unstructure
 	if err != nil {
 		return apply.Pruning{}, err
 	}
-	a.Verdict.Release = redact.Const("uninstall")
+	a.Verdict.Release, a.Verdict.Charts.Before = redact.Const("uninstall"), installedChart(current)
 	objects, err := uninstall(ctx, a, current, current)
 	return apply.Pruning{Earlier: objects.entries()}, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -99,6 +100,19 @@ func (r *release) summary() redact.Text {
 		version, _, _ = strings.Cut(version, "+")
 	}
 	return redact.Sprintf("%s %s %s", verb, redact.Reference(r.Chart), redact.Reference(version))
+}
+
+// installedChart returns the chart of a live HelmRelease's latest release, if there is one.
+func installedChart(current *helmv2.HelmRelease) result.Chart {
+	if current == nil || len(current.Status.History) == 0 {
+		return result.Chart{}
+	}
+	latest := current.Status.History.Latest()
+	return chartOf(latest.ChartName, latest.ChartVersion)
+}
+
+func chartOf(name, version string) result.Chart {
+	return result.Chart{Name: redact.Reference(name), Version: redact.Reference(version)}
 }
 
 // unlessUndecrypted turns a failure that made-up values may have caused into a lasting limit.

@@ -22,6 +22,7 @@ import (
 // upgrade follows an install or an upgrade of the verdict's build.
 func upgrade(ctx context.Context, a *apply.Applier, r *release, previous installed) error {
 	a.Verdict.Release = r.summary()
+	a.Verdict.Charts = result.Charts{Before: installedChart(r.current), After: chartOf(r.Chart, r.ChartVersion)}
 	if err := applyDefinitions(ctx, a, r); err != nil {
 		return err
 	}
