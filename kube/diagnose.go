@@ -11,7 +11,7 @@ type Diagnosis struct {
 	Check string
 	// Detail says what was found, if the check passes.
 	Detail string
-	// Err and Fix are empty if it passes.
+	// Err is empty if it passes. A Fix without an Err is a warning.
 	Err, Fix string
 }
 

@@ -4,15 +4,14 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/engine"
@@ -23,13 +22,9 @@ type Diagnosis struct {
 	Check string
 	// Detail says what was found, if the check passes.
 	Detail string
-	// Err and Fix are empty if it passes.
+	// Err is empty if it passes. A Fix without an Err is a warning.
 	Err, Fix string
 }
-
-// writeGuard starts the name of the admission policy, and of its binding, that deny preflux every
-// real write. Each release of the chart has its own.
-const writeGuard = "preflux-dry-run-only"
 
 // Diagnose checks that a cluster can be planned on for the repositories at these addresses. It writes nothing.
 func Diagnose(ctx context.Context, e *engine.Engine, target engine.Target, repositoryURLs []string) []Diagnosis {
@@ -81,7 +76,7 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 	checked := 0
 	for _, resource := range found.Local.Catalog.Resources() {
 		// The role leaves admission policies out on purpose: the write guard cannot protect them.
-		if !kinds[resource.GroupKind()] || resource.Group == "admissionregistration.k8s.io" {
+		if !kinds[resource.GroupKind()] || resource.Group == admissionv1.GroupName {
 			continue
 		}
 		checked++
@@ -99,39 +94,36 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 	if len(lacking) > 0 {
 		return Diagnosis{Check: "role", Err: "preflux may not read and dry-run " + strings.Join(lacking, ", "), Fix: live.WidenRole}
 	}
-	return Diagnosis{Check: "role", Detail: fmt.Sprintf("covers the %d kinds that Flux applies", checked)}
+	d := Diagnosis{Check: "role", Detail: fmt.Sprintf("covers the %d kinds that Flux applies", checked)}
+	switch uncovered, err := uncoveredCRDs(ctx, found.Local); {
+	case err != nil:
+		d.Err, d.Fix = "the CustomResourceDefinitions cannot be checked: "+err.Error(), "Check that preflux has its shipped role."
+	case len(uncovered) > 0:
+		d.Detail += ", but not " + strings.Join(uncovered, ", ") + ", so changes to those would be unverified"
+		d.Fix = live.WidenRole
+	}
+	return d
 }
 
-// diagnoseGuard reads the policies and their bindings. Trying a real write would be the better proof, but preflux sends none.
-func diagnoseGuard(ctx context.Context, local *live.Cluster, user string) Diagnosis {
-	fail := func(format string, args ...any) Diagnosis {
-		return Diagnosis{Check: "write guard", Err: fmt.Sprintf(format, args...), Fix: "Install preflux's chart or deploy/access in the cluster, and run preflux as the service account that it makes."}
+// uncoveredCRDs returns the names of the CRDs whose objects preflux may not dry-run.
+func uncoveredCRDs(ctx context.Context, local *live.Cluster) (names []string, err error) {
+	crds, err := local.List(ctx, flux.CRDKind, "")
+	if err != nil {
+		return nil, err
 	}
-	// specs has the JSON of each policy and binding that is named like the guard, by its name.
-	specs := [2]map[string]string{{}, {}}
-	for i, kind := range []string{"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"} {
-		found, err := local.Select(ctx, schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: kind}, cluster.Selector{})
-		if err != nil {
-			return fail("the %s cannot be read: %v", kind, err)
-		}
-		for _, obj := range found {
-			if strings.HasPrefix(obj.GetName(), writeGuard) {
-				spec, _ := json.Marshal(obj.Object["spec"]) // It came from JSON.
-				specs[i][obj.GetName()] = string(spec)
-			}
-		}
-	}
-	policies, bindings := specs[0], specs[1]
-	result := fail("no ValidatingAdmissionPolicy %s* names %s, so the cluster itself would let it write", writeGuard, cmp.Or(user, "this identity"))
-	for _, name := range slices.Sorted(maps.Keys(policies)) {
-		policy, binding := policies[name], bindings[name]
-		if user == "" || !strings.Contains(policy, "'"+user+"'") && !strings.Contains(policy, `\"`+user+`\"`) {
+	for _, resource := range local.Catalog.Resources() {
+		name := resource.Name + "." + resource.Group
+		custom := slices.ContainsFunc(crds, func(crd *unstructured.Unstructured) bool { return crd.GetName() == name })
+		if !custom || resource.Group == admissionv1.GroupName {
 			continue
 		}
-		if strings.Contains(policy, "request.dryRun") && strings.Contains(binding, `"Deny"`) && strings.Contains(binding, `"policyName":"`+name+`"`) {
-			return Diagnosis{Check: "write guard", Detail: "the policy " + name + " denies this identity every write that is not a dry run"}
+		allowed, err := local.Client.May(ctx, "patch", resource, "", "")
+		if err != nil {
+			return nil, err
 		}
-		result = fail("the policy %s is not bound to deny writes", name)
+		if !allowed {
+			names = append(names, name)
+		}
 	}
-	return result
+	return names, nil
 }

@@ -82,5 +82,5 @@ func (i Identity) IsPreflux() bool { return i.Cluster.Host == "" && i.Account.Na
 // CannotImpersonate returns the lasting limit that keeps preflux from acting as Flux does.
 func CannotImpersonate(what string) *fault.Error {
 	return fault.Unverifiedf("%s as a service account that preflux may not impersonate", what).
-		Fix("Add the account to preflux's impersonation component.")
+		Fix("Add the account to `impersonation.accounts` in the chart's values, or to preflux's impersonation component.")
 }
