@@ -187,7 +187,7 @@ func TestValuesSwitchEverythingOnAndOff(t *testing.T) {
 	manual, err := os.ReadFile("../docs/operations.md")
 	must(t, err)
 	alerts := specOf("monitoring.coreos.com/v1", "PrometheusRule")
-	contains(t, alerts, "PrefluxDown", "PrefluxWebhooksRefused")
+	contains(t, alerts, "PrefluxDown", "PrefluxMergeNotApplied", "PrefluxWebhooksRefused")
 	for _, metric := range regexp.MustCompile(`preflux_\w+`).FindAllString(alerts, -1) {
 		if !strings.Contains(string(manual), "`"+strings.TrimSuffix(metric, "_count")+"`") {
 			t.Errorf("an alert uses %s, which the manual does not list", metric)

@@ -39,6 +39,13 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: GitHub or the database keeps failing. Read the log, and run preflux doctor.
+        - alert: PrefluxMergeNotApplied
+          {{- /* A counter's first sample is 1, which increase() does not count. */}}
+          {{- $merges := printf `preflux_merges_total{%s, outcome=~"failed|not_applied"}` $own }}
+          expr: increase({{ $merges }}[15m]) > 0 or ({{ $merges }} unless {{ $merges }} offset 15m)
+          labels: {severity: warning}
+          annotations:
+            summary: Flux has not applied a merged pull request. Its comment names the owner.
         {{- if .Values.config.github.webhookSecretFile }}
         - alert: PrefluxWebhooksRefused
           expr: sum by (namespace, job) (increase(preflux_webhook_seconds_count{ {{- $own }}, code="401"}[15m])) > 0
