@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/bot/githubtest"
+	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -22,9 +23,9 @@ func (w *world) load(t *testing.T, name string) (*kubetest.Case, *githubtest.Pul
 			check(unstructured.SetNestedField(obj.Object, w.repo.URL, "spec", "url"))
 		}
 	}
-	cluster := kubetest.Shared(t)
-	check(w.repo.Import(cluster.Load(t, recorded)))
-	w.config.Repositories[0].Clusters = []kube.Cluster{{Name: "production", Kubeconfig: cluster.Kubeconfig}}
+	w.cluster = kubetest.Shared(t)
+	check(w.repo.Import(w.cluster.Load(t, recorded)))
+	w.config.Repositories[0].Clusters = []kube.Cluster{{Name: "production", Kubeconfig: w.cluster.Kubeconfig}}
 	return recorded, must(w.repo.Open(kubetest.HeadBranch, "wes"))
 }
 
@@ -74,6 +75,7 @@ func TestUnreachableClusterFailsOrWarnsWhileOthersReport(t *testing.T) {
 	repo.Clusters = append(repo.Clusters, stoppedCluster(t, "sandbox"))
 	replica := w.spawn(w.config, &kube.Settings{Watch: true})
 	run := w.expect(pull.Head(), 0, "failure")
+	contains(t, run.Title, "Waiting for sandbox")
 	contains(t, w.comment(pull).Body, "sandbox", "| production | 0 | 1 |", "shop:1.1")
 
 	replica.kill()
@@ -82,6 +84,22 @@ func TestUnreachableClusterFailsOrWarnsWhileOthersReport(t *testing.T) {
 	pull.Comment("wes", "/recheck")
 	w.expect(pull.Head(), run.ID, "success")
 	contains(t, w.comment(pull).Body, "⚠️", "sandbox", "| production | 0 | 1 |")
+}
+
+func TestCheckHealsOnceAnAdmissionWebhookIsOutOfTheWay(t *testing.T) {
+	w := newWorld(t)
+	_, pull := w.load(t, "basic-image-bump")
+	hook := `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policy}, webhooks: [{
+		name: policy.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "https://` + freeAddress() + `"},
+		rules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}]}]}`
+	w.cluster.MustApply(t, "kubectl", hook)
+	w.config.Repositories[0].Policy.Levels = map[string]checks.Level{"dry-run": checks.Warning}
+	w.spawn(w.config, &kube.Settings{Watch: true})
+	run := w.expect(pull.Head(), 0, "failure")
+	contains(t, run.Summary, "Waiting for an admission webhook on production", "policy.example.com")
+
+	check(w.cluster.Client.Delete(w.ctx, kubetest.Object(t, hook)))
+	w.expect(pull.Head(), run.ID, "success")
 }
 
 func TestPlanThatRunsOutOfTimeSaysWhatWasNotChecked(t *testing.T) {
@@ -97,5 +115,9 @@ func TestPlanThatRunsOutOfTimeSaysWhatWasNotChecked(t *testing.T) {
 	}
 	head := must(w.repo.Push(kubetest.HeadBranch, endless))
 	w.spawn(w.config, &kube.Settings{Limits: kube.Limits{PlanTime: 10 * time.Second}})
-	contains(t, w.expect(head, 0, "failure").Summary, "longer than its limit", "HelmRelease")
+	run := w.expect(head, 0, "failure")
+	contains(t, run.Summary, "longer than its limit", "HelmRelease")
+	if strings.Contains(run.Title, "try again") {
+		t.Errorf("the check waits, although the limit would be met again: %s", run.Title)
+	}
 }

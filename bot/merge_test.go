@@ -154,6 +154,22 @@ func TestMergeIsGivenUpOnAfterAnHour(t *testing.T) {
 	})
 }
 
+func TestPullRequestIsNotPlannedAgainForItsOwnMerge(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serveAll(withoutReplanDelay(w.config))
+	pull := w.open("bump", "pass")
+	w.expect(pull.Head(), 0, "success")
+	w.script.fluxAt(must(pull.Merge("squash", time.Now())), kube.Confirmation{}, nil)
+	for _, d := range w.hub.Take() {
+		if d.Event == "push" {
+			check(w.hub.Send(w.ctx, d))
+		}
+	}
+	w.told(pull, "Applied on production")
+	w.wantConclusions(pull.Head(), "success")
+}
+
 func TestOnlyAMergedHeadWithAPlanIsConfirmed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

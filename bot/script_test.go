@@ -77,13 +77,13 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			cluster.Owners = nil
 		case "down": // until released
 			if !s.isReleased() {
-				cluster.Err = "production does not answer"
+				cluster.Err, cluster.Temporary = "production does not answer", true
 			}
 		case "misconfigured":
-			return nil, errors.New("no source on production names this repository")
+			cluster.Err = "no source on production names this repository"
 		case "flicker":
 			if s.tries(request.Head) == 1 {
-				cluster.Err = "production does not answer"
+				cluster.Err, cluster.Temporary = "production does not answer", true
 			}
 		case "conflict":
 			return nil, errors.New("the merge has a conflict in " + scriptFile)

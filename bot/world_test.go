@@ -48,6 +48,8 @@ type world struct {
 	config bot.Config
 	script script
 	log    lockedBuffer
+	// cluster is set by load.
+	cluster *kubetest.Cluster
 	// polling drops the webhooks that a test would deliver.
 	polling bool
 }

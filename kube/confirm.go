@@ -6,9 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/confirm"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
@@ -42,21 +44,17 @@ type OwnerStatus struct{ ID, Reason string }
 
 // Confirm reads a cluster once, and reports how far Flux has got with a merge.
 func (p *Planner) Confirm(ctx context.Context, merge Merge) (Confirmation, error) {
-	config, _, err := cluster.Config(merge.Cluster.Kubeconfig, merge.Cluster.Context)
+	ctx = logr.NewContext(ctx, logr.Discard()) // client-go logs through the context, and its lines may name an object.
+	connection, err := p.engine.Connect(merge.Cluster.target())
 	if err != nil {
 		return Confirmation{}, err
 	}
-	client, err := cluster.New(config, merge.Cluster.Concurrency)
-	if err != nil {
-		return Confirmation{}, err
-	}
-	defer client.Close()
-	reader, err := confirm.NewReader(ctx, client)
+	catalog, err := connection.Client.Catalog(ctx)
 	if err != nil {
 		return Confirmation{}, fmt.Errorf("the cluster cannot be reached: %w", err)
 	}
 	expected, objects, hidden := merge.expected()
-	result, err := confirm.Check(ctx, reader, expected)
+	result, err := confirm.Check(ctx, &live.Cluster{Client: connection.Client, Catalog: catalog}, expected)
 	if err != nil {
 		return Confirmation{}, fmt.Errorf("the cluster cannot be read: %w", cluster.Nameless(err))
 	}
@@ -108,7 +106,7 @@ func (m Merge) expected() (expected confirm.Merge, objects []Object, hidden int)
 		}
 		kind := schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).GroupKind()
 		want := confirm.Change{
-			Owner: owner, ID: flux.ID{GroupKind: kind, Namespace: object.Namespace, Name: object.Name},
+			Owner: owner, ID: flux.NewID(kind, object.Namespace, object.Name),
 			Deleted: change.Action == Delete, Manifest: change.Manifest,
 			Written: (change.Action == Update || change.Action == Recreate) && change.Verified != "none",
 		}
@@ -122,10 +120,10 @@ func (m Merge) expected() (expected confirm.Merge, objects []Object, hidden int)
 
 // parseOwner reads an [Owner.ID], unless a part of it is masked.
 func parseOwner(id string) (flux.ID, bool) {
-	for _, kind := range []schema.GroupKind{flux.KustomizationKind, flux.HelmReleaseKind} {
+	for _, kind := range flux.OwnerKinds {
 		if rest, ok := strings.CutPrefix(id, kind.Kind+"/"); ok {
 			namespace, name, _ := strings.Cut(rest, "/")
-			return flux.ID{GroupKind: kind, Namespace: namespace, Name: name}, !strings.Contains(id, mask.Hidden)
+			return flux.NewID(kind.GroupKind, namespace, name), !strings.Contains(id, mask.Hidden)
 		}
 	}
 	return flux.ID{}, false

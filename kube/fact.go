@@ -12,6 +12,8 @@ type Fact struct {
 	Line int
 	// Old is set if the fact holds on the base too.
 	Old bool
+	// Temporary is set if it comes from an outage, such as that of an admission webhook.
+	Temporary bool
 	// OptOut lists the rules in the object's or the owner's preflux.dev/ignore annotation.
 	OptOut []string
 

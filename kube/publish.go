@@ -99,7 +99,7 @@ func (p publisher) change(c result.Change) Change {
 func (p publisher) fact(n result.Note) Fact {
 	fact := Fact{
 		Kind: FactKind(n.Kind.String()), Owner: p.Show(n.Owner), Object: p.object(n.Object), File: p.Show(n.Place.File), Line: n.Place.Line,
-		Old: n.Old, OptOut: p.all(n.OptOut), Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
+		Old: n.Old, Temporary: n.Temporary, OptOut: p.all(n.OptOut), Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
 		Detail: p.Show(n.Detail), Hint: p.Show(n.Hint),
 	}
 	switch n.Listing {

@@ -14,13 +14,17 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	repo := s.repoOf(r)
 	status, message := s.authorizeToken(token, repo, "contents:read")
+	if repo != nil && repo.public && token == "" {
+		status = http.StatusOK
+	} else if user != "x-access-token" {
+		status = http.StatusUnauthorized
+	}
 	if status == http.StatusOK && repo.renamed {
 		status = http.StatusMovedPermanently
 	}
 	s.mu.Unlock()
-	if user != "x-access-token" || status == http.StatusUnauthorized {
+	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="GitHub"`)
-		status = http.StatusUnauthorized
 	}
 	if status != http.StatusOK {
 		http.Error(w, message, status)

@@ -34,7 +34,7 @@ type Repo struct {
 	comments []*Comment
 	runs     []*CheckRun
 
-	renamed, archived bool
+	public, renamed, archived bool
 	// The checks that a ruleset, and the older branch protection, require on main.
 	ruleset, protection []string
 }

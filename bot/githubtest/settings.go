@@ -5,6 +5,13 @@ import (
 	"net/http"
 )
 
+// MakePublic lets anyone fetch the repository, without a token.
+func (r *Repo) MakePublic() {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	r.public = true
+}
+
 // Rename gives the repository another name or owner, so that the old one answers with a redirect.
 func (r *Repo) Rename() {
 	r.server.mu.Lock()

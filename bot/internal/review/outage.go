@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,21 +52,43 @@ func newOutage(waitingFor, cause string) outage {
 	return outage{waitingFor, fmt.Sprintf("%x", sum[:12])}
 }
 
-// outageOf returns the outage in a plan, which may be nil. A cluster that is not required holds up no check.
+// outageOf returns the outage in a plan, which may be nil.
 func outageOf(plan *kube.Plan) outage {
 	if plan == nil {
 		return outage{}
 	}
-	var names, causes []string
+	var awaited, errs []string
 	for _, c := range plan.Clusters {
-		if c.Err != "" && !c.Optional {
-			names, causes = append(names, c.Name), append(causes, c.Err)
+		if what, cause := awaitedOn(c); what != "" {
+			awaited, errs = append(awaited, what), append(errs, cause)
 		}
 	}
-	if len(names) == 0 {
+	if len(awaited) == 0 {
 		return outage{}
 	}
-	return newOutage(strings.Join(names, ", "), strings.Join(causes, "\n"))
+	return newOutage(strings.Join(awaited, ", "), strings.Join(errs, "\n"))
+}
+
+// awaitedOn returns what a cluster's plan waits for, if anything, and the error that it got.
+// A cluster that is not required holds up no check by being out of reach.
+func awaitedOn(c kube.ClusterPlan) (what, cause string) {
+	const server = "a server that the plan on %s needs"
+	switch {
+	case !c.Temporary, c.Err != "" && c.Optional:
+		return "", ""
+	case c.Err != "" && len(c.Unchecked) == 0:
+		return c.Name, c.Err
+	case c.Err != "":
+		return fmt.Sprintf(server, c.Name), c.Err
+	}
+	i := slices.IndexFunc(c.Facts, func(f kube.Fact) bool { return f.Temporary })
+	switch {
+	case i < 0:
+		return c.Name, ""
+	case c.Facts[i].Kind == kube.Refused:
+		return "an admission webhook on " + c.Name, c.Facts[i].Detail
+	}
+	return fmt.Sprintf(server, c.Name), c.Facts[i].Detail
 }
 
 // A wait is what a run has been through since its first temporary error.

@@ -51,8 +51,8 @@ func causes(v verdict) string {
 	}
 	var list string
 	for _, c := range v.plan.Clusters {
-		if c.Err != "" && len(list) < maxAnnotation {
-			list += "- " + checks.Code(c.Name) + ": " + checks.Code(cut(c.Err, maxAnnotation)) + "\n"
+		if _, cause := awaitedOn(c); cause != "" && len(list) < maxAnnotation {
+			list += "- " + checks.Code(c.Name) + ": " + checks.Code(cut(cause, maxAnnotation)) + "\n"
 		}
 	}
 	return list

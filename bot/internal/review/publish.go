@@ -52,6 +52,7 @@ func (s *subject) publish(ctx context.Context, v verdict) error {
 	output.Details = s.pageURL()
 	if v.outage.For != "" {
 		output = retryingOutput(v.outage, output)
+		output.Conclusion = "failure" // whatever level the operator gave the rule that reports it
 	}
 
 	if unchanged, err := s.unchanged(ctx, planned); err != nil {
@@ -69,7 +70,7 @@ func (s *subject) publish(ctx context.Context, v verdict) error {
 			return err
 		}
 	}
-	if !report.Complete() {
+	if !report.Complete() || v.outage.For != "" {
 		return s.finish(ctx, output, "unchecked")
 	}
 	return s.finish(ctx, output, output.Conclusion)

@@ -87,9 +87,18 @@ func touches(files, inputs []string) bool {
 	})
 }
 
+// replan reads the pull request first, since the push may be its own merge.
 func (s *subject) replan(ctx context.Context) error {
 	if s.Run.Tag != s.task.Run {
 		return s.settle(ctx)
+	}
+	switch moved, err := s.refresh(ctx, s.Number); {
+	case err != nil:
+		return err
+	case !s.Open:
+		return s.close(ctx)
+	case moved:
+		return s.begin(ctx, s.priority())
 	}
 	return s.begin(ctx, forUpkeep)
 }
