@@ -31,7 +31,7 @@ type Catalog struct {
 	Version, Minor string
 	// kinds lists each kind's versions, the preferred one first.
 	kinds map[schema.GroupKind][]Resource
-	down  map[schema.GroupVersion]bool
+	down  map[schema.GroupVersion]error
 }
 
 // Catalog asks the server what it serves.
@@ -51,10 +51,12 @@ func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	if len(core.Items) == 0 {
 		return nil, fmt.Errorf("Kubernetes %s has no aggregated discovery: preflux needs 1.30 or later", info.GitVersion) //nolint:staticcheck // A name.
 	}
-	catalog := &Catalog{Version: info.GitVersion, Minor: info.Minor, kinds: map[schema.GroupKind][]Resource{}, down: map[schema.GroupVersion]bool{}}
-	for _, group := range slices.Concat(core.Items, groups.Items) {
-		for _, served := range group.Versions {
-			catalog.add(schema.GroupVersion{Group: group.Name, Version: served.Version}, served)
+	served, resources, stale := discovery.SplitGroupsAndResources(apidiscoveryv2.APIGroupDiscoveryList{Items: slices.Concat(core.Items, groups.Items)})
+	catalog := &Catalog{Version: info.GitVersion, Minor: info.Minor, kinds: map[schema.GroupKind][]Resource{}, down: stale}
+	for _, group := range served.Groups {
+		for _, v := range group.Versions {
+			groupVersion := schema.GroupVersion{Group: group.Name, Version: v.Version}
+			catalog.add(groupVersion, resources[groupVersion].APIResources)
 		}
 	}
 	return catalog, nil
@@ -68,22 +70,15 @@ func (c *Client) read(ctx context.Context, path, accept string, into any) error 
 	return decode(answer.body, into)
 }
 
-func (c *Catalog) add(groupVersion schema.GroupVersion, served apidiscoveryv2.APIVersionDiscovery) {
-	if served.Freshness == apidiscoveryv2.DiscoveryFreshnessStale {
-		c.down[groupVersion] = true
-		return
-	}
-	for _, r := range served.Resources {
-		if r.ResponseKind == nil || *r.ResponseKind == (metav1.GroupVersionKind{}) {
-			continue
+func (c *Catalog) add(groupVersion schema.GroupVersion, resources []metav1.APIResource) {
+	for _, r := range resources {
+		if isSubresource := strings.Contains(r.Name, "/"); !isSubresource {
+			kind := groupVersion.WithKind(r.Kind)
+			c.kinds[kind.GroupKind()] = append(c.kinds[kind.GroupKind()], Resource{
+				GroupVersionKind: kind, Name: r.Name, Namespaced: r.Namespaced,
+				Stored: slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
+			})
 		}
-		kind := groupVersion.WithKind(r.ResponseKind.Kind)
-		c.kinds[kind.GroupKind()] = append(c.kinds[kind.GroupKind()], Resource{
-			GroupVersionKind: kind,
-			Name:             r.Resource,
-			Namespaced:       r.Scope == apidiscoveryv2.ScopeNamespace,
-			Stored:           slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
-		})
 	}
 }
 
@@ -107,7 +102,7 @@ func (c *Catalog) Preferred(kind schema.GroupKind) (Resource, bool) {
 
 // Available returns an error if an extension server for that API is registered and does not answer.
 func (c *Catalog) Available(groupVersion schema.GroupVersion) error {
-	if c.down[groupVersion] {
+	if c.down[groupVersion] != nil {
 		return fmt.Errorf("the extension server for %s does not answer", groupVersion)
 	}
 	return nil

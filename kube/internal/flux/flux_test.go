@@ -76,7 +76,7 @@ func TestALongReleaseNameIsShortened(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if name := flux.PlaceOf(hr).Name; len(name) != 53 || !strings.HasPrefix(name, "web-"+strings.Repeat("a", 36)+"-") {
+	if name := flux.ReleaseKeyOf(hr).Name; len(name) != 53 || !strings.HasPrefix(name, "web-"+strings.Repeat("a", 36)+"-") {
 		t.Errorf("the release is named %q", name)
 	}
 }

@@ -31,6 +31,9 @@ import (
 // A refusal is a status error with a cause for each field. As on the server, it
 // is Invalid unless a field is unknown or of the wrong type, so force ignores those.
 func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if s.defaults.addedTo(desired.Object) > maxDefaults || live != nil && s.defaults.addedTo(live.Object) > maxDefaults {
+		return nil, apierrors.NewRequestEntityTooLargeError("the defaults of its CRD add more than 3 MiB")
+	}
 	if live != nil {
 		live = live.DeepCopy()
 		s.readBack(live)

@@ -25,6 +25,7 @@ type Schema struct {
 	namespaced   bool
 	subresources apiextensionsv1.CustomResourceSubresources
 	structure    *structuralschema.Structural
+	defaults     *defaultSizes
 	openAPI      validation.SchemaValidator
 	rules        *cel.Validator // nil if there are none
 	merger       *merger
@@ -67,6 +68,7 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 		kind:       schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind},
 		namespaced: spec.Scope == apiextensionsv1.NamespaceScoped,
 		structure:  structure,
+		defaults:   measureDefaults("", structure),
 		rules:      cel.NewValidator(structure, true, celconfig.PerCallLimit),
 	}
 	if served.Subresources != nil {

@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/auth/rbac/validation"
 )
 
 // An Account is a service account. Its zero value is none.
@@ -54,11 +55,10 @@ func Allows(object *unstructured.Unstructured, request Request) bool {
 	if role.AggregationRule != nil && len(role.Rules) == 0 {
 		return true
 	}
-	has := func(list []string, item string) bool {
-		return slices.Contains(list, item) || slices.Contains(list, "*")
+	wanted := rbacv1.PolicyRule{Verbs: []string{request.Verb}, APIGroups: []string{request.Group}, Resources: []string{request.Resource}}
+	if request.Name != "" {
+		wanted.ResourceNames = []string{request.Name}
 	}
-	return slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-		return has(rule.Verbs, request.Verb) && has(rule.APIGroups, request.Group) && has(rule.Resources, request.Resource) &&
-			(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name))
-	})
+	allowed, _ := validation.Covers(role.Rules, []rbacv1.PolicyRule{wanted})
+	return allowed
 }
