@@ -66,6 +66,8 @@ type Repository struct {
 	Policy   checks.Policy
 	// ShowLiveValues shows strings that only the cluster holds.
 	ShowLiveValues bool
+	// CheckImages asks registries for the container images that a change brings in.
+	CheckImages bool
 }
 
 func (c Config) withDefaults() Config {

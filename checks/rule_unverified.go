@@ -11,7 +11,7 @@ const shortReason = 200
 // unverified reports what a lasting limit kept preflux from judging.
 func unverified(facts []kube.Fact) []finding {
 	limit := func(f kube.Fact) string { return f.Detail + "\x00" + f.Hint }
-	return grouped(ofKind(facts, kube.NotVerified), limit, func(group []kube.Fact) finding {
+	findings := grouped(ofKind(facts, kube.NotVerified), limit, func(group []kube.Fact) finding {
 		var unjudged []string
 		for _, f := range group {
 			switch {
@@ -37,4 +37,5 @@ func unverified(facts []kube.Fact) []finding {
 		}
 		return found
 	})
+	return append(findings, imagesNotChecked(facts)...)
 }

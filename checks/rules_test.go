@@ -134,6 +134,9 @@ func TestWording(t *testing.T) {
 		{Kind: kube.FreshServiceMissing, Object: kube.Object{Kind: "APIService", Name: "v1beta1.metrics.k8s.io"}, Subject: "kube-system/metrics"},
 		{Kind: kube.VariableBlank, Object: shop, Items: []string{"HSOT"}},
 		{Kind: kube.ClassMissing, Object: claim, Subject: "StorageClass/fast-ssd", Items: []string{"standard"}},
+		{Kind: kube.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
+		{Kind: kube.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
+		{Kind: kube.ImageNotChecked, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
 		{Kind: kube.PatchDropsFields, Object: legacy, Subject: "/spec/template/spec/containers", Items: []string{
 			"/spec/template/spec/containers/0/image", "/spec/template/spec/containers/0/livenessProbe",
 		}},

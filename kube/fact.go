@@ -118,6 +118,12 @@ const (
 	// ClassMissing: Object names the class Subject (Kind/name), which will
 	// not exist. Items are the classes of that kind that will.
 	ClassMissing FactKind = "class-missing"
+	// ImageMissing: the change gives Object the image Subject, which its registry does not have.
+	ImageMissing FactKind = "image-missing"
+	// ImageMissingOrPrivate: as ImageMissing, but Object has a pull secret that preflux could not use.
+	ImageMissingOrPrivate FactKind = "image-missing-or-private"
+	// ImageNotChecked: Detail kept preflux from learning whether Object's new image Subject exists.
+	ImageNotChecked FactKind = "image-not-checked"
 	// PatchDropsFields: the patch in File replaces Object's list Subject, and loses the fields Items.
 	PatchDropsFields FactKind = "patch-drops-fields"
 	// SourcePinned: Owner reads File through the source Other, which is pinned to Subject.

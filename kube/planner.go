@@ -84,7 +84,7 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	made, err := p.engine.Plan(ctx, engine.Request{
 		Dir:       request.Dir,
 		Revisions: git.Revisions{Base: request.Base, Head: request.Head, Branch: request.Branch, URL: request.URL},
-		Mode:      view.Mode{Root: request.Root, Audit: request.Audit, Fresh: request.Fresh},
+		Mode:      view.Mode{Root: request.Root, Audit: request.Audit, Fresh: request.Fresh, CheckImages: request.CheckImages},
 		Targets:   targets,
 		Progress:  request.Progress,
 	})

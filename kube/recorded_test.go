@@ -8,7 +8,7 @@ import (
 )
 
 // caseFlags holds what each flag of `preflux plan` that a case may name does to a request.
-var caseFlags = map[string]func(*kube.Request){}
+var caseFlags = map[string]func(*kube.Request){"--check-images": func(r *kube.Request) { r.CheckImages = true }}
 
 // One planner serves all cases, so that whatever it keeps between plans is put to the test too.
 func TestRecordedCases(t *testing.T) {

@@ -76,6 +76,8 @@ type Request struct {
 	Fresh bool
 	// ShowLiveValues shows strings that only the cluster holds.
 	ShowLiveValues bool
+	// CheckImages asks registries for the container images that the change brings in.
+	CheckImages bool
 	// Progress, if set, is told the stage under way: "merge", "discover" or
 	// "check". It is called from one goroutine at a time.
 	Progress func(stage string, done, total int)

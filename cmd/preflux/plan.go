@@ -75,6 +75,7 @@ func (f *planFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.request.Root, "root", "", "plan as if Flux were bootstrapped on this `PATH`")
 	flags.StringVar(&f.config, "config", "", "the service's configuration `FILE`, for its settings and clusters")
 	flags.BoolVar(&f.offline, "offline", false, "fetch no remote chart, base or source, and call them unverified")
+	flags.BoolVar(&f.request.CheckImages, "check-images", false, "ask registries whether the new container images exist")
 	flags.VarP(&f.output, "output", "o", "text, markdown, json or html")
 }
 
@@ -141,6 +142,7 @@ func (f *planFlags) inputs(ctx context.Context) (settings kube.Settings, request
 		return settings, request, policy, err
 	}
 	request.Clusters, request.ShowLiveValues = repo.Clusters, repo.ShowLiveValues
+	request.CheckImages = request.CheckImages || repo.CheckImages
 	for i := range request.Clusters {
 		// The flags stand in for the cluster that the service runs in.
 		if c := &request.Clusters[i]; c.Kubeconfig == "" {

@@ -81,7 +81,7 @@ func (j *job) evaluate(ctx context.Context, r revision) (v verdict) {
 		v = verdict{base: change.base}
 		if v.plan, v.err = j.planSafely(ctx, kube.Request{
 			Dir: j.mirror.Dir, Base: change.base, Head: change.head, Branch: r.Branch, URL: j.github.URL(),
-			Clusters: j.Clusters, ShowLiveValues: j.ShowLiveValues,
+			Clusters: j.Clusters, ShowLiveValues: j.ShowLiveValues, CheckImages: j.CheckImages,
 		}); v.err != nil {
 			break
 		}

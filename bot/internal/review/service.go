@@ -82,6 +82,7 @@ type Repository struct {
 	Clusters       []kube.Cluster
 	Policy         checks.Policy
 	ShowLiveValues bool
+	CheckImages    bool
 }
 
 // A Service is one replica's share of the reviewing.

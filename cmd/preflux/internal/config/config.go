@@ -79,6 +79,7 @@ type repository struct {
 	Clusters       []string           `yaml:"clusters"`
 	Detail         detail             `yaml:"detail"`
 	ShowLiveValues bool               `yaml:"showLiveValues"`
+	CheckImages    bool               `yaml:"checkImages"`
 	Rules          map[ruleName]level `yaml:"rules"`
 }
 
@@ -128,6 +129,7 @@ func (f *File) Repositories() []bot.Repository {
 		repo := bot.Repository{
 			Name:           string(name),
 			ShowLiveValues: entry.ShowLiveValues,
+			CheckImages:    entry.CheckImages,
 			Policy:         checks.Policy{CountsOnly: entry.Detail == "counts", Levels: map[string]checks.Level{}},
 		}
 		for rule, level := range entry.Rules {

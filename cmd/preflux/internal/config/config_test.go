@@ -46,7 +46,7 @@ clusters:
       OCIRepository/flux-system/fleet: {path: ./kubernetes/}
       GitRepository/flux-system/stable: {}
 repositories:
-  acme/fleet: {clusters: [production, sandbox], detail: counts, showLiveValues: true, rules: {data-loss: error, no-effect: off}}
+  acme/fleet: {clusters: [production, sandbox], detail: counts, showLiveValues: true, checkImages: true, rules: {data-loss: error, no-effect: off}}
 `
 
 // load writes a configuration, and files beside it, to a new folder.
@@ -93,7 +93,7 @@ func TestEveryKey(t *testing.T) {
 				Listen: ":8000", MetricsListen: "127.0.0.1:9000", PublicURL: "https://preflux.example.com", Overriders: []string{"octocat"},
 				Concurrency: 2, ReplanDelay: time.Minute, SweepInterval: 10 * time.Minute,
 				Repositories: []bot.Repository{{
-					Name: "acme/fleet", ShowLiveValues: true,
+					Name: "acme/fleet", ShowLiveValues: true, CheckImages: true,
 					Policy: checks.Policy{CountsOnly: true, Levels: map[string]checks.Level{"data-loss": checks.Error, "no-effect": checks.Off}},
 					Clusters: []kube.Cluster{{Name: "production", Sources: map[string]string{}}, {
 						Name: "sandbox", Kubeconfig: filepath.Join(dir, "sandbox.yaml"), Context: "admin", Optional: true, Concurrency: 8,

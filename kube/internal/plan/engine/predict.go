@@ -9,6 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/bootstrap"
 	"github.com/preflux/preflux/kube/internal/plan/check/classes"
 	"github.com/preflux/preflux/kube/internal/plan/check/fresh"
+	"github.com/preflux/preflux/kube/internal/plan/check/images"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
@@ -24,6 +25,7 @@ import (
 var checks = []after.Check{
 	classes.Check,
 	fresh.Check,
+	images.Check,
 }
 
 // predict makes one cluster's plan. After an error, the result still holds what was checked.

@@ -47,6 +47,8 @@ type Mode struct {
 	Audit, Fresh bool
 	// Offline turns fetching off.
 	Offline bool
+	// CheckImages has registries asked for new container images.
+	CheckImages bool
 }
 
 // Bootstraps reports whether the plan is that of a cluster that does not follow the repository yet.

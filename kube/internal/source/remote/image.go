@@ -17,7 +17,7 @@ const imageTime = 20 * time.Second
 // An ImageAnswer is what a registry says about a container image.
 type ImageAnswer int
 
-// Only the first two tell whether the image exists.
+// Only the first two tell whether the image exists. Of the answers to several logins, the first in this list counts.
 const (
 	ImageFound ImageAnswer = iota
 	// ImageMissing says that there is no such tag, digest or repository.
@@ -31,9 +31,22 @@ const (
 	ImageUnanswered
 )
 
-// FindImage asks an image's registry whether it has the image. An image that
-// exists costs no pull. The only error is the end of ctx.
-func (s *Session) FindImage(ctx context.Context, image name.Reference, access Access) (ImageAnswer, error) {
+// FindImage asks an image's registry whether it has the image, with each login in turn as
+// the kubelet does, or anonymously if there is none. An image that exists costs no pull.
+func (s *Session) FindImage(ctx context.Context, image name.Reference, logins []Access) ImageAnswer {
+	if len(logins) == 0 {
+		return s.findImage(ctx, image, Access{})
+	}
+	best := ImageUnanswered
+	for _, access := range logins {
+		if best = min(best, s.findImage(ctx, image, access)); best == ImageFound {
+			break
+		}
+	}
+	return best
+}
+
+func (s *Session) findImage(ctx context.Context, image name.Reference, access Access) ImageAnswer {
 	limited, cancel := context.WithTimeout(ctx, imageTime)
 	defer cancel()
 	type imageKey string
@@ -53,11 +66,9 @@ func (s *Session) FindImage(ctx context.Context, image name.Reference, access Ac
 	})
 	switch {
 	case err == nil:
-		return answer, nil
-	case ctx.Err() != nil:
-		return ImageUnanswered, context.Cause(ctx)
+		return answer
 	case fault.Is(err, fault.Unverified):
-		return ImageOffLimits, nil
+		return ImageOffLimits
 	}
-	return ImageUnanswered, nil
+	return ImageUnanswered
 }

@@ -17,8 +17,8 @@ func wantImage(t *testing.T, s *Session, image string, access Access, want Image
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := s.FindImage(t.Context(), ref, access); got != want || err != nil {
-		t.Errorf("%s: got answer %d and %v, want %d", image, got, err, want)
+	if got := s.FindImage(t.Context(), ref, []Access{access}); got != want {
+		t.Errorf("%s: got answer %d, want %d", image, got, want)
 	}
 }
 

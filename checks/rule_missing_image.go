@@ -1,0 +1,42 @@
+package checks
+
+import (
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/kube"
+)
+
+// missingImage reports new images that their registries do not have.
+func missingImage(facts []kube.Fact) []finding {
+	image := func(f kube.Fact) string { return f.Subject }
+	hint := prose.Say("Correct the name or the tag, or publish the image before you merge.")
+	return slices.Concat(
+		grouped(ofKind(facts, kube.ImageMissing), image, func(group []kube.Fact) finding {
+			found := aboutAll(group, Error, prose.Say("The registry has no image {}, so the new Pods of {} will not start.", prose.Code(group[0].Subject), objects(group)), hint)
+			found.Blocks = false // Flux applies the workload.
+			return found
+		}),
+		grouped(ofKind(facts, kube.ImageMissingOrPrivate), image, func(group []kube.Fact) finding {
+			return aboutAll(group, Warning,
+				prose.Say("The registry shows no image {}, so the new Pods of {} may not start. It may only be private, since they have a pull secret that preflux cannot use before the merge.",
+					prose.Code(group[0].Subject), objects(group)), hint)
+		}))
+}
+
+// imagesNotChecked is only a notice, since nodes often have credentials that preflux has not, and every new tag would warn.
+func imagesNotChecked(facts []kube.Fact) []finding {
+	reason := func(f kube.Fact) string { return f.Detail }
+	return grouped(ofKind(facts, kube.ImageNotChecked), reason, func(group []kube.Fact) finding {
+		var images []string
+		for _, f := range group {
+			images = append(images, f.Subject)
+		}
+		images = distinct(images)
+		found := aboutAll(group, Notice,
+			prose.Say("preflux could not tell whether {} {}: {}.", prose.List(images), prose.Pick(len(images), "exists", "exist"), fault(group[0].Detail)),
+			prose.Say("Make sure that the image is published."))
+		found.Quote = ""
+		return found
+	})
+}
