@@ -33,7 +33,7 @@ var rules = []rule{
 	{"undefined-variable", undefinedVariable},
 	{"missing-reference", missingReference},
 	{"fresh-cluster", freshCluster},
-	{"caution", caution},
+	{result.Caution, caution},
 	{"no-effect", noEffect},
 	{"unverified", unverified},
 }

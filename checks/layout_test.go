@@ -66,17 +66,17 @@ func TestImpact(t *testing.T) {
 	drifted := rolled
 	drifted.Drift = true
 	for want, changes := range map[string][]kube.Change{
-		"No workload restarts. Nothing is deleted.":                       {edit, drifted},
-		"`Deployment web/shop` restarts. Nothing is deleted.":             {rolled},
-		"No workload restarts. `Job web/a` is deleted and created again.": {change(apps, kube.Recreate, core("Job", "a"))},
-		"No workload restarts. `ConfigMap web/a-h29d89cmmt` is deleted.":  {change(apps, kube.Delete, core("ConfigMap", "a-h29d89cmmt"))},
-		"No workload restarts. Nothing is deleted, apart from 1 generated object that is replaced.": {
+		"Flux restarts no workload. Nothing is deleted.":                       {edit, drifted},
+		"`Deployment web/shop` restarts. Nothing is deleted.":                  {rolled},
+		"Flux restarts no workload. `Job web/a` is deleted and created again.": {change(apps, kube.Recreate, core("Job", "a"))},
+		"Flux restarts no workload. `ConfigMap web/a-h29d89cmmt` is deleted.":  {change(apps, kube.Delete, core("ConfigMap", "a-h29d89cmmt"))},
+		"Flux restarts no workload. Nothing is deleted, apart from 1 generated object that is replaced.": {
 			change(apps, kube.Create, core("ConfigMap", "a-6gtghh96k8")), change(apps, kube.Delete, core("ConfigMap", "a-h29d89cmmt"))},
 	} {
 		contains(t, firstScreen(commentOn(kube.ClusterPlan{Changes: changes})), "\n"+want+"\n")
 	}
 	unknown := kube.ClusterPlan{Changes: []kube.Change{edit}, Owners: []kube.Owner{{ID: release, Outcome: kube.Unverified}}}
-	lacks(t, commentOn(unknown), "No workload restarts", "Nothing is deleted")
+	lacks(t, commentOn(unknown), "Flux restarts no workload", "Nothing is deleted")
 }
 
 func TestSharedChartIsToldOnce(t *testing.T) {
@@ -141,4 +141,25 @@ func TestCommentLinksOnlyToAPageThatExists(t *testing.T) {
 	contains(t, htmlOf(t, linked), `id="rule-dry-run"`, "port: 99999")
 	contains(t, report.WithPage("https://example.com/a (b)").Markdown(0), "(https://example.com/a%20%28b%29)")
 	lacks(t, report.Markdown(0), "](")
+}
+
+func TestTitleTellsOfWhatDeservesALook(t *testing.T) {
+	major := image("shop", "2.9", "3.0")
+	major.Major = true
+	comment := commentOn(kube.ClusterPlan{Versions: []kube.Version{major}, Facts: []kube.Fact{
+		{Kind: kube.MajorVersion, Owner: apps, Object: deployment("shop"), Subject: major.Name, Items: []string{"2.9", "3.0"}},
+		{Kind: kube.ScaledToZero, Owner: apps, Object: deployment("cart")},
+	}})
+	contains(t, comment, "shop 2.9 → 3.0 (major) on production, 1 caution\n", "scaled to zero")
+	lacks(t, comment, "another major version")
+}
+
+func TestASourceThatHoldsAChartHasNoRow(t *testing.T) {
+	comment := commentOn(kube.ClusterPlan{Versions: []kube.Version{
+		{Kind: kube.SourceVersion, Name: "registry.example.com/charts/shop", Before: "v1.0.0@sha256:aa", After: "v1.1.0@sha256:bb"},
+		{Kind: kube.ChartVersion, Name: "shop", Before: "1.0.0", After: "1.1.0"},
+		{Kind: kube.SourceVersion, Name: "git.example.com/fleet", Before: "v1", After: "v1.1"},
+	}})
+	contains(t, comment, "| Chart `shop` |", "| Source `git.example.com/fleet` |")
+	lacks(t, comment, "charts/shop")
 }

@@ -27,6 +27,8 @@ type fault struct {
 	others []string
 }
 
+func (f fault) needsFixing() bool { return !f.Old && f.Level != result.Notice }
+
 func faultsOf(r *result.Result) []fault {
 	var faults []fault
 	for i, group := range groupAlike(r.Findings, findingReadings) {

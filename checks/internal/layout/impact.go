@@ -59,7 +59,7 @@ func (w *writer) impact() []page.Block {
 	if n := len(restarted); n > 0 {
 		text = text.Then("{} {}.", w.objectList(restarted, most), prose.Pick(n, "restarts", "restart"))
 	} else if certain && !slices.ContainsFunc(recreated, func(c *shared[change]) bool { return c.item.restarts }) {
-		text = text.Then("No workload restarts.")
+		text = text.Then("Flux restarts no workload.")
 	}
 	if n := len(recreated); n > 0 {
 		text = text.Then("{} {} deleted and created again.", w.objectList(recreated, most), prose.Pick(n, "is", "are"))

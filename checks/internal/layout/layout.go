@@ -196,8 +196,8 @@ func (w *writer) footer() []page.Block {
 	if address := w.result.Page; w.medium == comment && address != "" {
 		text = text.Then("{}.", prose.Link("Full report", address))
 	}
-	if len(w.faults) > 0 && w.ruleLink(w.faults[0].Rule) == "" {
-		text = text.Then("Run {} for an example and its fix.", "preflux explain "+w.faults[0].Rule)
+	if i := slices.IndexFunc(w.faults, fault.needsFixing); i >= 0 && w.ruleLink(w.faults[i].Rule) == "" {
+		text = text.Then("Run {} for an example and its fix.", "preflux explain "+w.faults[i].Rule)
 	}
 	if w.medium == comment && !plan.Audit {
 		text = text.Then("Comment `/recheck` to run again.")

@@ -50,7 +50,7 @@ func (d *digest) headline() prose.Text {
 		}
 		held += len(c.Held)
 	}
-	errors, warnings := 0, min(len(d.heldUpBy()), 1)
+	errors, warnings, cautions := 0, min(len(d.heldUpBy()), 1), 0
 	for _, f := range d.faults {
 		switch {
 		case f.Rule == result.Unchecked || f.Old:
@@ -58,6 +58,8 @@ func (d *digest) headline() prose.Text {
 			errors++
 		case f.Level == result.Warning:
 			warnings++
+		case f.Rule == result.Caution && !f.InVersions:
+			cautions++
 		}
 	}
 
@@ -90,6 +92,7 @@ func (d *digest) headline() prose.Text {
 	}
 	add(errors > 0, prose.Count(errors, "error"))
 	add(warnings > 0, prose.Count(warnings, "warning"))
+	add(cautions > 0, prose.Count(cautions, "caution"))
 	add(len(d.deleted) > 0, prose.Count(len(d.deleted), "deletion"))
 	return prose.Join(parts, ", ")
 }

@@ -100,7 +100,11 @@ func (d *digest) bumpTitle() prose.Text {
 	var names []prose.Text
 	for _, m := range bumps[:min(len(bumps), 2)] {
 		before, after := m.versions()
-		names = append(names, prose.Say("{} {} → {}", prose.Name(strings.TrimSuffix(path.Base(m.Name), ".git")), prose.Name(before), prose.Name(after)))
+		name := prose.Say("{} {} → {}", prose.Name(strings.TrimSuffix(path.Base(m.Name), ".git")), prose.Name(before), prose.Name(after))
+		if m.Major {
+			name = name.Then("(major)")
+		}
+		names = append(names, name)
 	}
 	if len(bumps) > 2 {
 		names[1] = prose.Say("{} more versions", len(bumps)-1)

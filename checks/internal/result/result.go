@@ -22,6 +22,9 @@ const (
 // Unchecked stands in [Finding.Rule] for a fault that kept preflux from checking.
 const Unchecked = "unchecked"
 
+// Caution is the one rule whose notices a title counts.
+const Caution = "caution"
+
 // A Result is a plan with its findings, errors first.
 type Result struct {
 	Plan     kube.Plan

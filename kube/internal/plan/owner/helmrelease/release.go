@@ -94,6 +94,8 @@ func (r *release) summary() redact.Text {
 		verb = redact.Const("uninstall, then install")
 	} else if r.stored == nil {
 		verb = redact.Const("install")
+	} else if r.stored.Chart.Metadata.Version == r.ChartVersion {
+		verb = redact.Const("upgrade, keeping the chart")
 	}
 	version := r.ChartVersion
 	if r.chart.RevisionVersioned {
