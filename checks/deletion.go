@@ -14,7 +14,15 @@ func keepMarker(ownerID string) string {
 	if isRelease(ownerID) {
 		return "helm.sh/resource-policy: keep"
 	}
-	return "kustomize.toolkit.fluxcd.io/prune: disabled"
+	return markerPrefix(ownerID) + "prune: disabled"
+}
+
+// markerPrefix begins the annotations that an owner's controller heeds. Helm has none like them.
+func markerPrefix(ownerID string) string {
+	if isOperators(ownerID) {
+		return "fluxcd.controlplane.io/"
+	}
+	return "kustomize.toolkit.fluxcd.io/"
 }
 
 // costOfDeleting says what is lost if an object is deleted, even if another takes its place. It is empty for a kind that holds no data.

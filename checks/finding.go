@@ -138,6 +138,11 @@ func manifest(f kube.Fact) prose.Text {
 	}
 }
 
+// isOperators reports whether Flux Operator reconciles an owner.
+func isOperators(ownerID string) bool {
+	return strings.HasPrefix(ownerID, "ResourceSet/") || strings.HasPrefix(ownerID, "FluxInstance/")
+}
+
 func isRelease(ownerID string) bool { return strings.HasPrefix(ownerID, "HelmRelease/") }
 
 // ownerIDs lists the owners of some facts, each once.

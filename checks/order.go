@@ -36,9 +36,14 @@ func withDeadlock(found finding, f kube.Fact) finding {
 			"or turn the object off in the release's values.", prose.Object(f.Other))
 		return found
 	}
+	if isOperators(f.Owner) {
+		found.Hint = prose.Say("Put the templates into `spec.steps`, with the objects that need it in a later step than {}, "+
+			"or remove the wait from `dependsOn`.", prose.Object(f.Other))
+		return found
+	}
 	// A Kustomization cannot depend on a release, only on the one that holds it.
 	first := f.Other
-	if isRelease(first) {
+	if isRelease(first) || isOperators(first) {
 		first = f.Owner
 	}
 	namespace, name := namespaceAndName(f.Owner)

@@ -35,6 +35,9 @@ func adopted(group []kube.Fact) finding {
 		level, effect = Warning, "and changes "+prose.Pick(n, "it", "them")
 		hint = prose.Say("It is safer to commit what runs now, and to change it in a later pull request. To set only a few fields " +
 			"of an object that comes with the cluster, annotate it with `kustomize.toolkit.fluxcd.io/ssa: merge` and `kustomize.toolkit.fluxcd.io/prune: disabled`.")
+		if isOperators(f.Owner) {
+			hint = prose.Say("It is safer to commit what runs now, and to change it in a later pull request.")
+		}
 	}
 	message := prose.Say("{} adopts {}, {}.", owner(f), objects(group), effect)
 	if len(managers) > 0 {
@@ -61,6 +64,9 @@ func adoptionStrips(group []kube.Fact) finding {
 }
 
 func keepFieldsHint(f kube.Fact) prose.Text {
+	if isOperators(f.Owner) {
+		return prose.Say("To keep {}, add {} to {}.", prose.Pick(len(f.Items), "that field", "those fields"), prose.Pick(len(f.Items), "it", "them"), manifest(f))
+	}
 	return prose.Say("To keep {}, add {} to {}, or annotate the object with `kustomize.toolkit.fluxcd.io/ssa: merge`.",
 		prose.Pick(len(f.Items), "that field", "those fields"), prose.Pick(len(f.Items), "it", "them"), manifest(f))
 }
@@ -69,5 +75,5 @@ func adoptionUnprotected(group []kube.Fact) finding {
 	them := prose.Pick(len(group), "it", "them")
 	return aboutAll(group, Notice,
 		prose.Say("Once Flux has adopted {}, removing {} from Git deletes {} from a system namespace.", objects(group), them, them),
-		prose.Say("To prevent that, annotate {} with `kustomize.toolkit.fluxcd.io/prune: disabled`.", them))
+		prose.Say("To prevent that, annotate {} with {}.", them, keepMarker(group[0].Owner)))
 }

@@ -30,7 +30,9 @@ func dataDeleted(group []kube.Fact) finding {
 }
 
 func buildEmptied(f kube.Fact) finding {
-	return about(f, Warning,
-		prose.Say("{} no longer has any objects, so Flux will delete all that it applied: {}.", owner(f), prose.Objects(f.Items)),
-		prose.Say("If you did not intend that, check its `spec.path` and the `resources` of its kustomization file."))
+	hint := prose.Say("If you did not intend that, check its `spec.path` and the `resources` of its kustomization file.")
+	if isOperators(f.Owner) {
+		hint = prose.Say("If you did not intend that, check its templates, and that `spec.inputsFrom` still picks a provider with inputs.")
+	}
+	return about(f, Warning, prose.Say("{} no longer has any objects, so Flux will delete all that it applied: {}.", owner(f), prose.Objects(f.Items)), hint)
 }

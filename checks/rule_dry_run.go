@@ -62,7 +62,7 @@ func immutableHint(f kube.Fact) prose.Text {
 			"which deletes the old one.").Then("{}", cost)
 	default:
 		return prose.Say("This field cannot change in place. Undo the change, or annotate the object with "+
-			"`kustomize.toolkit.fluxcd.io/force: enabled` to have Flux delete it and create it again.").Then("{}", cost)
+			"{} to have Flux delete it and create it again.", markerPrefix(f.Owner)+"force: enabled").Then("{}", cost)
 	}
 }
 
@@ -93,9 +93,12 @@ func kindMissing(group []kube.Fact) finding {
 func namespaceMissing(group []kube.Fact) finding {
 	f := group[0]
 	if f.Subject == "" {
+		hint := prose.Say("Set `metadata.namespace` in the manifest, `namespace` in the kustomization file, or the Kustomization's `spec.targetNamespace`.")
+		if isOperators(f.Owner) {
+			hint = prose.Say("Set `metadata.namespace` in the template. A ResourceSet does not fill in its own.")
+		}
 		return aboutAll(group, Error,
-			prose.Say("{} {} no namespace, so {} will fail.", objects(group), prose.Pick(len(group), "has", "have"), owner(f)),
-			prose.Say("Set `metadata.namespace` in the manifest, `namespace` in the kustomization file, or the Kustomization's `spec.targetNamespace`."))
+			prose.Say("{} {} no namespace, so {} will fail.", objects(group), prose.Pick(len(group), "has", "have"), owner(f)), hint)
 	}
 	hint := prose.Say("Add the Namespace {} to this Kustomization, or to one that it depends on.", f.Subject)
 	if isRelease(f.Owner) {

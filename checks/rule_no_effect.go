@@ -32,9 +32,11 @@ func sourcePinned(group []kube.Fact) finding {
 }
 
 func ownerSuspended(f kube.Fact) finding {
-	return about(f, Notice,
-		prose.Say("{} is suspended, so Flux does not apply this change.", owner(f)),
-		prose.Say("It takes effect when you remove `spec.suspend` in Git, or run `flux resume`."))
+	hint := prose.Say("It takes effect when you remove `spec.suspend` in Git, or run `flux resume`.")
+	if isOperators(f.Owner) {
+		hint = prose.Say("It takes effect when you remove the annotation `fluxcd.controlplane.io/reconcile: disabled`.")
+	}
+	return about(f, Notice, prose.Say("{} is suspended, so Flux does not apply this change.", owner(f)), hint)
 }
 
 func chartNotBumped(f kube.Fact) finding {

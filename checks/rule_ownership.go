@@ -46,8 +46,8 @@ func moveDeletes(f kube.Fact) finding {
 		deletes = "deletes"
 	}
 	protect := prose.Say("sets `prune: false` on {}", prose.Object(f.Other))
-	if isRelease(f.Other) {
-		protect = prose.Say("annotates {} with `helm.sh/resource-policy: keep`", prose.Pick(n, "it", "them"))
+	if isRelease(f.Other) || isOperators(f.Other) {
+		protect = prose.Say("annotates {} with {}", prose.Pick(n, "it", "them"), keepMarker(f.Other))
 	}
 	return about(f, Warning,
 		prose.Say("{} {} from {} to {}. The old owner {} {} before the new one takes over.",

@@ -38,7 +38,7 @@ type ClusterPlan struct {
 	// Unchecked lists the owners that were reached and, because of Err, not judged.
 	Unchecked []string
 
-	// Owners are the Kustomizations and HelmReleases that the change reaches.
+	// Owners are the Kustomizations, HelmReleases, ResourceSets and FluxInstances that the change reaches.
 	Owners  []Owner
 	Changes []Change
 	// Held are the changes that wait for a failed or blocked owner.

@@ -18,7 +18,7 @@ type placeholder struct {
 
 var (
 	ownName      = placeholder{"<name>", "each object's name"}
-	ownerName    = placeholder{"<owner>", "the name of its Kustomization or HelmRelease"}
+	ownerName    = placeholder{"<owner>", "the name of its Kustomization, HelmRelease or ResourceSet"}
 	ownNamespace = placeholder{"<namespace>", "its namespace"}
 )
 

@@ -158,7 +158,8 @@ func (c *checker) stateIfReady(ctx context.Context, o liveOwner, seen bool) (Sta
 	if err != nil {
 		return Pending, err
 	}
-	if seen && inputs.IsZero() || o.reconciledAfter(inputs) || inputs.IsZero() && o.reconciledAfter(c.artifactStored(o)) {
+	// Which of the changed objects a build reads is not known here, so only the owner's objects can tell.
+	if len(c.possibleInputs(o)) == 0 && (seen && inputs.IsZero() || o.reconciledAfter(inputs) || inputs.IsZero() && o.reconciledAfter(c.artifactStored(o))) {
 		return Ready, nil
 	}
 	matches, err := c.compareAll(ctx, c.owned[o.ID])
@@ -201,7 +202,7 @@ func (o liveOwner) reconciledAfter(event time.Time) bool {
 // inputsWritten returns when the last of the ConfigMaps and Secrets that the owner reads
 // was written, of those that the plan changes. One that is still to be written counts as written now.
 func (c *checker) inputsWritten(ctx context.Context, o liveOwner) (last time.Time, _ error) {
-	for _, id := range o.Inputs {
+	for _, id := range slices.Concat(o.Inputs, c.possibleInputs(o)) {
 		change, changed := c.changes[id]
 		if !changed || change.Deleted {
 			continue
@@ -218,6 +219,16 @@ func (c *checker) inputsWritten(ctx context.Context, o liveOwner) (last time.Tim
 		}
 	}
 	return last, nil
+}
+
+// possibleInputs returns the changed objects of other owners that are of the owner's InputKinds.
+func (c *checker) possibleInputs(o liveOwner) (ids []flux.ID) {
+	for _, change := range c.Changes {
+		if change.Owner != o.ID && slices.Contains(o.InputKinds, change.ID.GroupKind) {
+			ids = append(ids, change.ID)
+		}
+	}
+	return ids
 }
 
 // artifactStored returns when the owner's source got its artifact, or the zero time if that was before the merge.

@@ -20,6 +20,7 @@ import (
 const (
 	KustomizeController = "kustomize-controller"
 	HelmController      = "helm-controller"
+	Operator            = "flux-operator"
 	SourceController    = "source-controller"
 )
 
@@ -72,6 +73,15 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	customStage := flags.String("custom-apply-stage-kinds", "", "")
 	// With a flag that cannot be read, the controller would not start; the others still count.
 	_ = flags.Parse(manager.Args)
+	for _, variable := range manager.Env { // Flux Operator prefers these to its flags.
+		switch {
+		case deployment.Name != Operator || variable.Value == "":
+		case variable.Name == "DEFAULT_SERVICE_ACCOUNT":
+			c.DefaultAccount = variable.Value
+		case variable.Name == "OVERRIDE_MANAGERS":
+			c.OverrideManagers = strings.Split(variable.Value, ",")
+		}
+	}
 	c.CustomStage, _ = ssautils.ParseGroupKindSet(*customStage)
 	for _, gate := range *gates {
 		name, value, _ := strings.Cut(gate, "=")

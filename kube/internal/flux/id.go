@@ -28,6 +28,8 @@ var (
 	GitRepositoryKind = schema.GroupKind{Group: SourceGroup, Kind: "GitRepository"}
 	HelmChartKind     = schema.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
 	GeneratorKind     = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
+	ResourceSetKind   = schema.GroupKind{Group: OperatorGroup, Kind: "ResourceSet"}
+	ProviderKind      = schema.GroupKind{Group: OperatorGroup, Kind: "ResourceSetInputProvider"}
 	InstanceKind      = schema.GroupKind{Group: OperatorGroup, Kind: "FluxInstance"}
 	CRDKind           = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 	DeploymentKind    = schema.GroupKind{Group: "apps", Kind: "Deployment"}

@@ -16,6 +16,8 @@ type Kind struct {
 	LabelPrefix string
 	// Variables is the field of its spec that holds free-form input. A value there is secret unless Git explains it.
 	Variables []string
+	// NoPrune is the marker that keeps it from deleting an object, if it has one.
+	NoPrune Marker
 	// ReadsCluster is set if its build can read Secrets that its spec does not name.
 	ReadsCluster bool
 	// MakesOwners is set if it commonly applies other owners.
@@ -26,6 +28,8 @@ type Kind struct {
 	WaitsForRevision bool
 	// PrunesUnasked is set if it deletes an object without asking whose it is, and leaves other owners' labels on.
 	PrunesUnasked bool
+	// LabelsOutlast is set if its labels stay on an object that an owner of another kind takes over, so that it still prunes it.
+	LabelsOutlast bool
 }
 
 // OwnerKinds lists the kinds of owner. If an object has the labels of several, the first owns it:
@@ -36,8 +40,12 @@ var OwnerKinds = []*Kind{
 		Variables: []string{"spec", "values"}, ReadsCluster: true, PrunesUnasked: true,
 	},
 	{
-		GroupKind: KustomizationKind, Controller: KustomizeController, LabelPrefix: MarkerPrefix,
+		GroupKind: KustomizationKind, Controller: KustomizeController, LabelPrefix: MarkerPrefix, NoPrune: NoPrune,
 		Variables: []string{"spec", "postBuild", "substitute"}, MakesOwners: true, AppliesOldSpec: true, WaitsForRevision: true,
+	},
+	{
+		GroupKind: ResourceSetKind, Controller: Operator, LabelPrefix: "resourceset." + OperatorPrefix, NoPrune: OperatorNoPrune,
+		Variables: []string{"spec", "inputs"}, MakesOwners: true, LabelsOutlast: true,
 	},
 }
 

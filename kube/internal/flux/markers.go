@@ -23,6 +23,10 @@ var (
 	NoDecrypt    = Marker{MarkerPrefix + "decrypt", "disabled"}
 	Force        = Marker{MarkerPrefix + "force", "enabled"}
 	NoDrift      = Marker{"helm.toolkit.fluxcd.io/driftDetection", "disabled"}
+
+	OperatorNoReconcile = Marker{OperatorPrefix + "reconcile", "disabled"}
+	OperatorNoPrune     = Marker{OperatorPrefix + "prune", "disabled"}
+	OperatorForce       = Marker{OperatorPrefix + "force", "enabled"}
 )
 
 // On reports whether any of the objects, which may be nil, has the marker.
@@ -58,4 +62,9 @@ func Kept(object *unstructured.Unstructured) bool {
 // Prunes reports whether a Kustomization deletes a live object that it no longer declares.
 func Prunes(kustomization ID, live *unstructured.Unstructured) bool {
 	return Labelled(live.GetLabels(), KustomizationKind) == kustomization && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
+}
+
+// OperatorPrunes reports whether Flux Operator deletes a live object that one of its own objects no longer makes.
+func OperatorPrunes(owner ID, live *unstructured.Unstructured) bool {
+	return Labelled(live.GetLabels(), owner.GroupKind) == owner && !OperatorNoPrune.On(live)
 }

@@ -18,8 +18,8 @@ import (
 // OptOutAnnotation lists the rules whose warnings an object, or all that an owner applies, does without.
 const OptOutAnnotation = "preflux.dev/ignore"
 
-// An Owner is what it takes to tell whether a change reaches a Kustomization
-// or a HelmRelease. It leaves out variables, values and patches, where secrets
+// An Owner is what it takes to tell whether a change reaches an object of one of
+// the [OwnerKinds]. It leaves out variables, values and patches, where secrets
 // may stand, so it can be kept between plans.
 type Owner struct {
 	ID ID
@@ -33,8 +33,11 @@ type Owner struct {
 	// EveryCommit is set for a release that each commit to its source upgrades.
 	EveryCommit bool
 	// Inputs are the ConfigMaps and Secrets that it reads.
-	Inputs    []ID
-	DependsOn []ID
+	Inputs []ID
+	// InputKinds are the kinds of which it reads objects that only its build can name.
+	InputKinds []schema.GroupKind
+	// DependsOn are the owners that must be ready before it starts, and Requires the objects that must exist.
+	DependsOn, Requires []ID
 	// ReadyByExpr lists the dependencies whose readiness a CEL expression decides.
 	ReadyByExpr []ID
 	// Wait and HealthChecks say which of its objects must be ready before it is.
@@ -57,7 +60,7 @@ type Owner struct {
 	inventory []kustomizev1.ResourceRef
 }
 
-// OwnerOf returns the summary of a Kustomization or a HelmRelease.
+// OwnerOf returns the summary of an owner.
 func OwnerOf(object *unstructured.Unstructured) *Owner {
 	owner := &Owner{ID: IDOf(object)}
 	if data, err := json.Marshal(object.Object); err == nil {
@@ -73,18 +76,25 @@ type reference struct {
 	Name       string `json:"name"`
 }
 
+type dependency struct {
+	reference
+	Ready     bool   `json:"ready"`
+	ReadyExpr string `json:"readyExpr"`
+}
+
 type secretUser struct {
 	SecretRef *reference `json:"secretRef"`
 }
 
-// ownerJSON is the union of the two kinds' fields.
+// ownerJSON is the union of the kinds' fields.
 type ownerJSON struct {
 	metav1.TypeMeta
 	Metadata struct {
 		reference
 		Labels      map[string]string `json:"labels"`
 		Annotations struct {
-			OptOut string `json:"preflux.dev/ignore"`
+			OptOut    string `json:"preflux.dev/ignore"`
+			Reconcile string `json:"fluxcd.controlplane.io/reconcile"`
 		} `json:"annotations"`
 	} `json:"metadata"`
 	Spec struct {
@@ -96,10 +106,11 @@ type ownerJSON struct {
 				ReconcileStrategy string    `json:"reconcileStrategy"`
 			} `json:"spec"`
 		} `json:"chart"`
-		Path       string                     `json:"path"`
-		Components []string                   `json:"components"`
-		DependsOn  []meta.DependencyReference `json:"dependsOn"`
-		ValuesFrom []reference                `json:"valuesFrom"`
+		Path       string       `json:"path"`
+		Components []string     `json:"components"`
+		DependsOn  []dependency `json:"dependsOn"`
+		InputsFrom []struct{}   `json:"inputsFrom"`
+		ValuesFrom []reference  `json:"valuesFrom"`
 		PostBuild  *struct {
 			SubstituteFrom []reference `json:"substituteFrom"`
 		} `json:"postBuild"`
@@ -120,7 +131,7 @@ type ownerJSON struct {
 	} `json:"status"`
 }
 
-// UnmarshalJSON reads a Kustomization or a HelmRelease of any API version.
+// UnmarshalJSON reads an owner of any kind and API version.
 func (o *Owner) UnmarshalJSON(data []byte) error {
 	var in ownerJSON
 	err := json.Unmarshal(data, &in)
@@ -169,6 +180,9 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	for _, check := range spec.HealthChecks {
 		kind := schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).GroupKind()
 		o.HealthChecks = append(o.HealthChecks, id(kind, check.Namespace, check.Name))
+	}
+	if kind.Group == OperatorGroup {
+		o.readOperatorFields(&in, data)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-// Package render runs kustomize and Helm in worker processes.
+// Package render runs kustomize, Helm and the templates of ResourceSets in worker processes.
 //
 // A worker is this same program with an empty environment. It gets files,
 // plaintext, remote content and live objects only by asking its parent. It
@@ -24,6 +24,10 @@ type (
 	KustomizeJob = job.Kustomize
 	// HelmJob asks for the objects of a HelmRelease.
 	HelmJob = job.Helm
+	// ResourceSetJob asks for the objects of a ResourceSet.
+	ResourceSetJob = job.ResourceSet
+	// Provider gives a ResourceSet inputs.
+	Provider = job.Provider
 	// Output is the result of a render.
 	Output = job.Output
 	// Object is one rendered manifest.
@@ -134,4 +138,9 @@ func (p *Pool) Helm(ctx context.Context, j HelmJob, host HelmHost) (*Output, err
 		}
 		return a, err
 	})
+}
+
+// ResourceSet renders a set's templates for each of its inputs.
+func (p *Pool) ResourceSet(ctx context.Context, j ResourceSetJob) (*Output, error) {
+	return p.run(ctx, task{ResourceSet: &j}, nil, func(question) (answer, error) { return answer{}, nil })
 }

@@ -20,11 +20,12 @@ type order struct {
 }
 
 type task struct {
-	Limits    Limits
-	Kustomize *KustomizeJob
-	Decrypts  bool
-	Helm      *HelmJob
-	Serial    int
+	Limits      Limits
+	Kustomize   *KustomizeJob
+	Decrypts    bool
+	Helm        *HelmJob
+	Serial      int
+	ResourceSet *ResourceSetJob
 }
 
 // A question has one field set.

@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/render/helm"
 	"github.com/preflux/preflux/kube/internal/render/kustomize"
 	"github.com/preflux/preflux/kube/internal/render/sops"
+	"github.com/preflux/preflux/kube/internal/render/templates"
 )
 
 // workerArgument looks like a flag, so that a program that forgets Serve refuses it.
@@ -73,9 +74,12 @@ func (p parent) carryOut(o order) (r *result) {
 
 	var out *Output
 	var err error
-	if t.Helm != nil {
+	switch {
+	case t.ResourceSet != nil:
+		out, err = templates.Render(*t.ResourceSet, t.Limits)
+	case t.Helm != nil:
 		out, err = helm.Render(*t.Helm, t.Limits, helm.Host{Chart: o.Chart, Serial: t.Serial, Lookup: p.lookup})
-	} else {
+	default:
 		host := kustomize.Host{Entry: p.entry, File: p.file, Base: p.base}
 		if t.Decrypts {
 			host.Decrypt = p.decrypt

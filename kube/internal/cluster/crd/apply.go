@@ -24,8 +24,8 @@ import (
 )
 
 // Apply returns what the API server would store, field owners included, for a forced server-side
-// apply of desired over live, which may be nil. The field manager is helm-controller if desired has
-// only its owner labels, and otherwise kustomize-controller. Admission and conversion webhooks play
+// apply of desired over live, which may be nil. The field manager is the controller whose owner
+// labels desired has, and otherwise kustomize-controller. Admission and conversion webhooks play
 // no part. The arguments are left as they are.
 //
 // A refusal is a status error with a cause for each field. As on the server, it

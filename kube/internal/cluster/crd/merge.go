@@ -19,6 +19,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
+
+	"github.com/preflux/preflux/kube/internal/flux"
 )
 
 // A merger is the merging half of server-side apply, for one kind.
@@ -74,10 +76,13 @@ func (m *merger) apply(desired, live *unstructured.Unstructured) (*unstructured.
 }
 
 func managerOf(obj *unstructured.Unstructured) string {
-	if labels := obj.GetLabels(); labels["helm.toolkit.fluxcd.io/name"] != "" && labels["kustomize.toolkit.fluxcd.io/name"] == "" {
-		return "helm-controller"
+	labels := obj.GetLabels()
+	for _, kind := range flux.OwnerKinds {
+		if labels[kind.LabelPrefix+"name"] != "" && labels[flux.MarkerPrefix+"name"] == "" {
+			return kind.Controller
+		}
 	}
-	return "kustomize-controller"
+	return flux.KustomizeController
 }
 
 func causes(err error, prefix string) field.ErrorList {

@@ -80,12 +80,13 @@ func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 	)
 	for i, kind := range flux.OwnerKinds {
 		owner, served := catalog.Preferred(kind.GroupKind)
-		if served {
-			tasks.Go(func() (err error) {
-				owners[i], err = c.indexes[i].owners.All(ctx, c.Client, owner)
-				return err
-			})
+		if !served {
+			continue
 		}
+		tasks.Go(func() (err error) {
+			owners[i], err = c.indexes[i].owners.All(ctx, c.Client, owner)
+			return err
+		})
 		tasks.Go(func() (err error) {
 			resource, _ := catalog.Preferred(flux.DeploymentKind)
 			controllers[i], err = c.indexes[i].controllers.All(ctx, c.Client, resource)

@@ -37,7 +37,7 @@ func Edits(live *unstructured.Unstructured) []string {
 		}
 	}
 	// A map that kubectl made and others filled is a leaf among kubectl's fields, but not among everyone's.
-	leaves := edited.Intersection(all.Leaves()).Difference(leftoverFields())
+	leaves := edited.Intersection(all.Leaves()).Difference(Kustomize(nil).leftoverFields())
 	var pointers []string
 	for path := range leaves.All() {
 		pointers = append(pointers, resolve(live.Object, path, "")...)

@@ -161,7 +161,7 @@ func (s server) predict(desired *unstructured.Unstructured) (takeover.Result, *u
 	if err := s.apply(dryRun, flux, client.DryRunAll); err != nil {
 		return takeover.Result{}, nil, err
 	}
-	result, err := takeover.Predict(live, desired, dryRun, []string{overridden})
+	result, err := takeover.Kustomize([]string{overridden}).Predict(live, desired, dryRun)
 	s.must(err)
 	if len(result.Removed) == 0 {
 		return result, result.Object, nil

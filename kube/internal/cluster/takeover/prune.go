@@ -16,7 +16,7 @@ type ownership struct {
 	freeKeys *fieldpath.Set
 }
 
-func readOwnership(obj *unstructured.Unstructured, taken func(metav1.ManagedFieldsEntry) bool) (ownership, error) {
+func (c Controller) readOwnership(obj *unstructured.Unstructured) (ownership, error) {
 	o := ownership{
 		taken:    fieldpath.NewSet(),
 		kept:     fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "name")),
@@ -31,10 +31,10 @@ func readOwnership(obj *unstructured.Unstructured, taken func(metav1.ManagedFiel
 			// An apply owns a free key along with what it holds, but of a declared field only the content.
 			o.freeKeys = o.freeKeys.Union(fields.Difference(fields.Leaves()))
 		}
-		if !isFlux(entry) {
-			fields = fields.Difference(leftoverFields())
+		if !c.isOwn(entry) {
+			fields = fields.Difference(c.leftoverFields())
 		}
-		if taken(entry) {
+		if c.isTaken(entry) {
 			o.taken = o.taken.Union(fields)
 		} else {
 			o.kept = o.kept.Union(fields)
@@ -111,7 +111,7 @@ func (p *pruner) pruneList(list []any, desired any, pointer string, o ownership)
 }
 
 // dropLeftovers removes the leftovers that Git does not put back.
-func (p *pruner) dropLeftovers(obj, desired *unstructured.Unstructured) {
+func (p *pruner) dropLeftovers(obj, desired *unstructured.Unstructured, leftovers []leftover) {
 	for _, l := range leftovers {
 		path := []string{"metadata", l.section, l.key}
 		if !has(obj, path...) || has(desired, path...) {

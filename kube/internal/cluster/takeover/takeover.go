@@ -1,4 +1,4 @@
-// Package takeover predicts kustomize-controller's cleanup, which a dry run cannot show.
+// Package takeover predicts the cleanup of kustomize-controller and Flux Operator, which a dry run cannot show.
 //
 // Before it applies an object, the controller makes the fields that kubectl owns its own. The
 // apply then removes those that Git does not declare. That takes two writes, and dry runs cannot
@@ -10,31 +10,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	"github.com/fluxcd/pkg/ssa/utils"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
-
-const (
-	fluxManager    = "kustomize-controller"
-	kubectlManager = "kubectl"
-)
-
-// optOut is the label or annotation that turns the cleanup off.
-var optOut = map[string]string{"kustomize.toolkit.fluxcd.io/ssa": "merge"}
-
-// leftovers are the marks of kubectl and of older Flux versions, which go whoever owns them.
-var leftovers = []struct{ section, key string }{
-	{"annotations", corev1.LastAppliedConfigAnnotation},
-	{"annotations", "kustomize.toolkit.fluxcd.io/checksum"},
-	{"annotations", "fluxcd.io/sync-checksum"},
-	{"labels", "fluxcd.io/sync-gc-mark"},
-}
 
 // A Result is the outcome of a cleanup.
 type Result struct {
@@ -52,31 +31,29 @@ type Result struct {
 	Cleans bool
 }
 
-// Predict returns the object that lasts once kustomize-controller has applied desired over live,
+// Predict returns the object that lasts once the controller has applied desired over live,
 // which may be nil. dryRun is the server's answer, with its field owners, to a forced dry-run
-// apply of desired as the controller. overrideManagers are the values of --override-manager.
-// The arguments are left as they are.
-func Predict(live, desired, dryRun *unstructured.Unstructured, overrideManagers []string) (Result, error) {
+// apply of desired as the controller. The arguments are left as they are.
+func (c Controller) Predict(live, desired, dryRun *unstructured.Unstructured) (Result, error) {
 	result := Result{Object: dryRun.DeepCopy()}
 	// An opt-out that this apply removes only puts the cleanup off until the next.
-	if live == nil || utils.AnyInMetadata(dryRun, optOut) {
+	if live == nil || c.OptsOut(dryRun) {
 		return result, nil
 	}
-	taken := func(entry metav1.ManagedFieldsEntry) bool { return isTaken(entry, overrideManagers) }
 	// An object without owners gets one, before-first-apply, if it is ever applied.
-	result.Cleans = hasLeftovers(live) || slices.ContainsFunc(live.GetManagedFields(), taken) ||
-		slices.ContainsFunc(dryRun.GetManagedFields(), taken) && !reflect.DeepEqual(content(live), content(dryRun))
+	result.Cleans = c.hasLeftovers(live) || slices.ContainsFunc(live.GetManagedFields(), c.isTaken) ||
+		slices.ContainsFunc(dryRun.GetManagedFields(), c.isTaken) && !reflect.DeepEqual(content(live), content(dryRun))
 	if !result.Cleans {
 		return result, nil
 	}
 
-	owned, err := readOwnership(dryRun, taken)
+	owned, err := c.readOwnership(dryRun)
 	if err != nil {
 		return Result{}, err
 	}
 	var p pruner
 	p.prune(result.Object.Object, desired.Object, "", owned)
-	p.dropLeftovers(result.Object, desired)
+	p.dropLeftovers(result.Object, desired, c.leftovers)
 	slices.Sort(p.removed)
 	slices.Sort(p.emptied)
 	result.Removed, result.Emptied = p.removed, p.emptied
@@ -104,39 +81,6 @@ func content(obj *unstructured.Unstructured) map[string]any {
 		unstructured.RemoveNestedField(bare, "metadata", field)
 	}
 	return bare
-}
-
-// isTaken reports whether the controller makes the entry's fields its own.
-func isTaken(entry metav1.ManagedFieldsEntry, overrideManagers []string) bool {
-	if entry.Subresource != "" || isFlux(entry) {
-		return false
-	}
-	prefixes := append([]string{kubectlManager}, overrideManagers...)
-	if entry.Operation == metav1.ManagedFieldsOperationUpdate {
-		prefixes = append(prefixes, "before-first-apply", fluxManager)
-	}
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(entry.Manager, prefix) })
-}
-
-func isFlux(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == fluxManager && entry.Operation == metav1.ManagedFieldsOperationApply
-}
-
-func hasLeftovers(obj *unstructured.Unstructured) bool {
-	for _, l := range leftovers {
-		if has(obj, "metadata", l.section, l.key) {
-			return true
-		}
-	}
-	return false
-}
-
-func leftoverFields() *fieldpath.Set {
-	set := fieldpath.NewSet()
-	for _, l := range leftovers {
-		set.Insert(fieldpath.MakePathOrDie("metadata", l.section, l.key))
-	}
-	return set
 }
 
 func has(obj *unstructured.Unstructured, path ...string) bool {

@@ -52,6 +52,8 @@ type Applier struct {
 	shared *Shared
 	// own holds the CRDs and Namespaces that the owner's earlier stages apply.
 	own map[effect.Topic]*effect.Effect
+	// awaited holds the owners among its objects that are ready before it goes on.
+	awaited []flux.ID
 	// mu guards the verdict while objects are judged in parallel.
 	mu sync.Mutex
 }
@@ -90,6 +92,16 @@ func (a *Applier) Commit(effects ...*effect.Effect) {
 		}
 	}
 	a.Verdict.Effects = append(a.Verdict.Effects, effects...)
+}
+
+// AwaitOwners has all later effects wait until the owners among the committed objects are ready.
+func (a *Applier) AwaitOwners() {
+	a.awaited = nil
+	for _, e := range a.Verdict.Effects {
+		if e.IsOwner() && e.Declares() {
+			a.awaited = append(a.awaited, e.ID)
+		}
+	}
 }
 
 // Fail marks the owner as failing at a stage.

@@ -92,7 +92,10 @@ func (o *object) noteDropped(ctx context.Context, unknown flux.Unknown) {
 
 // noteUnfollowed records a change to an object that makes others, which preflux does not plan.
 func (a *Applier) noteUnfollowed(e *effect.Effect) {
-	makesOthers := e.Group == flux.OperatorGroup && e.Kind != "FluxReport" || e.IsOwner() && e.Host != ""
+	if e.GroupKind == flux.ProviderKind && e.After.Real != nil && !flux.IsStatic(e.After.Real) && e.Alters(effect.InSpec()) {
+		a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("it asks an outside service, so the inputs that it will export are not known"), Items: redact.Objects(e.ID)}, nil)
+	}
+	makesOthers := e.GroupKind == flux.InstanceKind || e.IsOwner() && e.Host != ""
 	if !makesOthers || !e.Changes() || e.Action == result.Adopt {
 		return
 	}

@@ -32,7 +32,7 @@ func (a *Applier) Arriving(topic effect.Topic) (arrival *effect.Effect, waiting 
 	for _, other := range a.View.Lookup(topic) {
 		switch {
 		case other.Owner == a.Owner() && other.Action != result.Delete:
-		case other.Action != result.Delete && a.View.Overlay.Waits(other.Owner, a.Owner()):
+		case other.Action != result.Delete && a.View.Overlay.Waits(other.Owner, a.Owner()) && !a.View.Overlay.Among(other.Owner, a.awaited):
 			waiting = other.Owner
 		default:
 			a.View.Use(other)
@@ -145,7 +145,7 @@ var isVersion = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 // mayInstallKinds reports whether a supplier may install CRDs ahead of this owner.
 func (a *Applier) mayInstallKinds(supplier overlay.Supplier) bool {
 	owners := a.View.Overlay
-	return a.View.MayComeFrom(supplier) ||
+	return a.View.MayComeFrom(supplier) || owners.Among(supplier.Owner, a.awaited) && (supplier.Unknown || supplier.Operator) ||
 		!owners.Waits(supplier.Owner, a.Owner()) && (supplier.Operator || owners.LastingOrder().Waits(a.Owner(), supplier.Owner))
 }
 
@@ -218,8 +218,8 @@ func (o *object) admittedLater(refusal error) bool {
 	default:
 		needed = flux.NewID(flux.RuntimeClassKind, "", match[3])
 	}
-	if own := a.Verdict.Merge.Find(needed); own != nil {
-		return a.Traits.AppliesInOrder || flux.Controller{}.Stage(own.Real) < o.Stage
+	if a.Verdict.Merge.Find(needed) != nil {
+		return a.Traits.AppliesInOrder || slices.ContainsFunc(a.Verdict.Effects, func(earlier *effect.Effect) bool { return earlier.ID == needed })
 	}
 	arrival, _ := a.Arriving(effect.On(effect.Key{Host: o.Host, ID: needed}))
 	return arrival != nil && arrival.Action == result.Create

@@ -48,6 +48,7 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 		}
 	}
 	e := &effect.Effect{Key: effect.Key{Host: c.Host, ID: entry.ID}, Owner: a.Owner(), Resource: resource, Stage: effect.PruneStage, Verified: result.ByServer}
+	e.Follows = a.awaited
 	current, err := c.Client.Get(ctx, resource, entry.Namespace, entry.Name)
 	if err = live.UnlessDenied(err, resource); fault.Is(err, fault.Unverified) {
 		a.ExplainName(ctx, e)

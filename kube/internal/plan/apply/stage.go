@@ -31,12 +31,19 @@ type Method struct {
 	Stored bool
 }
 
+// By returns the method of a controller that applies server-side, and skips nothing.
+func By(controller dryrun.ServerSide) Method {
+	return Method{Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
+		return controller.Apply(ctx, t, m.Real, current)
+	}}
+}
+
 // Stage judges the objects of one stage, and returns an effect for each, which
 // the caller commits. It fails only on a temporary error.
 func (a *Applier) Stage(ctx context.Context, stage int, manifests []*build.Manifest, method Method) ([]*effect.Effect, error) {
 	return inParallel(ctx, manifests, func(ctx context.Context, m *build.Manifest) (*effect.Effect, error) {
 		e := &effect.Effect{
-			Key: effect.Key{Host: a.Cluster().Host, ID: flux.IDOf(m.Real)}, Owner: a.Owner(), Manifest: m, Stage: stage,
+			Key: effect.Key{Host: a.Cluster().Host, ID: flux.IDOf(m.Real)}, Owner: a.Owner(), Manifest: m, Stage: stage, Follows: a.awaited,
 			Incidental: method.Incidental, NotRestored: method.NotRestored,
 		}
 		e.Resource.GroupVersionKind = m.Real.GroupVersionKind()

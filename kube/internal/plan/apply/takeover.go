@@ -52,7 +52,7 @@ func (o *object) noteAdoption(ctx context.Context, stripped []diff.Path) {
 		o.note(o.noteOnPaths(ctx, result.AdoptionStrips, stripped))
 	}
 	system := strings.HasPrefix(o.Namespace, "kube-") || o.GroupKind == flux.NamespaceKind && strings.HasPrefix(o.Name, "kube-")
-	if system && o.applier.Traits.Prunes && !flux.NoPrune.On(desired, o.Live) {
+	if system && o.applier.Traits.Prunes && !flux.KindOf(o.Owner.GroupKind).NoPrune.On(desired, o.Live) {
 		o.note(result.Note{Kind: result.AdoptionUnprotected})
 	}
 }

@@ -22,6 +22,8 @@ type Manifest struct {
 	// File and Inputs are paths in the build's files.
 	File   string
 	Inputs []string
+	// Step is the index of the step that applies it, for an owner that has steps.
+	Step int
 
 	// Substituted is set if variables changed it, and Undefined lists those that had no value.
 	Substituted bool
@@ -62,6 +64,9 @@ type Origin struct {
 	// InRepo returns where one of the files lies in the repository, or "".
 	InRepo func(name string) string
 }
+
+// Nowhere is the origin of a build that is made from its owner's spec alone.
+var Nowhere = Origin{InRepo: func(string) string { return "" }}
 
 // Locate returns err with its file as the repository names it.
 func (o Origin) Locate(err error) *fault.Error {

@@ -104,7 +104,7 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 	for i, built := range objects {
 		rendered, other := from[built], from[standIns[i]]
 		m := &Manifest{
-			File: rendered.File, Inputs: rendered.Inputs, Undefined: rendered.Undefined, Err: rendered.Err,
+			File: rendered.File, Inputs: rendered.Inputs, Step: rendered.Step, Undefined: rendered.Undefined, Err: rendered.Err,
 			Substituted: rendered.Template != nil, Encrypted: flux.StringAt(built, "sops", "mac") != "",
 		}
 		object := built.DeepCopy()

@@ -2,6 +2,7 @@
 package effect
 
 import (
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -42,7 +43,7 @@ const (
 // The stages that come before and after those in which a controller applies.
 const (
 	BeforeApply = -1
-	PruneStage  = flux.LastStage + 1
+	PruneStage  = math.MaxInt
 )
 
 // An Effect is what one owner does to one object, which may be nothing. It holds secrets.
@@ -56,6 +57,8 @@ type Effect struct {
 	Former *build.Manifest
 	// Stage orders the effects of an owner: one that fails stops its own stage and all later ones.
 	Stage int
+	// Follows lists the owners that its own owner applies earlier, and that must be ready before it takes place.
+	Follows []flux.ID
 
 	Status   Status
 	Action   result.Action

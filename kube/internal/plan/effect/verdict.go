@@ -29,6 +29,8 @@ type Verdict struct {
 	// Causes stands for the cause of each note that fails the owner, by the note's index.
 	// Two failures whose masked words are equal need not be the same.
 	Causes map[int]memo.Digest
+	// Blocked is set if it waits for an object that will not exist.
+	Blocked bool
 	// FailedAt is the stage at which a failed owner stops.
 	FailedAt int
 

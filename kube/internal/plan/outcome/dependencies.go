@@ -19,6 +19,9 @@ func (r *resolver) checkDependencies(ctx context.Context, v *effect.Verdict) {
 		return
 	}
 	id, lasting := v.Owner.ID, r.owners.LastingOrder()
+	if v.Blocked {
+		r.waiting[id] = true
+	}
 	for _, dependency := range v.Owner.DependsOn {
 		if !r.owners.Exists(dependency) {
 			r.noteMissing(v, dependency)

@@ -84,9 +84,9 @@ func (r *resolver) riskOf(deletion, heir *effect.Effect) risk {
 	switch {
 	case from.Kind().PrunesUnasked, to.Kind().PrunesUnasked, heir.Status == effect.Skipped, heir.Status == effect.Refused, r.Held(heir):
 		return certain
-	case r.owners.Waits(to.ID, from.ID):
+	case r.owners.Waits(to.ID, from.ID), from.Kind().LabelsOutlast && to.Kind() != from.Kind():
 		return certain
-	case r.owners.Waits(from.ID, to.ID) && from.Source == to.Source:
+	case r.owners.Waits(from.ID, to.ID) && to.Kind().WaitsForRevision && from.Source == to.Source:
 		return safe
 	default:
 		return race

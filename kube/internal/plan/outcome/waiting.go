@@ -23,7 +23,7 @@ func (r *resolver) spreadWaiting() {
 				continue
 			}
 			waits, v := r.waits(id), r.byOwner[id]
-			unready := waits || v != nil && v.Outcome == result.Failed ||
+			unready := waits || v != nil && (v.Outcome == result.Failed || slices.ContainsFunc(v.Effects, r.followsUnready)) ||
 				slices.ContainsFunc(r.owners.LastingOrder()[id].Awaits, func(child flux.ID) bool { return r.unready[child] })
 			if waits != r.waiting[id] || unready != r.unready[id] {
 				r.waiting[id], r.unready[id], settled = waits, unready, false

@@ -53,6 +53,11 @@ func (o *Overlay) RepeatsAncestor(id flux.ID) bool {
 // Waits reports whether, at this merge, an owner cannot start until another has been applied.
 func (o *Overlay) Waits(id, other flux.ID) bool { return o.order.Waits(id, other) }
 
+// Among reports whether an owner is one of some others, or is applied by way of one.
+func (o *Overlay) Among(id flux.ID, others []flux.ID) bool {
+	return len(others) > 0 && slices.ContainsFunc(append(o.Ancestors(id), id), func(id flux.ID) bool { return slices.Contains(others, id) })
+}
+
 // LastingOrder says who waits for whom when every owner starts anew.
 func (o *Overlay) LastingOrder() order.Graph[flux.ID] { return o.lasting() }
 
@@ -82,6 +87,9 @@ func (o *Overlay) lastingOrder() order.Graph[flux.ID] {
 			}
 			node := graph[id]
 			node.DependsOn = owner.DependsOn
+			for _, e := range o.declared[effect.Key{ID: id}] {
+				node.DependsOn = slices.Concat(node.DependsOn, e.Follows)
+			}
 			if parent := o.Owner(owner.Parent); parent != nil && parent.ID != id {
 				node.Needs = []flux.ID{parent.ID}
 				if parent.Awaits(id) {

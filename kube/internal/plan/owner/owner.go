@@ -40,6 +40,14 @@ type Files struct {
 	Paths func() []string
 }
 
+// Sourceless is embedded by a kind whose owners have no source.
+type Sourceless struct{}
+
+// Reads implements [Kind].
+func (Sourceless) Reads(context.Context, *view.View, *view.View, *flux.Owner, *tree.Tree) (Files, error) {
+	return Files{Touches: func(string) bool { return false }}, nil
+}
+
 // Kinds has an entry for each of [flux.OwnerKinds].
 type Kinds []Kind
 

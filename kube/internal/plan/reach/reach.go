@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
+	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 )
 
@@ -26,11 +27,16 @@ type Finder struct {
 	untouched map[flux.ID]*sourceChange
 	// pinned holds the owners that would be reached if their source followed the branch.
 	pinned map[flux.ID]pin
+	// builds holds what was read by the owners that were built to find their inputs.
+	builds map[flux.ID]effect.Reads
 }
 
 // NewFinder returns a Finder that has looked at nothing yet.
 func NewFinder(env *view.Env, kinds owner.Kinds) *Finder {
-	return &Finder{env: env, kinds: kinds, sources: map[flux.ID]*sourceChange{}, untouched: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]pin{}}
+	return &Finder{
+		env: env, kinds: kinds, builds: map[flux.ID]effect.Reads{},
+		sources: map[flux.ID]*sourceChange{}, untouched: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]pin{},
+	}
 }
 
 // Among returns those of some owners that the changed files or an overlay's effects reach.
@@ -40,7 +46,7 @@ func (f *Finder) Among(ctx context.Context, o *overlay.Overlay, ids []flux.ID) (
 	var reached []flux.ID
 	for _, id := range ids {
 		candidate := o.Owner(id)
-		found := f.byObjects(o, candidate) || broad.reaches(ctx, candidate)
+		found := f.byObjects(o, candidate) || broad.reaches(ctx, candidate) || f.byBuild(ctx, o, candidate)
 		if !found && !f.env.Mode.Bootstraps() {
 			var err error
 			if found, err = f.bySource(ctx, o, candidate); err != nil {
@@ -68,9 +74,13 @@ func (f *Finder) byObjects(o *overlay.Overlay, candidate *flux.Owner) bool {
 		slices.ContainsFunc(candidate.Inputs, func(id flux.ID) bool {
 			return changes(effect.OnLocal(id)) || changes(effect.MakersOf(id.Namespace, id.Name))
 		}) ||
+		slices.ContainsFunc(candidate.Requires, func(id flux.ID) bool {
+			return slices.ContainsFunc(o.Changes(effect.OnLocal(id)), func(e *effect.Effect) bool { return e.Action == result.Create || e.Action == result.Delete })
+		}) ||
 		slices.ContainsFunc(candidate.DependsOn, func(id flux.ID) bool { return f.env.Flux.Owners[id] != nil && !o.Exists(id) })
 }
 
 func startsReconciliation(path diff.Path) bool {
-	return !path.Under("metadata") || strings.HasPrefix(path[len(path)-1].Key, "reconcile.fluxcd.io/")
+	key := path[len(path)-1].Key
+	return !path.Under("metadata") || strings.HasPrefix(key, "reconcile.fluxcd.io/") || strings.HasPrefix(key, flux.OperatorPrefix)
 }

@@ -48,6 +48,8 @@ func Suspects(id flux.ID) []diff.Path {
 	switch {
 	case id.IsOwner():
 		return []diff.Path{diff.Keys(flux.KindOf(id.GroupKind).Variables...)}
+	case id.GroupKind == flux.ProviderKind:
+		return []diff.Path{diff.Keys("spec", "defaultValues")}
 	case id.GroupKind == flux.ConfigMapKind:
 		return []diff.Path{diff.Keys("data")}
 	default:
@@ -58,9 +60,9 @@ func Suspects(id flux.ID) []diff.Path {
 // A producer that handles secrets may have put one into these fields of a Flux object's spec, too.
 var (
 	// shaping fields are secret unless Git explains them.
-	shaping = []string{"patches", "images", "postRenderers", "commonMetadata"}
+	shaping = []string{"patches", "images", "postRenderers", "commonMetadata", "resources", "resourcesTemplate", "steps"}
 	// locating fields are secret if Git has the object, and says something else.
-	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref"}
+	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref", "inputsFrom"}
 )
 
 // TraceOrigin finds the origin of a live object's values, by building the owner

@@ -4,12 +4,14 @@ package job
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -95,6 +97,25 @@ type Helm struct {
 	StandIns bool
 }
 
+// ResourceSet asks for the objects of a ResourceSet.
+type ResourceSet struct {
+	// Steps has one entry, unless Stepped says that the set has spec.steps.
+	Steps   []flux.Templates
+	Stepped bool
+	// Providers starts with the set itself.
+	Providers             []Provider
+	Strategy              string
+	IncludeEmptyProviders bool
+	// NeedsInputs says that there are no objects without inputs. Otherwise each template is then rendered once.
+	NeedsInputs bool
+}
+
+// A Provider is an object that gives a ResourceSet inputs.
+type Provider struct {
+	Kind, Namespace, Name string
+	Inputs                []json.RawMessage
+}
+
 // CRDPolicy returns what an install or an upgrade does with a chart's crds folders.
 // The API's comment calls Skip the default for an upgrade, and the controller's code says Create.
 func CRDPolicy(release *helmv2.HelmRelease, upgrade bool) helmv2.CRDsPolicy {
@@ -134,6 +155,8 @@ type Object struct {
 	File string
 	// Inputs are the files that the object's generator reads.
 	Inputs []string
+	// Step is the index of the step of a ResourceSet that makes it.
+	Step int
 	// Undefined are the variables that were blanked.
 	Undefined []string
 	// Err says why this object could not be decrypted or substituted. JSON then

@@ -66,7 +66,8 @@ func checkNeeds(ctx context.Context, c *after.Cluster, v *effect.Verdict) (findi
 		if fault.Is(err, fault.Temporary) {
 			return findings, err
 		}
-		if err != nil || provided || n.GroupKind == flux.CRDKind && c.Env.ComesWithCluster(n.by.GroupKind) {
+		awaited := slices.Contains(v.Owner.Requires, n.ID) || c.Overlay.Among(provider, n.by.Follows)
+		if err != nil || provided || awaited && provider != (flux.ID{}) || n.GroupKind == flux.CRDKind && c.Env.ComesWithCluster(n.by.GroupKind) {
 			continue
 		}
 		kind, amiss := n.judge(v, provider, c.Overlay.LastingOrder())

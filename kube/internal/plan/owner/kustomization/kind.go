@@ -115,13 +115,8 @@ func applyStages(ctx context.Context, a *apply.Applier, s *spec) error {
 	if err != nil {
 		return err
 	}
-	controller := dryrun.Kustomize{Force: s.object.Spec.Force, OverrideManagers: s.controller.OverrideManagers, Ignore: ignore}
-	method := apply.Method{
-		Skips: flux.Skips,
-		Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
-			return controller.Apply(ctx, t, m.Real, current)
-		},
-	}
+	method := apply.By(dryrun.Kustomize(s.object.Spec.Force, s.controller.OverrideManagers, ignore))
+	method.Skips = flux.Skips
 	stages := map[int][]*build.Manifest{}
 	for _, m := range a.Verdict.Merge.Manifests {
 		stage := s.controller.Stage(m.Real)

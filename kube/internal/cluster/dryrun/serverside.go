@@ -14,16 +14,28 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 
+// ServerSide applies as the controllers do that use Flux's package ssa.
+type ServerSide struct {
+	controller takeover.Controller
+	// An object is recreated on an immutable field if force is set, or if it has forceMarker.
+	force       bool
+	forceMarker flux.Marker
+	ignore      Rules
+}
+
 // Kustomize applies as kustomize-controller does.
-type Kustomize struct {
-	Force            bool
-	Ignore           Rules
-	OverrideManagers []string
+func Kustomize(force bool, overrideManagers []string, ignore Rules) ServerSide {
+	return ServerSide{takeover.Kustomize(overrideManagers), force, flux.Force, ignore}
+}
+
+// Operator applies as Flux Operator does.
+func Operator(force bool, overrideManagers []string) ServerSide {
+	return ServerSide{takeover.Operator(overrideManagers), force, flux.OperatorForce, nil}
 }
 
 // Apply predicts the apply of desired over live, which may be nil. It fails on a temporary error or a lasting limit.
-func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
-	request, err := t.request(desired, flux.KustomizeController)
+func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
+	request, err := t.request(desired, k.controller.Manager)
 	if err != nil {
 		return Result{}, err
 	}
@@ -31,14 +43,14 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 	if err != nil || live == nil {
 		return result, err
 	}
-	ignored := result.After != nil && k.Ignore.restore(result.After, live)
+	ignored := result.After != nil && k.ignore.restore(result.After, live)
 	// A marker that this apply removes only puts the cleanup off until the next one.
-	if result.Refusal == nil && !flux.Merge.On(result.After) {
+	if result.Refusal == nil && !k.controller.OptsOut(result.After) {
 		if result, err = k.takeOver(ctx, t, request, result, desired, live); err != nil {
 			return Result{}, err
 		}
 	}
-	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.Force || flux.Force.On(desired, live)) {
+	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.force || k.forceMarker.On(desired, live)) {
 		result, err = t.anew(ctx, desired, request.Manager, false)
 		result.Forced = refusal
 	}
@@ -49,8 +61,8 @@ func (k Kustomize) Apply(ctx context.Context, t Target, desired, live *unstructu
 // takeOver removes the fields that go once kubectl's are Flux's. Dry runs
 // cannot be chained, so it works them out and has the server judge the rest,
 // which also brings defaults back.
-func (k Kustomize) takeOver(ctx context.Context, t Target, request cluster.DryRun, applied Result, desired, live *unstructured.Unstructured) (Result, error) {
-	predicted, err := takeover.Predict(live, desired, applied.After, k.OverrideManagers)
+func (k ServerSide) takeOver(ctx context.Context, t Target, request cluster.DryRun, applied Result, desired, live *unstructured.Unstructured) (Result, error) {
+	predicted, err := k.controller.Predict(live, desired, applied.After)
 	if err != nil {
 		return Result{}, err
 	}
