@@ -14,6 +14,8 @@ const (
 	tries        = 6
 	firstPause   = 50 * time.Millisecond
 	longestPause = 2 * time.Second
+	// retryTime ends the tries sooner if each of them hangs. It outlasts a token's youth.
+	retryTime = youngUntilAccepted + 15*time.Second
 )
 
 // Status returns the HTTP status with which GitHub refused a call, or 0.
@@ -32,7 +34,8 @@ func Refused(err error) bool {
 
 // retry calls try until it succeeds, is refused or limited, or has failed a few times.
 func retry(ctx context.Context, try func() error) error {
-	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2), backoff.WithMaxInterval(longestPause))
+	pauses := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2), backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(retryTime))
 	failures := 0
 	return backoff.Retry(func() error {
 		err := try()
