@@ -35,7 +35,8 @@ func namesOnly(changes []kube.Change) []kube.Change {
 func factWithoutValues(f kube.Fact) kube.Fact {
 	f.Detail = detailWithoutValues(f)
 	switch f.Kind {
-	case kube.PrivilegeGained, kube.PodSecurityLowered, kube.RightsGained, kube.RoleGranted, kube.MajorVersion:
+	case kube.PrivilegeGained, kube.PodSecurityLowered, kube.RightsGained, kube.RoleGranted, kube.MajorVersion,
+		kube.ImageMissing, kube.ImageMissingOrPrivate, kube.ImageNotChecked:
 		f.Subject, f.Items = "", nil
 	default:
 	}

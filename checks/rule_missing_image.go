@@ -13,14 +13,14 @@ func missingImage(facts []kube.Fact) []finding {
 	hint := prose.Say("Correct the name or the tag, or publish the image before you merge.")
 	return slices.Concat(
 		grouped(ofKind(facts, kube.ImageMissing), image, func(group []kube.Fact) finding {
-			found := aboutAll(group, Error, prose.Say("The registry has no image {}, so the new Pods of {} will not start.", prose.Code(group[0].Subject), objects(group)), hint)
+			found := aboutAll(group, Error, prose.Say("The registry does not have {}, so the new Pods of {} will not start.", imagesOf(group), objects(group)), hint)
 			found.Blocks = false // Flux applies the workload.
 			return found
 		}),
 		grouped(ofKind(facts, kube.ImageMissingOrPrivate), image, func(group []kube.Fact) finding {
 			return aboutAll(group, Warning,
-				prose.Say("The registry shows no image {}, so the new Pods of {} may not start. It may only be private, since they have a pull secret that preflux cannot use before the merge.",
-					prose.Code(group[0].Subject), objects(group)), hint)
+				prose.Say("The registry does not show {}, so the new Pods of {} may not start. It may only be private, since they have a pull secret that preflux cannot use before the merge.",
+					imagesOf(group), objects(group)), hint)
 		}))
 }
 
@@ -28,15 +28,22 @@ func missingImage(facts []kube.Fact) []finding {
 func imagesNotChecked(facts []kube.Fact) []finding {
 	reason := func(f kube.Fact) string { return f.Detail }
 	return grouped(ofKind(facts, kube.ImageNotChecked), reason, func(group []kube.Fact) finding {
-		var images []string
-		for _, f := range group {
-			images = append(images, f.Subject)
-		}
-		images = distinct(images)
 		found := aboutAll(group, Notice,
-			prose.Say("preflux could not tell whether {} {}: {}.", prose.List(images), prose.Pick(len(images), "exists", "exist"), fault(group[0].Detail)),
+			prose.Say("preflux could not look up {} for {}: {}.", imagesOf(group), objects(group), fault(group[0].Detail)),
 			prose.Say("Make sure that the image is published."))
 		found.Quote = ""
 		return found
 	})
+}
+
+// imagesOf names the images of some facts. A report with counts only has no names.
+func imagesOf(facts []kube.Fact) prose.Text {
+	var images []string
+	for _, f := range facts {
+		images = append(images, f.Subject)
+	}
+	if images = distinct(images); images[0] == "" {
+		return prose.Say("a new image")
+	}
+	return prose.Say("the {} {}", prose.Pick(len(images), "image", "images"), prose.List(images))
 }

@@ -49,7 +49,7 @@ func TestMissingImage(t *testing.T) {
 	}
 
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+":1.1", "")}).wantFacts()
-	f.planImages(typo).wantFacts(kube.ImageMissing).wantOwners("applied "+apps).shows("no image "+shop+":1.O", "apps/shop.yaml:6")
+	f.planImages(typo).wantFacts(kube.ImageMissing).wantOwners("applied "+apps).shows("does not have the image "+shop+":1.O", "apps/shop.yaml:6")
 	f.planImages(files{"apps/new.yaml": runsImage("new", shop+":1.1", "initContainers: [{name: first, image: "+shop+"s:1.1}]")}).
 		wantFacts(kube.ImageMissing).shows(shop+"s:1.1", "web/new")
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+"::1.1", "")}).wantFacts(kube.ImageNotChecked).shows("not of the form")

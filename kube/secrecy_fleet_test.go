@@ -1,6 +1,10 @@
 package kube_test
 
-import "github.com/preflux/preflux/kube/kubetest"
+import (
+	"strings"
+
+	"github.com/preflux/preflux/kube/kubetest"
+)
 
 // secrecyFleet is the base into which a subject is put, at apps/subject.yaml.
 func secrecyFleet() files {
@@ -169,6 +173,8 @@ spec:
   values: {api: v1, kind: ConfigMap, suffix: one, "word": MODE}
   valuesFrom: [{kind: ConfigMap, name: a, valuesKey: mode, targetPath: nested.mode}]
   postRenderers: [{kustomize: {images: [{name: shop, newTag: v2}]}}]`},
+		{name: "pull secrets", online: true, companions: runsImage("shop-${TOKEN:0:12}", strings.TrimPrefix(chartServer, "http://")+"/shop:missing", "serviceAccountName: puller"),
+			manifest: `{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller, namespace: web}, imagePullSecrets: [{name: MODE}]}`},
 		{name: "remote chart", online: true, companions: helmRepository(chartServer, ""), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata: {name: shop, namespace: web}

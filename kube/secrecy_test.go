@@ -98,6 +98,7 @@ func (s situation) plan(t *testing.T, planner *kube.Planner, manifests, token st
 		maps.Copy(change, failingOwners)
 	}
 	request := f.propose(change)
+	request.CheckImages = true
 	if s.limited {
 		var err error
 		request.Clusters[0].Kubeconfig, err = f.cluster.KubeconfigFor(t.Context(), "flux-system", "limited")
