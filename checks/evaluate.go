@@ -23,6 +23,7 @@ var rules = []rule{
 	{"removed-api", removedAPI},
 	{"undecrypted", undecrypted},
 	{"dependency", dependency},
+	{"pod-refused", podRefused},
 	{"missing-image", missingImage},
 	{"data-loss", dataLoss},
 	{"recreate", recreate},

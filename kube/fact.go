@@ -56,6 +56,17 @@ const (
 	DependencyStuck FactKind = "dependency-stuck"
 )
 
+// Facts about a workload, Object, that Flux applies and whose Pods are not admitted.
+// Other, if known, is what refuses them: a LimitRange, a ResourceQuota, a policy, the Namespace
+// for its Pod Security level, or an account or a class (Kind/name) that is missing. Detail says why.
+const (
+	// PodRefused: Object needs Pods for its new spec. Subject says what for: "start", "scale", "job",
+	// "rollout", "outage" (a rollout that deletes all Pods first), or "claim" if it is their claims that are refused.
+	PodRefused FactKind = "pod-refused"
+	// PodsIrreplaceable: Object needs no Pod now, and will not get one when it does. Owner makes the change that causes it.
+	PodsIrreplaceable FactKind = "pods-irreplaceable"
+)
+
 // Facts about who owns an object, and what is lost.
 const (
 	// Adopted: Owner takes over the running Object from the managers in

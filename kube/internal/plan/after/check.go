@@ -21,6 +21,8 @@ type Finding struct {
 	result.Note
 	Verdict *effect.Verdict
 	Effect  *effect.Effect
+	// FailsAt, if set, is the stage at which the finding makes the owner fail.
+	FailsAt *int
 }
 
 // Unverified returns the finding that a lasting limit kept a check from judging an effect's object.

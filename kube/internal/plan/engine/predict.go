@@ -10,6 +10,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/check/classes"
 	"github.com/preflux/preflux/kube/internal/plan/check/fresh"
 	"github.com/preflux/preflux/kube/internal/plan/check/images"
+	"github.com/preflux/preflux/kube/internal/plan/check/pods"
+	"github.com/preflux/preflux/kube/internal/plan/check/policies"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
@@ -27,6 +29,8 @@ var checks = []after.Check{
 	classes.Check,
 	fresh.Check,
 	images.Check,
+	pods.Check,
+	policies.Check,
 }
 
 // predict makes one cluster's plan. After an error, the result still holds what was checked.
@@ -68,6 +72,9 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cl
 		findings, err = after.Run(ctx, final, checks)
 		for _, finding := range findings {
 			finding.Verdict.Add(finding.Note, finding.Effect)
+			if finding.FailsAt != nil {
+				finding.Verdict.Fail(*finding.FailsAt)
+			}
 		}
 	}
 	sum, sumErr := summary.Of(ctx, final)

@@ -63,6 +63,8 @@ var (
 	DependencyMissing     = Kind{"dependency-missing"}
 	DependencyCycle       = Kind{"dependency-cycle"}
 	DependencyStuck       = Kind{"dependency-stuck"}
+	PodRefused            = Kind{"pod-refused"}
+	PodsIrreplaceable     = Kind{"pods-irreplaceable"}
 	Adopted               = Kind{"adopted"}
 	AdoptionStrips        = Kind{"adoption-strips"}
 	AdoptionUnprotected   = Kind{"adoption-unprotected"}
