@@ -81,3 +81,19 @@ func plan(t *testing.T, repo, kubeconfig string) kubetest.Output {
 	must(t, report.WriteText(&text, false))
 	return kubetest.Output{JSON: json.String(), Markdown: report.Markdown(0), Text: text.String()}
 }
+
+// The role may not dry-run an admission policy, so such a plan is not an administrator's, but must find the same Pods.
+func TestPodsAreJudgedUnderTheAccount(t *testing.T) {
+	for _, recorded := range kubetest.Cases(t,
+		"pod-account-arrives", "pod-full-quota-no-surge", "pod-namespace-tightened", "pod-policy-arrives", "pod-policy-refuses",
+	) {
+		t.Run(recorded.Name, func(t *testing.T) {
+			cluster := recorded.Options().Shared(t)
+			repo := cluster.Load(t, recorded)
+			output := plan(t, repo, install(t, cluster, "{path: deploy}"))
+			if faults := recorded.Faults(output); len(faults) > 0 {
+				t.Errorf("%s\n\n%s", strings.Join(faults, "\n"), output.Text)
+			}
+		})
+	}
+}

@@ -52,6 +52,9 @@ var limitedRole = stream(
 	object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "limited", `roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: limited}
 subjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]`))
 
+// runsInWeb is a workload for a constraint to refuse.
+var runsInWeb = podRunner("shop", 1, "containers: [{name: app, image: shop}]")
+
 // A secrecySubject is a manifest that the secret is put into. An update replaces the word MODE.
 type secrecySubject struct {
 	name, manifest string
@@ -91,6 +94,28 @@ spec:
         resources: {limits: {"memory": 1Gi}}
         env: [{name: LEVEL, value: MODE}, {name: USER, valueFrom: {secretKeyRef: {name: login, key: user}}}]
       volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]`},
+		{name: "refused Pod", companions: stream(
+			object("v1", "Namespace", "strict", "  labels: {pod-security.kubernetes.io/enforce: baseline}"), object("v1", "ServiceAccount", "strict/shop", "")),
+			manifest: `apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db, namespace: strict}
+spec:
+  selector: {matchLabels: {app: db}}
+  template:
+    metadata: {labels: {app: db}}
+    spec:
+      serviceAccountName: shop
+      containers: [{name: app, image: MODE, securityContext: {capabilities: {add: [SYS_ADMIN]}}}]
+      volumes: [{name: host, hostPath: {path: /data}}]`},
+		{name: "quota", companions: runsInWeb, manifest: `{apiVersion: v1, kind: ResourceQuota, metadata: {name: budget, namespace: web, labels: {mode: MODE}},
+  spec: {hard: {"pods": '0'}}}`},
+		{name: "admission policy", manifest: `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: strict}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, deployments]}]}
+  validations: [{expression: "false", message: MODE}]`,
+			companions: stream(runsInWeb, object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "strict", "spec: {policyName: strict, validationActions: [Deny]}"))},
 		{name: "PersistentVolumeClaim", manifest: `apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: data, namespace: web}

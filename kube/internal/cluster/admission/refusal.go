@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 
@@ -47,6 +48,8 @@ type Refusal struct {
 	By flux.ID
 	// Message is the whole reason, which may quote the object. Rule is a shorter one that quotes only By.
 	Message, Rule string
+	// Temporary is set if a webhook gave no answer.
+	Temporary bool
 }
 
 var (
@@ -71,7 +74,7 @@ var (
 
 // Read sorts the server's refusal of an object in a namespace.
 func Read(refusal error, namespace string) *Refusal {
-	r := &Refusal{Message: preamble.ReplaceAllString(refusal.Error(), "")}
+	r := &Refusal{Message: preamble.ReplaceAllString(refusal.Error(), ""), Temporary: cluster.WebhookDown(refusal)}
 	for _, known := range refusals {
 		match := known.pattern.FindStringSubmatch(r.Message)
 		if match == nil {

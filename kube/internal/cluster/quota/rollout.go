@@ -14,9 +14,9 @@ type Demand struct {
 	Claims   []Holding
 }
 
-// Judge returns why a rollout sticks, or nil. It starts once the others have got as far
-// as they can, which is the worst that a race between them leaves it. The budget does not change.
-func (b *Budget) Judge(demand Demand, others []Demand) *admission.Refusal {
+// Judge returns why a rollout sticks, or nil, and whether it is for a claim. It starts once the
+// others have got as far as they can, which is the worst that a race between them leaves it. The budget does not change.
+func (b *Budget) Judge(demand Demand, others []Demand) (refusal *admission.Refusal, ofClaim bool) {
 	b = b.clone()
 	var rollouts []*progress
 	for _, other := range others {
@@ -27,7 +27,7 @@ func (b *Budget) Judge(demand Demand, others []Demand) *admission.Refusal {
 	last := start(b, demand)
 	finish(b, rollouts)
 	finish(b, append(rollouts, last))
-	return last.refusal
+	return last.refusal, slices.ContainsFunc(last.Claims, func(h Holding) bool { return h.Count > 0 })
 }
 
 // A progress is how far a rollout has got.

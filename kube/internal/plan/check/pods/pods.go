@@ -73,16 +73,11 @@ func (s *site) checkNamespace(ctx context.Context, name string, members []*membe
 // judge returns a trial for each member. It fails only on a temporary error.
 func (n *namespace) judge(ctx context.Context, members []*member) ([]*trial, error) {
 	trials := make([]*trial, len(members))
-	var prefetch errgroup.Group
-	prefetch.Go(func() error {
-		_, err := n.quotas(ctx)
-		return temporary(err)
-	})
 	err := each(members, func(i int, m *member) error {
 		trials[i] = n.newTrial(m)
 		return trials[i].settle(n.try(ctx, trials[i]))
 	})
-	if err := cmp.Or(err, prefetch.Wait()); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	if err = n.judgeQuotas(ctx, trials); fault.Is(err, fault.Unverified) {

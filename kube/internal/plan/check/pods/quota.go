@@ -47,7 +47,7 @@ func (n *namespace) judgeQuotas(ctx context.Context, trials []*trial) error {
 		if !demand.NeedsPods() {
 			demand.Rollout = demand.Replacing()
 		}
-		t.refusal = budget.Judge(demand, slices.Delete(slices.Clone(demands), i, i+1))
+		t.refusal, t.ofClaim = budget.Judge(demand, slices.Delete(slices.Clone(demands), i, i+1))
 	}
 	return nil
 }

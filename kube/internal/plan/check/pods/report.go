@@ -1,10 +1,10 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,7 +25,7 @@ import (
 func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after.Finding, error) {
 	stuck := t.edited() && t.rollout.NeedsPods()
 	switch {
-	case t.refusal == nil && t.limit == nil, t.refusal != nil && !stuck && was.refusal != nil:
+	case t.refusal == nil && t.limit == nil, !t.edited() && len(s.tighteningIn(n.name)) == 0, t.refusal != nil && !stuck && was.refusal != nil:
 		return nil, nil
 	case t.refusal == nil:
 		limit, blamed := fault.Of(t.limit), s.blame(t)
@@ -35,7 +35,7 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 		return []after.Finding{after.Unverified(limit, blamed.verdict, blamed.Effect)}, nil
 	}
 
-	note := result.Note{Kind: result.PodsIrreplaceable, Temporary: stuck && strings.Contains(t.refusal.Message, "failed calling webhook")}
+	note := result.Note{Kind: result.PodsIrreplaceable, Temporary: stuck && t.refusal.Temporary}
 	if stuck {
 		note.Kind, note.Subject = result.PodRefused, t.consequence()
 		note.Old = !note.Temporary && was.refusal != nil && was.rollout.NeedsPods() && was.refusal.Cause == t.refusal.Cause && was.refusal.By == t.refusal.By
@@ -61,15 +61,16 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 
 // blame returns the change that a finding points at: the workload's own, or else the likeliest constraint's.
 func (s *site) blame(t *trial) change {
-	candidates := s.tighteningIn(t.id.Namespace)
-	if t.edited() || len(candidates) == 0 {
+	if t.edited() {
 		return t.change
 	}
+	candidates := s.tighteningIn(t.id.Namespace)
+	by := cmp.Or(t.refusal, &admission.Refusal{}).By
 	for _, fits := range []func(change) bool{
-		func(c change) bool { return c.ID == t.refusal.By },
-		func(c change) bool { return c.Group == t.refusal.By.Group },
+		func(c change) bool { return c.ID == by },
+		func(c change) bool { return c.Group == by.Group },
 	} {
-		if i := slices.IndexFunc(candidates, func(c change) bool { return t.refusal != nil && fits(c) }); i >= 0 {
+		if i := slices.IndexFunc(candidates, fits); i >= 0 {
 			return candidates[i]
 		}
 	}

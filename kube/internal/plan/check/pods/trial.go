@@ -2,6 +2,7 @@ package pods
 
 import (
 	"context"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -70,6 +71,9 @@ func (n *namespace) try(ctx context.Context, t *trial) error {
 	if t.rollout.Wanted == 0 || !n.all && !newTemplate && !t.rollout.NeedsPods() {
 		return nil
 	}
+	var early sync.WaitGroup
+	defer early.Wait()
+	early.Go(func() { _, _ = n.quotas(ctx) }) // The answer is kept, for when the dry runs are done.
 	if err := n.tryClaims(ctx, t); err != nil || t.refusal != nil {
 		return err
 	}
