@@ -86,7 +86,7 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 	if e.After.Real != nil && a.cause.Owner != e.Owner && !c.Overlay.Waits(a.cause.Owner, e.Owner) {
 		refusal, err = a.Judge(ctx, request)
 	}
-	stage := effect.PruneStage + 1 // All is applied once.
+	stage := effect.PruneStage // All is applied once.
 	if refusal != nil && c.Overlay.Waits(e.Owner, a.cause.Owner) {
 		stage = e.Stage
 	}
