@@ -18,15 +18,22 @@ func dataLoss(facts []kube.Fact) []finding {
 func dataDeleted(group []kube.Fact) finding {
 	f, n := group[0], len(group)
 	them := prose.Pick(n, "it", "them")
-	message := prose.Say("{} will be deleted.", objects(group))
+	will := prose.Words("will")
+	hint := prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner))
+	if f.Other != "" {
+		will = "may"
+		hint = prose.Say("That happens if {} prunes before the new owner takes over, as it usually does. "+
+			"First merge a change that sets `prune: false` on it, and wait until Flux has applied it.", prose.Object(f.Other))
+	}
+	message := prose.Say("{} {} be deleted.", objects(group), will)
 	switch {
 	case len(f.Items) > 0:
-		message = prose.Say("{} will be deleted, and {} with {}: {}.",
-			objects(group), prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
+		message = prose.Say("{} {} be deleted, and {} with {}: {}.",
+			objects(group), will, prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
 	case isVolume(f.Object):
 		message = message.Then("{}", costOfDeleting(f.Object))
 	}
-	return aboutAll(group, Warning, message, prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner)))
+	return aboutAll(group, Warning, message, hint)
 }
 
 func buildEmptied(f kube.Fact) finding {

@@ -16,6 +16,7 @@ func dependency(facts []kube.Fact) []finding {
 		each(facts, kube.DependencyMissing, dependencyMissing),
 		grouped(ofKind(facts, kube.DependencyCycle), members, dependencyCycle),
 		grouped(ofKind(facts, kube.DependencyStuck), awaited, dependencyStuck),
+		each(facts, kube.HealthCheckMissing, healthCheckMissing),
 	)
 }
 
@@ -25,6 +26,12 @@ func dependencyMissing(f kube.Fact) finding {
 		hint = prose.Say("Did you mean {}?", prose.Object(f.Other))
 	}
 	return about(f, Error, prose.Say("{} depends on {}, which will not exist, so it is never applied.", owner(f), prose.Object(f.Subject)), hint)
+}
+
+func healthCheckMissing(f kube.Fact) finding {
+	return about(f, Error,
+		prose.Say("{} waits for {}, which will not exist. Flux applies its objects, and it then times out and never becomes ready.", owner(f), prose.Object(f.Other)),
+		prose.Say("Correct or remove {}.", prose.Code("spec.healthChecks["+f.Subject+"]")))
 }
 
 func dependencyCycle(group []kube.Fact) finding {

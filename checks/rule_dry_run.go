@@ -14,6 +14,7 @@ func dryRun(facts []kube.Fact) []finding {
 		grouped(ofKind(facts, kube.Refused), causeAndKind, refused),
 		each(facts, kube.RefusedOnceStripped, refusedOnceStripped),
 		grouped(ofKind(facts, kube.KindMissing), causeAndKind, kindMissing),
+		each(facts, kube.ReleaseRefused, releaseRefused),
 		together(facts, kube.NamespaceMissing, namespaceMissing),
 	)
 }
@@ -71,6 +72,10 @@ func refusedOnceStripped(f kube.Fact) finding {
 		prose.Say("Flux adopts {} and removes {}, which kubectl set. The cluster refuses what is left, so {} will fail.",
 			object(f), fields(f.Items), owner(f)),
 		keepFieldsHint(f))
+}
+
+func releaseRefused(f kube.Fact) finding {
+	return about(f, Error, prose.Say("Helm cannot go on with the release of {}, so it will fail.", owner(f)), prose.Say("Correct what the error names."))
 }
 
 func kindMissing(group []kube.Fact) finding {

@@ -11,6 +11,7 @@ import (
 func removedAPI(facts []kube.Fact) []finding {
 	return slices.Concat(
 		grouped(ofKind(facts, kube.APIRemoved), causeAndKind, apiRemoved),
+		grouped(ofKind(facts, kube.StoredAPIRemoved), causeAndKind, storedAPIRemoved),
 		grouped(ofKind(facts, kube.APIDeprecated), causeAndKind, apiDeprecated),
 	)
 }
@@ -20,6 +21,18 @@ func apiRemoved(group []kube.Fact) finding {
 	return aboutAll(group, Error,
 		prose.Say("The cluster no longer serves {}, so {} will fail to apply {}.", kindOf(f.Object), owner(f), objects(group)),
 		newerAPIHint(f))
+}
+
+func storedAPIRemoved(group []kube.Fact) finding {
+	f := group[0]
+	action := prose.Words("upgrade")
+	if f.Subject == "uninstall" {
+		action = "uninstall"
+	}
+	return aboutAll(group, Error,
+		prose.Say("Helm will fail to {} {}. Its stored release holds {} as {}, which the cluster will not serve.", action, owner(f), objects(group), kindOf(f.Object)),
+		prose.Say("Keep that version served, or bring it back, until the release no longer holds it. "+
+			"If that cannot be done, correct the stored release with Helm's `mapkubeapis` plugin."))
 }
 
 func apiDeprecated(group []kube.Fact) finding {

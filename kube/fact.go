@@ -45,6 +45,13 @@ const (
 	NamespaceMissing FactKind = "namespace-missing"
 	// APIRemoved: Object's API version is not served. Subject is its successor.
 	APIRemoved FactKind = "api-removed"
+	// StoredAPIRemoved: Helm cannot do Subject, "upgrade" or "uninstall", because
+	// the stored release holds Object at an API version that is not served.
+	StoredAPIRemoved FactKind = "stored-api-removed"
+	// ReleaseRefused: Helm cannot read or write Owner's release, or does not try to, because of Detail.
+	ReleaseRefused FactKind = "release-refused"
+	// HealthCheckMissing: Owner's health check number Subject names Other, which will not exist.
+	HealthCheckMissing FactKind = "health-check-missing"
 	// Undecrypted: Object holds SOPS ciphertext. Subject is "applied", or
 	// "refused" where Flux notices. Hint says why it is not decrypted.
 	Undecrypted FactKind = "undecrypted"
@@ -82,7 +89,8 @@ const (
 	// is "refused" if its replacement is then refused too.
 	ForceDeletes FactKind = "force-deletes"
 	// DataDeleted: Object is a volume claim, a volume, a Namespace or a CRD,
-	// and is deleted along with the objects Items.
+	// and is deleted along with the objects Items. If Other is set, that is not
+	// certain: it happens if the owner Other wins a race with its successor.
 	DataDeleted FactKind = "data-deleted"
 	// BuildEmptied: Owner builds nothing any more, and prunes the objects Items.
 	BuildEmptied FactKind = "build-emptied"

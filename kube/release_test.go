@@ -110,7 +110,7 @@ func TestATemplateErrorIsToldUnlessItQuotesASecret(t *testing.T) {
 
 func TestATenantsChartMayBindItsOwnRole(t *testing.T) {
 	f, charts := withCharts(t)
-	f.cluster.MustApply(t, "admin", grant("tenant", "web", "apiGroups: ['', rbac.authorization.k8s.io], resources: ['*'], verbs: [get, create, patch]"))
+	f.cluster.MustApply(t, "admin", grant("tenant", "web", "apiGroups: ['', rbac.authorization.k8s.io], resources: ['*'], verbs: [get, list, create, update, patch]"))
 	charts.AddChart("shop", "1.0.0", templates(grant("reader", "web", "apiGroups: [''], resources: [configmaps], verbs: [get]")))
 	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "serviceAccountName: tenant")}).wantOwners("applied "+apps, "applied "+shop)
 }

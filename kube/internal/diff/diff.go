@@ -7,11 +7,39 @@ import (
 	"slices"
 )
 
-// A Field is one difference. Before or After is nil where the field is absent.
+// A Field is one difference. Before or After is nil where the field is absent, and [Null] where it is null.
 type Field struct {
 	// Path leads to the value in the later object or, if it is gone, in the earlier one.
 	Path          Path
 	Before, After any
+}
+
+// Null stands for a JSON null in a [Field].
+var Null any = null{}
+
+type null struct{}
+
+// Plain returns a [Field]'s value as decoded JSON has it.
+func Plain(value any) any {
+	if value == Null {
+		return nil
+	}
+	return value
+}
+
+// present returns a value that exists as a [Field] holds it.
+func present(value any) any {
+	if value == nil {
+		return Null
+	}
+	return value
+}
+
+func member(fields map[string]any, key string) any {
+	if value, ok := fields[key]; ok {
+		return present(value)
+	}
+	return nil
 }
 
 // Values returns the differences, in the order of their paths. A map that
@@ -37,7 +65,7 @@ func (d *differ) values(path Path, before, after any) {
 		keys := slices.AppendSeq(slices.Collect(maps.Keys(beforeMap)), maps.Keys(afterMap))
 		slices.Sort(keys)
 		for _, key := range slices.Compact(keys) {
-			d.values(path.To(Step{Key: key}), beforeMap[key], afterMap[key])
+			d.values(path.To(Step{Key: key}), member(beforeMap, key), member(afterMap, key))
 		}
 	case wasList && isList:
 		d.lists(path, beforeList, afterList)
@@ -58,13 +86,13 @@ func (d *differ) lists(path Path, before, after []any) {
 	i, j := 0, 0
 	for _, anchor := range append(common(len(before), len(after), same), [2]int{len(before), len(after)}) {
 		for ; i < anchor[0] && j < anchor[1] && from[i].Name == "" && to[j].Name == ""; i, j = i+1, j+1 {
-			d.values(path.To(to[j]), before[i], after[j])
+			d.values(path.To(to[j]), present(before[i]), present(after[j]))
 		}
 		for ; i < anchor[0]; i++ {
-			d.fields = append(d.fields, Field{Path: path.To(from[i]), Before: before[i]})
+			d.fields = append(d.fields, Field{Path: path.To(from[i]), Before: present(before[i])})
 		}
 		for ; j < anchor[1]; j++ {
-			d.fields = append(d.fields, Field{Path: path.To(to[j]), After: after[j]})
+			d.fields = append(d.fields, Field{Path: path.To(to[j]), After: present(after[j])})
 		}
 		if i < len(before) {
 			d.values(path.To(to[j]), before[i], after[j])

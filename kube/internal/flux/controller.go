@@ -34,6 +34,7 @@ type Controller struct {
 	AgeSecret        string
 	NoCrossNamespace bool
 	NoRemoteBases    bool
+	OwnNamespaceOnly bool
 	OverrideManagers []string
 	CustomStage      map[schema.GroupKind]struct{}
 	Gates            map[string]bool
@@ -69,6 +70,7 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	flags.Int64Var(&c.ChartLimits.Index, "helm-index-max-size", 0, "")
 	flags.Int64Var(&c.ChartLimits.Archive, "helm-chart-max-size", 0, "")
 	flags.Int64Var(&c.ChartLimits.File, "helm-chart-file-max-size", 0, "")
+	allNamespaces := flags.Bool("watch-all-namespaces", true, "")
 	gates := flags.StringSlice("feature-gates", nil, "")
 	customStage := flags.String("custom-apply-stage-kinds", "", "")
 	// With a flag that cannot be read, the controller would not start; the others still count.
@@ -82,6 +84,7 @@ func ReadController(object *unstructured.Unstructured) Controller {
 			c.OverrideManagers = strings.Split(variable.Value, ",")
 		}
 	}
+	c.OwnNamespaceOnly = !*allNamespaces
 	c.CustomStage, _ = ssautils.ParseGroupKindSet(*customStage)
 	for _, gate := range *gates {
 		name, value, _ := strings.Cut(gate, "=")
@@ -116,6 +119,17 @@ func (c Controller) gate(name string, byDefault bool) bool {
 	}
 	return byDefault
 }
+
+// lacksGate reports whether a gate is known to be off. Without the controller's Deployment, that is not known.
+func (c Controller) lacksGate(name string) bool { return c.Gates != nil && !c.Gates[name] }
+
+// Watches reports whether the controller sees the objects of a namespace.
+func (c Controller) Watches(namespace string) bool {
+	return !c.OwnNamespaceOnly || namespace == c.Namespace
+}
+
+// MigratesVersions reports whether kustomize-controller moves an object's managedFields to the API version that it applies.
+func (c Controller) MigratesVersions() bool { return c.gate("MigrateAPIVersion", false) }
 
 // StrictSubstitution reports whether kustomize-controller fails on an undefined variable.
 func (c Controller) StrictSubstitution() bool {

@@ -178,8 +178,9 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		}
 	}
 	for _, check := range spec.HealthChecks {
-		kind := schema.FromAPIVersionAndKind(check.APIVersion, check.Kind).GroupKind()
-		o.HealthChecks = append(o.HealthChecks, id(kind, check.Namespace, check.Name))
+		// The controller fills in no namespace.
+		kind := schema.FromAPIVersionAndKind(cmp.Or(check.APIVersion, "apps/v1"), check.Kind).GroupKind()
+		o.HealthChecks = append(o.HealthChecks, ID{kind, check.Namespace, check.Name})
 	}
 	if kind.Group == OperatorGroup {
 		o.readOperatorFields(&in, data)

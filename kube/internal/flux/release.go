@@ -1,17 +1,9 @@
 package flux
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
-	"io"
-	"slices"
-	"strconv"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -19,10 +11,8 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/preflux/preflux/kube/internal/fault"
-	"github.com/preflux/preflux/kube/internal/render/anchors"
 )
 
 // A ReleaseKey says where a release is installed and stored. A change of key reinstalls it.
@@ -48,8 +38,23 @@ func CurrentReleaseKey(hr *helmv2.HelmRelease) (ReleaseKey, bool) {
 	return ReleaseKey{latest.Name, latest.Namespace, cmp.Or(hr.Status.StorageNamespace, hr.GetStorageNamespace())}, true
 }
 
-// StorageLabels selects the Secrets among which the latest release of that name is.
+// StorageLabels selects the Secrets that the release's [History] is read from.
 func (k ReleaseKey) StorageLabels() string { return "owner=helm,status!=superseded,name=" + k.Name }
+
+// SharesStorage reports whether Helm stores two releases under the same names.
+func (k ReleaseKey) SharesStorage(other ReleaseKey) bool {
+	return k.Name == other.Name && k.StorageNamespace == other.StorageNamespace
+}
+
+// Secret returns the Secret in which Helm stores a revision, without the release in it.
+func (k ReleaseKey) Secret(revision int) *unstructured.Unstructured {
+	secret := &unstructured.Unstructured{Object: map[string]any{"type": "helm.sh/release.v1", "data": map[string]any{"release": ""}}}
+	secret.SetGroupVersionKind(SecretKind.WithVersion("v1"))
+	secret.SetNamespace(k.StorageNamespace)
+	secret.SetName(fmt.Sprintf("sh.helm.release.v1.%s.v%d", k.Name, revision))
+	secret.SetLabels(map[string]string{"owner": "helm", "name": k.Name, "version": fmt.Sprint(revision)})
+	return secret
+}
 
 // Mark adds the markers by which Helm knows an object for the release's own.
 func (k ReleaseKey) Mark(object *unstructured.Unstructured) {
@@ -63,89 +68,6 @@ func (k ReleaseKey) Marked(object *unstructured.Unstructured) bool {
 	annotations := object.GetAnnotations()
 	return object.GetLabels()["app.kubernetes.io/managed-by"] == "Helm" &&
 		annotations["meta.helm.sh/release-name"] == k.Name && annotations["meta.helm.sh/release-namespace"] == k.Namespace
-}
-
-// A Release is a revision in Helm's storage. Its values and objects may hold secrets.
-type Release struct {
-	Revision int `json:"version"`
-	Info     struct {
-		Status string `json:"status"`
-	} `json:"info"`
-	Chart struct {
-		Metadata struct {
-			Name    string `json:"name"`
-			Version string `json:"version"`
-		} `json:"metadata"`
-	} `json:"chart"`
-	Hooks       []Hook         `json:"hooks"`
-	Values      map[string]any `json:"config"`
-	Manifest    string         `json:"manifest"`
-	ApplyMethod string         `json:"apply_method"`
-}
-
-// A Hook is an object that Helm creates at some events of a release.
-type Hook struct {
-	Kind   string   `json:"kind"`
-	Name   string   `json:"name"`
-	Weight int      `json:"weight"`
-	Events []string `json:"events"`
-}
-
-// HooksOf returns the hooks of an event, in the order in which they run. A nil release has none.
-func (r *Release) HooksOf(event string) []Hook {
-	if r == nil {
-		return nil
-	}
-	hooks := slices.DeleteFunc(slices.Clone(r.Hooks), func(h Hook) bool { return !slices.Contains(h.Events, event) })
-	slices.SortStableFunc(hooks, func(a, b Hook) int { return cmp.Or(a.Weight-b.Weight, strings.Compare(a.Name, b.Name)) })
-	return hooks
-}
-
-// maxRelease bounds a stored release once it is unpacked.
-const maxRelease = 256 << 20
-
-// LatestRelease decodes the newest of a release's storage Secrets. It returns nil if nothing is installed.
-func LatestRelease(secrets []*unstructured.Unstructured) (*Release, error) {
-	var latest *unstructured.Unstructured
-	newest := 0
-	for _, secret := range secrets {
-		if revision, _ := strconv.Atoi(secret.GetLabels()["version"]); revision > newest {
-			latest, newest = secret, revision
-		}
-	}
-	if latest == nil || latest.GetLabels()["status"] == "uninstalled" {
-		return nil, nil
-	}
-	unreadable := fault.Unverifiedf("revision %d in Helm's storage cannot be read", newest)
-	packed, err := base64.StdEncoding.DecodeString(Data(latest)["release"])
-	if err != nil {
-		return nil, unreadable
-	}
-	var content io.Reader = bytes.NewReader(packed)
-	if unzipped, err := gzip.NewReader(bytes.NewReader(packed)); err == nil {
-		content = io.LimitReader(unzipped, maxRelease)
-	}
-	var release Release
-	if json.NewDecoder(content).Decode(&release) != nil {
-		return nil, unreadable
-	}
-	return &release, nil
-}
-
-// Objects returns the objects of the release's manifest. A nil release has none.
-func (r *Release) Objects() ([]*unstructured.Unstructured, error) {
-	if r == nil {
-		return nil, nil
-	}
-	unreadable := fault.Unverifiedf("the manifest of revision %d in Helm's storage cannot be read", r.Revision)
-	if anchors.Check([]byte(r.Manifest)) != nil {
-		return nil, unreadable
-	}
-	objects, err := ssautils.ReadObjects(strings.NewReader(r.Manifest))
-	if err != nil {
-		return nil, unreadable
-	}
-	return objects, nil
 }
 
 // A DesiredRelease is the release that a HelmRelease asks for.
@@ -172,15 +94,42 @@ func (d DesiredRelease) Upgrades(live *helmv2.HelmRelease, stored *Release) bool
 	if _, made := CurrentReleaseKey(live); !made {
 		return true
 	}
-	latest, chart, annotations := live.Status.History.Latest(), stored.Chart.Metadata, d.Object.Annotations
-	forceAt := annotations[meta.ForceRequestAnnotation]
-	return latest.Version != stored.Revision || strings.HasPrefix(stored.Info.Status, "pending") ||
+	latest, chart := live.Status.History.Latest(), stored.Chart.Metadata
+	return latest.Version != stored.Revision || stored.Info.Status != "deployed" ||
 		chart.Name != d.Chart || chart.Version != d.ChartVersion ||
 		!chartutil.VerifyValues(digest.Digest(latest.ConfigDigest), d.Values) ||
 		!equality.Semantic.DeepEqual(live.Spec.PostRenderers, d.Object.Spec.PostRenderers) ||
 		!equality.Semantic.DeepEqual(live.Spec.CommonMetadata, d.Object.Spec.CommonMetadata) ||
-		stored.Info.Status == "failed" && !equality.Semantic.DeepEqual(live.Spec, d.Object.Spec) ||
-		forceAt != "" && forceAt == annotations[meta.ReconcileRequestAnnotation] && forceAt != live.Status.LastHandledForceAt
+		d.Object.GetTest().Enable && latest.HasTestInPhase("Failed") && !IgnoresTestFailures(d.Object, live.Status.LastAttemptedReleaseAction) ||
+		d.requests(meta.ForceRequestAnnotation, live.Status.LastHandledForceAt)
+}
+
+// GivenUp reports whether helm-controller has used up its retries on this very release, and so does not try again.
+func (d DesiredRelease) GivenUp(live *helmv2.HelmRelease) bool {
+	if live == nil {
+		return false
+	}
+	status := live.Status
+	stalled := apimeta.FindStatusCondition(status.Conditions, meta.StalledCondition)
+	return stalled != nil && (stalled.Reason == "RetriesExceeded" || stalled.Reason == "MissingRollbackTarget") &&
+		status.LastAttemptedGeneration == live.Generation && equality.Semantic.DeepEqual(live.Spec, d.Object.Spec) &&
+		status.GetLastAttemptedRevision() == d.ChartVersion && chartutil.VerifyValues(digest.Digest(status.LastAttemptedConfigDigest), d.Values) &&
+		!d.requests(meta.ForceRequestAnnotation, status.LastHandledForceAt) && !d.requests(helmv2.ResetRequestAnnotation, status.LastHandledResetAt)
+}
+
+// requests reports whether an annotation holds a request that the controller has yet to handle.
+func (d DesiredRelease) requests(annotation, handled string) bool {
+	at := d.Object.Annotations[annotation]
+	return at != "" && at == d.Object.Annotations[meta.ReconcileRequestAnnotation] && at != handled
+}
+
+// IgnoresTestFailures reports whether a release is ready after an install or an upgrade whose tests fail.
+func IgnoresTestFailures(hr *helmv2.HelmRelease, action helmv2.ReleaseAction) bool {
+	remediation := hr.GetUpgrade().GetRemediation()
+	if action == helmv2.ReleaseActionInstall {
+		remediation = hr.GetInstall().GetRemediation()
+	}
+	return remediation.MustIgnoreTestFailures(hr.GetTest().IgnoreFailures)
 }
 
 // ServerSide reports whether the release is applied server-side. For an install, stored is nil.

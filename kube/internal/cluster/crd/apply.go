@@ -36,7 +36,7 @@ func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstruct
 	}
 	if live != nil {
 		live = live.DeepCopy()
-		s.readBack(live)
+		s.readBack(live, s.storedAlike)
 	}
 	obj, errs := s.merger.apply(desired, live)
 	if len(errs) > 0 {
@@ -52,16 +52,37 @@ func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstruct
 	if len(errs) > 0 {
 		return nil, apierrors.NewInvalid(s.kind.GroupKind(), desired.GetName(), errs)
 	}
-	s.readBack(obj)
+	s.readBack(obj, true)
 	return obj, nil
 }
 
+// CheckManagers returns the server's refusal of any apply over live, if its managedFields name a version that the CRD lacks.
+func (s *Schema) CheckManagers(live *unstructured.Unstructured) error {
+	for _, entry := range live.GetManagedFields() {
+		if _, version, _ := strings.Cut(entry.APIVersion, "/"); s.versions[version] == nil {
+			refusal := metav1.Status{Code: http.StatusInternalServerError, Message: VersionGone + ": " + entry.APIVersion}
+			return &apierrors.StatusError{ErrStatus: refusal}
+		}
+	}
+	return nil
+}
+
+// VersionGone begins the refusal that [Schema.CheckManagers] predicts.
+const VersionGone = "request to convert CR to an invalid group/version"
+
 // readBack does what the server does to an object as it reads it from storage.
-func (s *Schema) readBack(obj *unstructured.Unstructured) {
+// Only the version that it is stored in gives defaults then.
+func (s *Schema) readBack(obj *unstructured.Unstructured, inStorageVersion bool) {
 	obj.SetGroupVersionKind(s.kind)
-	pruning.Prune(obj.Object, s.structure, true)
-	defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, s.structure)
-	defaulting.Default(obj.Object, s.structure)
+	if inStorageVersion {
+		pruning.Prune(obj.Object, s.stored, true)
+		defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, s.stored)
+		defaulting.Default(obj.Object, s.stored)
+	}
+	if !inStorageVersion || s.stored != s.structure {
+		pruning.Prune(obj.Object, s.structure, true)
+		defaulting.PruneNonNullableNullsWithoutDefaults(obj.Object, s.structure)
+	}
 	// Dropping malformed metadata, rather than refusing it, cannot fail.
 	_ = objectmeta.Coerce(nil, obj.Object, s.structure, true, true)
 }

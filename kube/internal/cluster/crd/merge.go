@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/generated/openapi"
@@ -30,21 +29,18 @@ type merger struct {
 	fields *managedfields.FieldManager
 }
 
-// newMerger gives all versions the one schema, so that fields which were written through another keep their owners.
-func newMerger(s *Schema, versions []apiextensionsv1.CustomResourceDefinitionVersion) (*merger, error) {
-	var kinds []any
-	for _, version := range versions {
-		kinds = append(kinds, map[string]any{"group": s.kind.Group, "version": version.Name, "kind": s.kind.Kind})
-	}
+func newMerger(s *Schema) (*merger, error) {
 	status := map[fieldpath.APIVersion]*fieldpath.Set{}
 	if s.subresources.Status != nil {
 		status[fieldpath.APIVersion(s.kind.GroupVersion().String())] = fieldpath.NewSet(fieldpath.MakePathOrDie("status"))
 	}
-	model := s.structure.DeepCopy().Unfold().ToKubeOpenAPI()
-	declareMetadata(model, true)
-	model.AddExtension("x-kubernetes-group-version-kind", kinds)
 	models := maps.Clone(metadataModels())
-	models["resource"] = model
+	for version, structure := range s.versions {
+		model := structure.DeepCopy().Unfold().ToKubeOpenAPI()
+		declareMetadata(model, true)
+		model.AddExtension("x-kubernetes-group-version-kind", []any{map[string]any{"group": s.kind.Group, "version": version, "kind": s.kind.Kind}})
+		models["resource."+version] = model
+	}
 
 	types, err := managedfields.NewTypeConverter(models, false)
 	if err != nil {

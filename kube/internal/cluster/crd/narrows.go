@@ -21,6 +21,9 @@ func Narrows(before, after *unstructured.Unstructured) bool {
 		return true
 	}
 	for name, old := range was.versions {
+		if _, kept := is.versions[name]; !kept { // managedFields may still name it.
+			return true
+		}
 		// What the storage version lacks is lost, whichever version an object is written in.
 		if old.served && !is.versions[name].served || (old.served || name == was.storage) && versionNarrows(old, is.versions[name]) {
 			return true

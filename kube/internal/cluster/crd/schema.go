@@ -29,6 +29,12 @@ type Schema struct {
 	openAPI      validation.SchemaValidator
 	rules        *cel.Validator // nil if there are none
 	merger       *merger
+	// versions holds the structure of each version, served or not, and stored that of the storage version.
+	// A conversion webhook cannot be called, so with one they are all this version's.
+	versions map[string]*structuralschema.Structural
+	stored   *structuralschema.Structural
+	// storedAlike is set unless some objects may still be stored in another version.
+	storedAlike bool
 }
 
 // Compile prepares a version of the definition. It fails if that version is not served, or its
@@ -52,15 +58,7 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 		return nil, errors.New("it is not served")
 	}
 	served := spec.Versions[i]
-	if served.Schema == nil || served.Schema.OpenAPIV3Schema == nil {
-		return nil, errors.New("it has no openAPIV3Schema")
-	}
-
-	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(served.Schema.OpenAPIV3Schema, &props, nil); err != nil {
-		return nil, err
-	}
-	structure, err := structureOf(&props)
+	props, structure, err := schemaOf(served)
 	if err != nil {
 		return nil, err
 	}
@@ -74,13 +72,38 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 	if served.Subresources != nil {
 		s.subresources = *served.Subresources
 	}
-	if s.openAPI, _, err = validation.NewSchemaValidator(&props); err != nil {
+	if s.openAPI, _, err = validation.NewSchemaValidator(props); err != nil {
 		return nil, err
 	}
-	if s.merger, err = newMerger(s, spec.Versions); err != nil {
+	s.storedAlike = len(definition.Status.StoredVersions) < 2
+	s.versions, s.stored = map[string]*structuralschema.Structural{}, structure
+	for _, other := range spec.Versions {
+		s.versions[other.Name] = structure
+		if other.Name != version && (spec.Conversion == nil || spec.Conversion.Strategy != apiextensionsv1.WebhookConverter) {
+			if _, s.versions[other.Name], err = schemaOf(other); err != nil {
+				return nil, err
+			}
+		}
+		if other.Storage {
+			s.stored = s.versions[other.Name]
+		}
+	}
+	if s.merger, err = newMerger(s); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+func schemaOf(version apiextensionsv1.CustomResourceDefinitionVersion) (*apiextensions.JSONSchemaProps, *structuralschema.Structural, error) {
+	if version.Schema == nil || version.Schema.OpenAPIV3Schema == nil {
+		return nil, nil, errors.New("it has no openAPIV3Schema")
+	}
+	var props apiextensions.JSONSchemaProps
+	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.Schema.OpenAPIV3Schema, &props, nil); err != nil {
+		return nil, nil, err
+	}
+	structure, err := structureOf(&props)
+	return &props, structure, err
 }
 
 func structureOf(props *apiextensions.JSONSchemaProps) (*structuralschema.Structural, error) {

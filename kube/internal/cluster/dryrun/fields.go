@@ -13,8 +13,9 @@ import (
 // LastApplied is the annotation in which kubectl keeps a copy of the whole object.
 const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
-// bookkeeping holds the labels and annotations that only say who applied an object.
-var bookkeeping = append(flux.OwnerLabelKeys(), LastApplied, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
+// bookkeeping holds the labels and annotations that only say who applied an object, or how often.
+var bookkeeping = append(flux.OwnerLabelKeys(), LastApplied, "meta.helm.sh/release-name", "meta.helm.sh/release-namespace",
+	"deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision")
 
 const managedBy = "app.kubernetes.io/managed-by"
 
@@ -48,7 +49,9 @@ func Fields(before, after *unstructured.Unstructured) []diff.Field {
 	if before == nil || after == nil {
 		return nil
 	}
+	typed := flux.BuiltIn(after.GroupVersionKind()) != nil // A Go type stores null as absent.
 	return slices.DeleteFunc(diff.Values(Content(before), Content(after)), func(field diff.Field) bool {
-		return field.Path.Under("metadata", "labels", managedBy) && after.GetLabels()[managedBy] == "Helm"
+		return typed && diff.Plain(field.Before) == nil && diff.Plain(field.After) == nil ||
+			field.Path.Under("metadata", "labels", managedBy) && after.GetLabels()[managedBy] == "Helm"
 	})
 }

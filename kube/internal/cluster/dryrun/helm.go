@@ -43,14 +43,28 @@ func (h Helm) Apply(ctx context.Context, t Target, desired, live *unstructured.U
 		}
 	}
 	result, err := t.send(ctx, request, desired, live)
-	result.Fields = Fields(live, result.After)
+	result.Fields, result.Verbs = Fields(live, result.After), h.verbs(live)
 	return result, err
+}
+
+// verbs returns the rights that Helm needs. It reads an object before it writes it, or afterwards.
+func (h Helm) verbs(live *unstructured.Unstructured) []string {
+	switch {
+	case h.ServerSide:
+		return append(applyVerbs(live), "get")
+	case live == nil:
+		return []string{"create", "get"}
+	case h.Replace:
+		return []string{"update", "get"}
+	default:
+		return []string{"patch", "get"}
+	}
 }
 
 // Recreate predicts the install of desired once its namesake has been uninstalled.
 func (h Helm) Recreate(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
 	result, err := t.anew(ctx, desired, flux.HelmController, h.ServerSide)
-	result.Fields = Fields(live, result.After)
+	result.Fields, result.Verbs = Fields(live, result.After), append([]string{"delete"}, h.verbs(nil)...)
 	return result, err
 }
 
@@ -99,7 +113,7 @@ func (c Correction) Apply(ctx context.Context, t Target, stored, live *unstructu
 		return Result{}, err
 	}
 	result, err := t.send(ctx, request, stored, live)
-	if live == nil || result.After == nil {
+	if result.Verbs = applyVerbs(live); live == nil || result.After == nil {
 		return result, err
 	}
 	c.Ignore.restore(result.After, live)

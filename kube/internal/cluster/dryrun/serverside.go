@@ -2,12 +2,16 @@ package dryrun
 
 import (
 	"context"
+	"regexp"
+	"slices"
 
 	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/takeover"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -21,16 +25,18 @@ type ServerSide struct {
 	force       bool
 	forceMarker flux.Marker
 	ignore      Rules
+	// migrates is set if the live object's managedFields are first moved to the applied API version.
+	migrates bool
 }
 
 // Kustomize applies as kustomize-controller does.
-func Kustomize(force bool, overrideManagers []string, ignore Rules) ServerSide {
-	return ServerSide{takeover.Kustomize(overrideManagers), force, flux.Force, ignore}
+func Kustomize(force bool, flags flux.Controller, ignore Rules) ServerSide {
+	return ServerSide{takeover.Kustomize(flags.OverrideManagers), force, flux.Force, ignore, flags.MigratesVersions()}
 }
 
 // Operator applies as Flux Operator does.
 func Operator(force bool, overrideManagers []string) ServerSide {
-	return ServerSide{takeover.Operator(overrideManagers), force, flux.OperatorForce, nil}
+	return ServerSide{takeover.Operator(overrideManagers), force, flux.OperatorForce, nil, false}
 }
 
 // Apply predicts the apply of desired over live, which may be nil. It fails on a temporary error or a lasting limit.
@@ -39,8 +45,17 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 	if err != nil {
 		return Result{}, err
 	}
+	migrates := k.migrates && live != nil &&
+		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != desired.GetAPIVersion() })
+	if migrates {
+		live = migrated(live, desired.GetAPIVersion())
+	}
 	result, err := t.send(ctx, request, desired, live)
+	if migrates && result.Refusal != nil && !result.BySchema && AboutManagers(result.Refusal) {
+		return Result{}, fault.Unverifiedf("kustomize-controller first moves the managedFields to the applied API version, which a dry run cannot do")
+	}
 	if err != nil || live == nil {
+		result.Verbs = applyVerbs(live)
 		return result, err
 	}
 	ignored := result.After != nil && k.ignore.restore(result.After, live)
@@ -50,13 +65,29 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 			return Result{}, err
 		}
 	}
+	result.Verbs = applyVerbs(live)
 	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.force || k.forceMarker.On(desired, live)) {
 		result, err = t.anew(ctx, desired, request.Manager, false)
-		result.Forced = refusal
+		result.Forced, result.Verbs = refusal, []string{"patch", "delete", "create"}
 	}
 	result.Fields, result.Ignored = Fields(live, result.After), ignored
 	return result, err
 }
+
+func migrated(live *unstructured.Unstructured, apiVersion string) *unstructured.Unstructured {
+	entries := live.GetManagedFields()
+	for i := range entries {
+		entries[i].APIVersion = apiVersion
+	}
+	live = live.DeepCopy()
+	live.SetManagedFields(entries)
+	return live
+}
+
+var managersOutdated = regexp.MustCompile(crd.VersionGone + `|failed to (convert (merged|pruned|new|old|live)|prune|update|add back).*field not declared in schema`)
+
+// AboutManagers reports whether an apply is refused because the live object's managedFields name another API version.
+func AboutManagers(refusal error) bool { return managersOutdated.MatchString(refusal.Error()) }
 
 // takeOver removes the fields that go once kubectl's are Flux's. Dry runs
 // cannot be chained, so it works them out and has the server judge the rest,
@@ -73,7 +104,7 @@ func (k ServerSide) takeOver(ctx context.Context, t Target, request cluster.DryR
 		return Result{}, fault.Unverifiedf("taking kubectl's fields over empties a map or list that Git declares, and a CRD's schema may refuse that").
 			Fix("Remove the empty map or list from the manifest, or give it the entries that kubectl set.")
 	}
-	result := Result{After: predicted.Object, BySchema: applied.BySchema}
+	result := Result{After: predicted.Object, BySchema: applied.BySchema, Redefined: applied.Redefined}
 	if !applied.BySchema {
 		request.Patch = types.MergePatchType
 		if request.Body, err = takeover.Patch(live, predicted.Object); err != nil {

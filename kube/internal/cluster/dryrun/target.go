@@ -2,6 +2,7 @@
 package dryrun
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -24,6 +25,8 @@ type Target struct {
 	// Schema is set if the kind's CRD arrives or changes first, and NewKind if the server does not serve it yet.
 	Schema  *crd.Schema
 	NewKind bool
+	// Today, if set, is the schema that Schema replaces.
+	Today *crd.Schema
 	// NewNamespace is set if the object's namespace arrives first.
 	NewNamespace bool
 }
@@ -47,6 +50,18 @@ type Result struct {
 	// Ignored is set if an ignore rule holds a difference back.
 	Ignored  bool
 	Warnings []string
+	// Redefined is set if the object is stored differently because its CRD changes.
+	Redefined bool
+	// Verbs are the rights over the object that the controller needs.
+	Verbs []string
+}
+
+// applyVerbs returns the rights that a server-side apply over live, which may be nil, needs.
+func applyVerbs(live *unstructured.Unstructured) []string {
+	if live == nil {
+		return []string{"patch", "create"}
+	}
+	return []string{"patch"}
 }
 
 // request returns the server-side apply of an object.
@@ -81,6 +96,9 @@ func (t Target) byServer(ctx context.Context, request cluster.DryRun) (Result, e
 
 func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, live *unstructured.Unstructured) (Result, error) {
 	after, refusal := t.Schema.Apply(ctx, desired, live)
+	if live != nil && request.Patch == types.ApplyPatchType {
+		refusal = cmp.Or(t.Schema.CheckManagers(live), refusal)
+	}
 	if refusal != nil {
 		return Result{Refusal: refusal, BySchema: true}, context.Cause(ctx)
 	}
@@ -91,6 +109,11 @@ func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, l
 	result, err := t.byServer(ctx, request)
 	if result.Refusal != nil && !apierrors.IsForbidden(result.Refusal) && !admission.MatchString(result.Refusal.Error()) {
 		result = Result{After: after}
+	}
+	if result.After != nil && t.Today != nil {
+		if today, _ := t.Today.Apply(ctx, desired, live); len(Fields(today, after)) > 0 {
+			result.After, result.Redefined = after, true // The server's answer has today's defaults.
+		}
 	}
 	result.BySchema = true
 	return result, err

@@ -23,6 +23,7 @@ type Cluster struct {
 
 	objects memo.Group[flux.ID, *unstructured.Unstructured]
 	lists   memo.Group[flux.ID, []*unstructured.Unstructured]
+	rights  memo.Group[accessRequest, bool]
 }
 
 // Get returns an object at its preferred version, or nil. A read that preflux's role denies is a lasting limit.
@@ -74,6 +75,25 @@ type Identity struct {
 
 // Client returns a client that acts as the identity.
 func (i Identity) Client() *cluster.Client { return i.Cluster.Client.As(i.Account.User()) }
+
+type accessRequest struct {
+	account               rbac.Account
+	resource              cluster.Resource
+	verb, namespace, name string
+}
+
+// May reports whether the identity is allowed a request today. Few rights are given by name, so it first asks for the whole kind.
+func (i Identity) May(ctx context.Context, verb string, resource cluster.Resource, namespace, name string) (bool, error) {
+	ask := func(name string) (bool, error) {
+		return i.Cluster.rights.Do(ctx, accessRequest{i.Account, resource, verb, namespace, name}, func() (bool, error) {
+			return i.Client().May(ctx, verb, resource, namespace, name)
+		})
+	}
+	if allowed, err := ask(""); allowed || err != nil {
+		return allowed, err
+	}
+	return ask(name)
+}
 
 // IsPreflux reports whether preflux's identity stands in for the controller's,
 // so that a lack of rights says nothing about Flux.

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,13 +35,8 @@ func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
 		asPreflux = true
 		answer, err = as(identity.Cluster.Client)
 	default:
-		var change rights.Change
-		change, err = a.compareRights(ctx, o.Effect, "patch")
-		if change.Loses && answer.Refusal == nil {
-			answer = dryrun.Result{Refusal: apierrors.NewForbidden(schema.GroupResource{Group: o.Group, Resource: o.Resource.Name}, o.Name,
-				fmt.Errorf("user %q cannot patch resource %q once this change has taken that right away", identity.Account.User(), o.Resource.Name))}
-		}
-		if change.Gains && cluster.Denied(answer.Refusal) {
+		var arriving bool
+		if answer, arriving, err = o.withRights(ctx, answer); arriving {
 			asPreflux = true
 			answer, err = as(identity.Cluster.Client)
 			answer.BySchema = true
@@ -52,38 +48,85 @@ func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
 	return answer, err
 }
 
-// mayDelete reports whether the owner's account may delete an effect's object. If not, the owner fails on it.
-func (a *Applier) mayDelete(ctx context.Context, e *effect.Effect) (bool, error) {
+// withRights turns an answer into a refusal if the account will lack a right that the controller needs.
+// It reports true if the answer is a denial, and the change gives the account what it lacked.
+func (o *object) withRights(ctx context.Context, answer dryrun.Result) (_ dryrun.Result, arriving bool, _ error) {
+	denied := cluster.Denied(answer.Refusal)
+	for _, verb := range answer.Verbs {
+		has, err := o.applier.right(ctx, o.Effect, verb)
+		switch {
+		case err != nil:
+			return answer, false, err
+		case has.afterwards(), o.target.NewKind && !has.Loses: // A new kind often brings roles that are aggregated into the account's.
+			arriving = arriving || denied && has.Gains
+		case answer.Refusal != nil && (verb != "delete" || !answer.Recreated):
+			return answer, false, nil
+		default:
+			refusal := o.applier.denial(o.Effect, verb, has)
+			return dryrun.Result{Refusal: refusal, Recreated: answer.Recreated && verb == "create"}, false, nil
+		}
+	}
+	return answer, arriving, nil
+}
+
+// A right is what the server says of a request today, and what the change does to that.
+type right struct {
+	today bool
+	rights.Change
+}
+
+func (r right) afterwards() bool { return r.today && !r.Loses || r.Gains }
+
+// right looks up whether the owner's account may use a verb on an effect's object.
+// It fails on a lasting limit only if the change edits roles that preflux cannot read.
+func (a *Applier) right(ctx context.Context, e *effect.Effect, verb string) (right, error) {
 	identity := a.Verdict.Identity
 	if identity.Account.Name == "" {
-		return true, nil
+		return right{today: true}, nil
 	}
-	allowed, err := identity.Client().May(ctx, "delete", e.Resource, e.Namespace, e.Name)
+	today, err := identity.May(ctx, verb, e.Resource, e.Namespace, e.Name)
 	if cluster.Refusal(err) {
 		a.noteRightsUnchecked(e)
-		return true, nil
+		return right{today: true}, nil
 	}
 	if err != nil {
-		return false, err
+		return right{}, err
 	}
-	change, err := a.compareRights(ctx, e, "delete")
+	change, err := rights.Compare(ctx, a.View, identity, e.Namespace, rbac.Request{Verb: verb, Group: e.Group, Resource: e.Resource.Name, Name: e.Name})
+	return right{today, change}, err
+}
+
+// denial words the lack of a right as the server does.
+func (a *Applier) denial(e *effect.Effect, verb string, lacking right) error {
+	reason := fmt.Sprintf("User %q cannot %s resource %q", a.Verdict.Identity.Account.User(), verb, e.Resource.Name)
+	if lacking.today {
+		reason += " once this change has taken that right away"
+	}
+	return apierrors.NewForbidden(schema.GroupResource{Group: e.Group, Resource: e.Resource.Name}, e.Name, errors.New(reason))
+}
+
+// May reports whether the owner's account will have the right to use a verb on an effect's object.
+// It fails only on a temporary error.
+func (a *Applier) May(ctx context.Context, e *effect.Effect, verb string) (bool, error) {
+	has, err := a.right(ctx, e, verb)
 	if fault.Is(err, fault.Temporary) {
 		return false, err
 	}
 	// An owner that is removed along with its rights races them.
-	if allowed && (!change.Loses || !a.View.Overlay.Exists(a.Owner())) || change.Gains {
-		return true, nil
-	}
-	a.refuse(e, result.Note{
-		Kind:   result.Refused,
-		Detail: redact.Sprintf("its service account may not delete %s", redact.Reference(e.Resource.Name)),
-		Hint:   redact.Const("Give the account that right, or keep the object."),
-	}, nil)
-	return false, nil
+	return has.afterwards() || has.today && !a.View.Overlay.Exists(a.Owner()), nil
 }
 
-func (a *Applier) compareRights(ctx context.Context, e *effect.Effect, verb string) (rights.Change, error) {
-	return rights.Compare(ctx, a.View, a.Verdict.Identity, e.Namespace, rbac.Request{Verb: verb, Group: e.Group, Resource: e.Resource.Name, Name: e.Name})
+// mayDelete reports whether the owner's account may delete an effect's object. If not, the owner fails on it.
+func (a *Applier) mayDelete(ctx context.Context, e *effect.Effect) (bool, error) {
+	allowed, err := a.May(ctx, e, "delete")
+	if !allowed && err == nil {
+		a.refuse(e, result.Note{
+			Kind:   result.Refused,
+			Detail: redact.Sprintf("its service account may not delete %s", redact.Reference(e.Resource.Name)),
+			Hint:   redact.Const("Give the account that right, or keep the object."),
+		}, nil)
+	}
+	return allowed, err
 }
 
 func (a *Applier) noteRightsUnchecked(e *effect.Effect) {

@@ -25,6 +25,8 @@ type object struct {
 	applier *Applier
 	method  Method
 	target  dryrun.Target
+	// definition is the effect that creates or changes the object's CRD, or nil.
+	definition *effect.Effect
 	// unread is set if preflux may not read the live object.
 	unread bool
 }
@@ -186,7 +188,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 		o.Action = result.Adopt
 	}
 	if o.Action != result.NoAction {
-		o.Drift = o.isDrift(ctx)
+		o.Drift = o.isDrift(ctx) && (!answer.Redefined || o.definition.Drift)
 		o.Become(mask.PropagateTaint(answer.After, o.Manifest.Object, view.Suspects(o.ID)...))
 		o.Narrows = o.GroupKind == flux.CRDKind && o.Live != nil && crd.Narrows(o.Live, answer.After)
 	} else if answer.Ignored && !o.unedited(ctx) {

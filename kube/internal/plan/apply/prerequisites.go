@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
@@ -43,8 +44,11 @@ func (a *Applier) Arriving(topic effect.Topic) (arrival *effect.Effect, waiting 
 }
 
 type schemaKey struct {
+	effect.Key
 	definition memo.Digest
 	version    string
+	// today is set for the schema that the definition replaces.
+	today bool
 }
 
 // findKind fills in how the object's kind will be served. If it will not be, it returns the note that says so.
@@ -83,8 +87,15 @@ func (o *object) findKind(ctx context.Context) (*result.Note, error) {
 	o.target.Resource = cluster.Resource{
 		GroupVersionKind: kind, Name: flux.StringAt(defined, "spec", "names", "plural"), Namespaced: flux.StringAt(defined, "spec", "scope") != "Cluster",
 	}
+	compile := func(object *unstructured.Unstructured, today bool) (*crd.Schema, error) {
+		key := schemaKey{definition.Key, definition.Digest, kind.Version, today}
+		return a.shared.schemas.Do(ctx, key, func() (*crd.Schema, error) { return crd.Compile(object, kind.Version) })
+	}
+	if o.definition = definition; served && definition.Narrows {
+		o.target.Today, _ = compile(definition.Live, true) // Without it, the server's answer stands.
+	}
 	var err error
-	o.target.Schema, err = a.shared.schemas.Do(ctx, schemaKey{definition.Digest, kind.Version}, func() (*crd.Schema, error) { return crd.Compile(defined, kind.Version) })
+	o.target.Schema, err = compile(defined, false)
 	if err != nil && ctx.Err() == nil {
 		err = fault.Unverifiedf("the schema of %s, which arrives with this change, cannot be used outside the server", kind.Kind)
 	}

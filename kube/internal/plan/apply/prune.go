@@ -24,10 +24,13 @@ type Pruning struct {
 	Removal *effect.Effect
 }
 
-// Prune returns the deletions of the earlier objects that no committed effect is about. The caller commits them.
+// Prune returns the deletions of the earlier objects that no committed effect declares. The caller commits them.
 func (a *Applier) Prune(ctx context.Context, p Pruning) ([]*effect.Effect, error) {
 	declared := make(map[flux.ID]bool, len(a.Verdict.Effects))
 	for _, e := range a.Verdict.Effects {
+		if e.Incidental {
+			continue
+		}
 		declared[e.ID] = true
 		if e.Resource.Name == "" { // Its kind is unknown, and so is its scope.
 			declared[flux.NewID(e.GroupKind, "", e.Name)] = true
@@ -65,11 +68,17 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 		return nil, err
 	}
 	e.Delete(current)
-	if e.Drift = a.base(ctx) != nil && e.Base == nil && !a.ResumesApply; p.Removal != nil {
+	if e.Drift = e.Base == nil && a.prunesOnBase(ctx); p.Removal != nil {
 		e.Drift = p.Removal.Drift
 	}
 	a.noteUnfollowed(e)
 	return e, nil
+}
+
+// prunesOnBase reports whether the owner would get as far as pruning without the change.
+func (a *Applier) prunesOnBase(ctx context.Context) bool {
+	base, current := a.base(ctx), a.View.Env.Flux.Owners[a.Owner()]
+	return base != nil && !a.ResumesApply && (a.View.Env.Mode.Audit || !base.Idle && (current == nil || !current.Failing))
 }
 
 // ExplainName finds out how to mask the name of a stale object, if the base does

@@ -41,6 +41,9 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 		note.Hint = redact.Const("Bring the admission webhook back, and check again.")
 	case cluster.Denied(answer.Refusal):
 		note.Hint = redact.Const("Give the service account that Flux applies it as the right to, or remove the object.")
+	case dryrun.AboutManagers(answer.Refusal):
+		note.Hint = redact.Const("The live object's managedFields name an older API version. Keep that version in the CRD until they no longer do. " +
+			"With --feature-gates=MigrateAPIVersion=true, kustomize-controller moves them itself.")
 	case o.Manifest.Encrypted:
 		note = o.stillEncrypted(ctx, redact.Const("refused"))
 	case o.Manifest.Substituted && strings.Contains(message, "expected string, got"):

@@ -50,6 +50,10 @@ type Build struct {
 	Notes       []render.Note
 	// KeyFault is why some files were not decrypted.
 	KeyFault *fault.Error
+	// StoredSize is that of a release in Helm's storage.
+	StoredSize int
+	// Idle is set if the controller has no cause to apply it, as with a release that it does not upgrade.
+	Idle bool
 	// Origin is where it was built from.
 	Origin Origin
 

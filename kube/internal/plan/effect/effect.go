@@ -43,7 +43,8 @@ const (
 // The stages that come before and after those in which a controller applies.
 const (
 	BeforeApply = -1
-	PruneStage  = math.MaxInt
+	PruneStage  = HealthStage - 1
+	HealthStage = math.MaxInt
 )
 
 // An Effect is what one owner does to one object, which may be nothing. It holds secrets.

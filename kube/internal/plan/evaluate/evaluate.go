@@ -110,6 +110,10 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 	if v.Side == view.Base && own == nil {
 		spec = ev.Env.Flux.Owners[id]
 	}
+	if !spec.Suspended && ev.unwatched(v, id) {
+		return fault.Unverifiedf("%s runs with --watch-all-namespaces=false, so nothing happens unless another instance watches this namespace", spec.Kind().Controller).
+			Fix("Move it to the controller's own namespace.")
+	}
 	if !spec.Suspended {
 		return ev.Kinds.Of(id).Reconcile(ctx, a)
 	}
@@ -117,6 +121,22 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 	a.Note(result.Note{Kind: result.OwnerSuspended}, nil)
 	_, err := v.Spec(ctx, id) // The ledger must learn what is secret in it.
 	return err
+}
+
+// unwatched reports whether an owner is out of its controller's sight, with no sign that another instance serves its namespace.
+func (ev *Evaluator) unwatched(v *view.View, id flux.ID) bool {
+	if v.Controller(id).Watches(id.Namespace) {
+		return false
+	}
+	if ev.Env.Flux.Controllers[flux.KindOf(id.GroupKind).Controller].Watches(id.Namespace) {
+		return true // It is this change that narrows the controller.
+	}
+	for other, current := range ev.Env.Flux.Owners {
+		if other.GroupKind == id.GroupKind && other.Namespace == id.Namespace && len(current.Inventory()) > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // remove follows the finalizer of an owner that is deleted. That goes by the live spec.

@@ -34,11 +34,10 @@ func (r *resolver) listContents(ctx context.Context) error {
 			if !e.Deletes() || !holdsData(e.ID) {
 				continue
 			}
-			contents, err := contentsOf(ctx, v, e)
+			contents, err := noteLoss(ctx, v, e, redact.Text{})
 			if err != nil {
 				return err
 			}
-			v.Add(result.Note{Kind: result.DataDeleted, Items: redact.Each(contents, func(e *effect.Effect) redact.Text { return redact.LiveObject(e.Live) })}, e)
 			for _, content := range contents {
 				if declarers := r.declared[content.Key]; e.Action == result.Recreate && len(declarers) > 0 {
 					recreate(declarers[0], content)
@@ -50,6 +49,16 @@ func (r *resolver) listContents(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// noteLoss records a deletion of data, and returns what goes with it. racer, if set, is the owner that must win a race for that.
+func noteLoss(ctx context.Context, v *effect.Verdict, e *effect.Effect, racer redact.Text) ([]*effect.Effect, error) {
+	contents, err := contentsOf(ctx, v, e)
+	if err == nil {
+		names := redact.Each(contents, func(e *effect.Effect) redact.Text { return redact.LiveObject(e.Live) })
+		v.Add(result.Note{Kind: result.DataDeleted, Other: racer, Items: names}, e)
+	}
+	return contents, err
 }
 
 func holdsData(id flux.ID) bool {

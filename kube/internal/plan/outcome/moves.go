@@ -67,7 +67,7 @@ func (r *resolver) resolveMoves() {
 func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
 	heir.Former = deletion.Base
 	deleted := risk == certain && !r.Held(deletion)
-	if deleted && r.live[deletion.ID] != nil && deletion.Host == "" {
+	if deleted && r.isLiveOwner(deletion) {
 		r.deletedWhileMoving = append(r.deletedWhileMoving, deletion)
 	}
 	if r.Held(heir) || heir.Status == effect.Refused || heir.NotRestored {
@@ -75,6 +75,8 @@ func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
 	}
 	if deleted {
 		recreate(heir, deletion)
+	} else if risk == race && !r.Held(deletion) {
+		r.racing = append(r.racing, deletion)
 	}
 	return true
 }
@@ -98,24 +100,56 @@ func (r *resolver) cascadeMoves(ctx context.Context) error {
 	for _, move := range r.deletedWhileMoving {
 		mover, heir := r.byOwner[move.Owner], r.declared[move.Key][0]
 		comesBack := heir.Action == result.Recreate && !r.Held(heir)
-		seen := map[effect.Key]bool{move.Key: true}
-		for queue := []*effect.Effect{move}; len(queue) > 0; queue = queue[1:] {
-			removed, err := r.in.Removal(ctx, queue[0])
-			if err != nil {
-				return err
+		deletions, err := r.cascade(ctx, move)
+		if err != nil {
+			return err
+		}
+		for _, deletion := range deletions {
+			switch declarers := r.declared[deletion.Key]; {
+			case !comesBack:
+				mover.Effects = append(mover.Effects, deletion)
+			case len(declarers) > 0:
+				recreate(declarers[0], deletion)
+			case r.byOwner[deletion.Owner] == nil:
+				recreate(deletion, deletion)
+				mover.Effects = append(mover.Effects, deletion)
 			}
-			for _, deletion := range removed.Effects {
-				if deletion.Host == "" && r.live[deletion.ID] != nil && !seen[deletion.Key] {
-					seen[deletion.Key], queue = true, append(queue, new(*deletion))
-				}
-				switch declarers := r.declared[deletion.Key]; {
-				case !comesBack:
-					mover.Effects = append(mover.Effects, deletion)
-				case len(declarers) > 0:
-					recreate(declarers[0], deletion)
-				case r.byOwner[deletion.Owner] == nil:
-					recreate(deletion, deletion)
-					mover.Effects = append(mover.Effects, deletion)
+		}
+	}
+	return nil
+}
+
+// cascade returns what finalizers delete after a deletion, at any depth.
+func (r *resolver) cascade(ctx context.Context, first *effect.Effect) (all []*effect.Effect, _ error) {
+	seen := map[effect.Key]bool{}
+	for queue := []*effect.Effect{first}; len(queue) > 0; queue = queue[1:] {
+		deletion := queue[0]
+		if !r.isLiveOwner(deletion) || seen[deletion.Key] {
+			continue
+		}
+		seen[deletion.Key] = true
+		removed, err := r.in.Removal(ctx, deletion)
+		if err != nil {
+			return nil, err
+		}
+		all, queue = append(all, removed.Effects...), append(queue, removed.Effects...)
+	}
+	return all, nil
+}
+
+func (r *resolver) isLiveOwner(e *effect.Effect) bool { return e.Host == "" && r.live[e.ID] != nil }
+
+// noteRaces records the data that is lost if an old owner wins its race.
+func (r *resolver) noteRaces(ctx context.Context) error {
+	for _, first := range r.racing {
+		deletions, err := r.cascade(ctx, first)
+		if err != nil {
+			return err
+		}
+		for _, deletion := range append(deletions, first) {
+			if holdsData(deletion.ID) {
+				if _, err := noteLoss(ctx, r.byOwner[first.Owner], deletion, redact.Object(first.Owner)); err != nil {
+					return err
 				}
 			}
 		}

@@ -2,6 +2,7 @@
 package outcome
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -45,6 +46,8 @@ type resolver struct {
 	declared map[effect.Key][]*effect.Effect
 	// deletedWhileMoving holds the deletions of owners that move, and are deleted on the way.
 	deletedWhileMoving []*effect.Effect
+	// racing holds the deletions that happen only if the old owner is quicker than the new one.
+	racing []*effect.Effect
 }
 
 // Resolve returns the outcome. After an error, it still holds what was checked.
@@ -55,17 +58,19 @@ func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
 		out.Verdicts, out.byOwner[v.Owner.ID] = append(out.Verdicts, clone), clone
 	}
 	r := &resolver{Outcome: out, in: in, owners: in.Overlay, live: in.Env.Flux.Owners, declared: overlay.Declarations(out.Verdicts)}
+	var healthErr error
 	for _, v := range out.Verdicts {
 		r.checkDependencies(ctx, v)
+		healthErr = cmp.Or(healthErr, r.checkHealth(ctx, v))
 	}
 	r.spreadWaiting()
 	r.resolveMoves()
-	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.cascadeMoves, r.listContents} {
+	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.cascadeMoves, r.listContents, r.noteRaces} {
 		if err := step(ctx); err != nil {
 			return out, err
 		}
 	}
-	return out, nil
+	return out, healthErr
 }
 
 // Verdict returns an owner's verdict, or nil if the owner was not evaluated.

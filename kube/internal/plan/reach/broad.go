@@ -78,6 +78,9 @@ func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
 	}) {
 		return true
 	}
+	if slices.ContainsFunc(candidate.HealthChecks, func(id flux.ID) bool { return b.deleted[id] }) {
+		return true
+	}
 	account := rbac.Account{Namespace: candidate.ID.Namespace, Name: cmp.Or(candidate.Account, b.env.Flux.Controllers[controller].DefaultAccount)}
 	return len(b.rights) > 0 && account.Name != "" && rights.MayLose(ctx, b.env.Flux.Local, account, b.rights)
 }

@@ -97,4 +97,7 @@ var (
 	FieldDropped          = Kind{"field-dropped"}
 	FileMisnamed          = Kind{"file-misnamed"}
 	NotVerified           = Kind{"not-verified"}
+	StoredAPIRemoved      = Kind{"stored-api-removed"}
+	ReleaseRefused        = Kind{"release-refused"}
+	HealthCheckMissing    = Kind{"health-check-missing"}
 )

@@ -48,7 +48,10 @@ func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 }
 
 // causedBy holds the field of its owner that a kind of note is about.
-var causedBy = map[result.Kind]string{result.DependencyMissing: "spec.dependsOn", result.DependencyCycle: "spec.dependsOn", result.DependencyStuck: "spec.dependsOn"}
+var causedBy = map[result.Kind]string{
+	result.DependencyMissing: "spec.dependsOn", result.DependencyCycle: "spec.dependsOn", result.DependencyStuck: "spec.dependsOn",
+	result.HealthCheckMissing: "spec.healthChecks",
+}
 
 // placedNotes returns a verdict's notes, and points those that have no place at their owner's own manifest.
 func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []result.Note {

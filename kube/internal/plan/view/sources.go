@@ -74,6 +74,10 @@ func CheckSource(controller flux.Controller, owner *flux.Owner) error {
 		return fault.Failf("the source is in another namespace, and the controller runs with --no-cross-namespace-refs").
 			Fix("Refer to a source in the %s's own namespace.", owner.ID.Kind)
 	}
+	if controller.Watches(owner.ID.Namespace) && !controller.Watches(owner.Source.Namespace) {
+		return fault.Failf("the source is in another namespace, and the controller runs with --watch-all-namespaces=false").
+			Fix("Refer to a source in the %s's own namespace.", owner.ID.Kind)
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
+	"helm.sh/helm/v4/pkg/chart/common"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -23,6 +25,8 @@ var volatile = []string{
 
 // functions are the template functions that reach outside the chart, and a record of their use.
 type functions struct {
+	// served, unless it is nil, holds the APIs that lookup can ask. Helm fails on any other.
+	served common.VersionSet
 	host   Host
 	varied bool
 	// dnsLookups says that the controller would answer getHostByName.
@@ -55,6 +59,8 @@ func (f *functions) lookup(apiVersion, kind, namespace, name string) (map[string
 	}
 	if err != nil {
 		f.err = err
+	} else if f.served != nil && !f.served.Has(apiVersion) {
+		err = fmt.Errorf("the cluster does not serve %s, so ask .Capabilities.APIVersions.Has first", apiVersion)
 	}
 	return object, err
 }

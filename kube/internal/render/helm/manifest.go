@@ -135,7 +135,7 @@ func order(objects []job.Object, j job.Helm) (manifest, hooks []job.Object, err 
 	})
 	for _, event := range eventsOf(j) {
 		allHooks = slices.DeleteFunc(allHooks, func(hook *release.Hook) bool {
-			runs := slices.Contains(hook.Events, event)
+			runs := slices.Contains(hook.Events, event) && (event != release.HookTest || job.RunsTest(j.Spec, hook.Name))
 			if runs {
 				hooks = append(hooks, objectOf(hook.Path))
 			}
@@ -155,8 +155,5 @@ func eventsOf(j job.Helm) []release.HookEvent {
 	default:
 		events = append(events, release.HookPreInstall, release.HookPostInstall)
 	}
-	if j.Spec.Test != nil && j.Spec.Test.Enable {
-		events = append(events, release.HookTest)
-	}
-	return events
+	return append(events, release.HookTest)
 }

@@ -69,6 +69,9 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	}
 
 	funcs := &functions{host: host, dnsLookups: j.DNSLookups}
+	if j.APIVersions != nil {
+		funcs.served = slices.Concat(j.APIVersions, served)
+	}
 	// In lint mode, "required" and "fail" refuse nothing.
 	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.Render(c, scope)
 	if funcs.err != nil {
@@ -82,12 +85,15 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	if out.Objects, out.Hooks, err = assemble(files, j, limits); err != nil {
 		return nil, err
 	}
+	if !j.StandIns {
+		out.StoredSize = storedSize(c, values, slices.Concat(out.Objects, out.Hooks))
+	}
 	return out, limits.TooMany(len(out.Objects) + len(out.Hooks) + len(out.CRDs))
 }
 
 // options are the settings of the action that the job stands for.
 type options struct {
-	skipSchema, skipHooks, skipCRDs bool
+	skipSchema, skipHooks, skipCRDs, skipWait bool
 }
 
 func optionsOf(j job.Helm) options {
@@ -95,10 +101,10 @@ func optionsOf(j job.Helm) options {
 	skipCRDs := job.CRDPolicy(&release, j.Upgrade) == helmv2.Skip
 	if j.Upgrade {
 		upgrade := release.GetUpgrade()
-		return options{upgrade.DisableSchemaValidation, upgrade.DisableHooks, skipCRDs}
+		return options{upgrade.DisableSchemaValidation, upgrade.DisableHooks, skipCRDs, upgrade.DisableWait}
 	}
 	install := release.GetInstall()
-	return options{install.DisableSchemaValidation, install.DisableHooks, skipCRDs}
+	return options{install.DisableSchemaValidation, install.DisableHooks, skipCRDs, install.DisableWait}
 }
 
 // load returns the chart, without the dependencies that the values switch off, and the values.
@@ -116,14 +122,33 @@ func load(j job.Helm, files map[string][]byte) (*chart.Chart, common.Values, err
 	if err != nil {
 		return nil, nil, fault.Failf("the values are not a map")
 	}
+	if j.Preserved != nil {
+		if values, err = preserve(c, values, *j.Preserved); err != nil {
+			return nil, nil, fault.Failf("the values of the last release cannot be preserved: %v", err)
+		}
+	}
 	if err := chartutil.ProcessDependencies(c, values); err != nil {
 		return nil, nil, fault.Failf("the chart's dependencies cannot be processed: %v", err)
 	}
 	return c, values, nil
 }
 
+// preserve does what Helm's --reuse-values does, and returns the values to upgrade with.
+func preserve(c *chart.Chart, values map[string]any, preserved job.Preserved) (map[string]any, error) {
+	kept, err := preserved.Values.Decode()
+	if err != nil {
+		return nil, err
+	}
+	earlier := &chart.Chart{Metadata: c.Metadata}
+	if earlier.Values, err = preserved.Defaults.Decode(); err != nil {
+		return nil, err
+	}
+	c.Values, err = commonutil.CoalesceValues(earlier, kept)
+	return commonutil.CoalesceTables(values, kept), err
+}
+
 // capabilitiesOf returns what templates see of the cluster. The controller applies
-// the chart's CRDs before it renders, so their APIs are served too.
+// the chart's CRDs before it renders, so their APIs are served too, if it waits for them.
 func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) {
 	capabilities := common.DefaultCapabilities.Copy()
 	if j.KubeVersion != "" {
@@ -137,7 +162,7 @@ func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) 
 	if j.APIVersions != nil {
 		capabilities.APIVersions = j.APIVersions
 	}
-	if !optionsOf(j).skipCRDs {
+	if o := optionsOf(j); !o.skipCRDs && !o.skipWait {
 		capabilities.APIVersions = slices.Concat(capabilities.APIVersions, crdAPIs)
 	}
 	return capabilities, nil

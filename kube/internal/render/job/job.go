@@ -5,6 +5,7 @@ package job
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -74,7 +75,9 @@ type Helm struct {
 	Version string
 	// Values are the composed values.
 	Values Values
-	Spec   helmv2.HelmReleaseSpec
+	// Preserved is set for an upgrade under preserveValues.
+	Preserved *Preserved
+	Spec      helmv2.HelmReleaseSpec
 	// ObjectName and ObjectNamespace name the HelmRelease.
 	ObjectName, ObjectNamespace string
 	// Name and Namespace name the release.
@@ -116,6 +119,22 @@ type Provider struct {
 	Inputs                []json.RawMessage
 }
 
+// Preserved is what an upgrade keeps of the revision that it starts from.
+type Preserved struct {
+	// Values lie under the new values, and Defaults take the place of the new chart's.
+	Values, Defaults Values
+}
+
+// RunsTest reports whether a release's spec has the test hook of that name run.
+func RunsTest(spec helmv2.HelmReleaseSpec, name string) bool {
+	if spec.Test == nil || !spec.Test.Enable {
+		return false
+	}
+	filters := spec.Test.GetFilters()
+	picksSome := slices.ContainsFunc(filters, func(f helmv2.Filter) bool { return !f.Exclude })
+	return !slices.Contains(filters, helmv2.Filter{Name: name, Exclude: true}) && (!picksSome || slices.Contains(filters, helmv2.Filter{Name: name}))
+}
+
 // CRDPolicy returns what an install or an upgrade does with a chart's crds folders.
 // The API's comment calls Skip the default for an upgrade, and the controller's code says Create.
 func CRDPolicy(release *helmv2.HelmRelease, upgrade bool) helmv2.CRDsPolicy {
@@ -124,6 +143,9 @@ func CRDPolicy(release *helmv2.HelmRelease, upgrade bool) helmv2.CRDsPolicy {
 	}
 	return cmp.Or(release.GetInstall().CRDs, helmv2.Create)
 }
+
+// MaxStored is how many bytes fit into the Secret in which Helm stores a release.
+const MaxStored = 1 << 20
 
 // Output is the result of a render.
 type Output struct {
@@ -137,6 +159,8 @@ type Output struct {
 	// Reads are the sorted paths in the artifact whose content, absence or
 	// listing mattered. A listed folder ends in a slash; the root is "./".
 	Reads []string
+	// StoredSize is close to the bytes that Helm stores for a release. Far below [MaxStored], it may be too high.
+	StoredSize int
 	// Remote says that something was fetched.
 	Remote bool
 	// MayVary says that a template drew on chance or the clock. Successive

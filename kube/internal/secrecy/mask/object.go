@@ -165,7 +165,7 @@ func Complete(standIn, built, prepared *unstructured.Unstructured) {
 		last := len(field.Path) - 1
 		parent, _ := field.Path[:last].Get(standIn.Object)
 		if fields, ok := parent.(map[string]any); ok && field.Before == nil && !field.Path.Under("metadata") && fields[field.Path[last].Key] == nil {
-			fields[field.Path[last].Key] = field.After
+			fields[field.Path[last].Key] = diff.Plain(field.After)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -69,22 +70,34 @@ func (w Words) Blank(object *unstructured.Unstructured) *unstructured.Unstructur
 }
 
 // StandIn returns a decoded value with a stand-in for every leaf, and for every unknown word of a key.
-func (w Words) StandIn(value any) any {
+func (w Words) StandIn(value any) any { return w.withLeaves(value, standin.Value) }
+
+// OnlyIn is [Words.StandIn], but keeps the leaves whose words are all known.
+func (w Words) OnlyIn(value any) any {
+	return w.withLeaves(value, func(leaf any) any {
+		if text := fmt.Sprint(leaf); w.Only(text) == text {
+			return leaf
+		}
+		return standin.Value(leaf)
+	})
+}
+
+func (w Words) withLeaves(value any, leaf func(any) any) any {
 	switch v := value.(type) {
 	case map[string]any:
 		out := make(map[string]any, len(v))
 		for key, child := range v {
-			out[w.Only(key)] = w.StandIn(child)
+			out[w.Only(key)] = w.withLeaves(child, leaf)
 		}
 		return out
 	case []any:
 		out := make([]any, len(v))
 		for i, child := range v {
-			out[i] = w.StandIn(child)
+			out[i] = w.withLeaves(child, leaf)
 		}
 		return out
 	default:
-		return standin.Value(v)
+		return leaf(v)
 	}
 }
 

@@ -93,7 +93,7 @@ func (l Lens) Value(path diff.Path, value any) Text {
 	return l.text(func(_ *Printer, masks *mask.Lens) string { return fmt.Sprint(l.value(masks, path, value)) })
 }
 
-// JSON returns the value at a path as JSON. For nil, it is the zero Text.
+// JSON returns the value at a path as JSON. For nil, it is the zero Text, and for [diff.Null] it is null.
 func (l Lens) JSON(path diff.Path, value any) Text {
 	if value == nil {
 		return Text{}
@@ -102,7 +102,7 @@ func (l Lens) JSON(path diff.Path, value any) Text {
 		var text bytes.Buffer
 		encoder := json.NewEncoder(&text)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(l.value(masks, path, value)) // It came from JSON.
+		_ = encoder.Encode(l.value(masks, path, diff.Plain(value))) // It came from JSON.
 		return string(bytes.TrimSpace(text.Bytes()))
 	})
 }

@@ -21,6 +21,9 @@ func providerOf(ctx context.Context, c *after.Cluster, on *live.Cluster, id flux
 			return e.Owner, e.Owner == flux.ID{}, nil
 		}
 	}
+	if len(c.Changes(effect.On(key))) > 0 { // It is deleted.
+		return flux.ID{}, false, nil
+	}
 	for _, v := range c.Outcome.Verdicts {
 		if v.Identity.Cluster == on && v.Merge.Find(id) != nil { // A crds folder of a release that is not upgraded.
 			return v.Owner.ID, false, nil

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/fluxcd/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -19,16 +18,13 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/render/job"
 )
 
 // build renders a release. Two sides that read the same share one build.
 func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Build, error) {
-	var kept, keptStandIn map[string]any
-	if r.stored != nil && r.Object.GetUpgrade().PreserveValues {
-		kept = r.stored.Values
-		keptStandIn, _ = r.public().StandIn(kept).(map[string]any)
-	}
-	next := v.Side == view.Merge && r.upgrades()
+	kept, keptStandIn := r.preserved()
+	next := v.Side == view.Merge && r.upgrades() || r.stored.Latest != nil && r.stored.Latest.Info.Status == "failed"
 	b := builder{workers: k.Workers, view: v, release: r, job: r.job(r.Object, r.Values, kept, next), apis: apisFor(v, r)}
 	if r.standIn != nil {
 		b.standIn = new(r.job(r.standIn, r.standInValues, keptStandIn, next))
@@ -48,25 +44,24 @@ func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Buil
 	if err != nil {
 		return nil, origin.Locate(r.unlessUndecrypted(err))
 	}
-	return shared.From(origin), nil
+	built := shared.From(origin)
+	built.Idle = !r.upgrades()
+	return built, nil
 }
 
 // job returns the render of the release or of its stand-in, as the stored revision or the next.
-// kept are the values that an upgrade preserves, or nil.
-func (r *release) job(object *helmv2.HelmRelease, values, kept map[string]any, next bool) render.HelmJob {
-	if kept != nil {
-		values = chartutil.MergeMaps(kept, values)
-	}
+// kept is what an upgrade preserves, or nil.
+func (r *release) job(object *helmv2.HelmRelease, values map[string]any, kept *job.Preserved, next bool) render.HelmJob {
 	key := flux.ReleaseKeyOf(object)
 	job := render.HelmJob{
-		Chart: r.chart.Files, Version: r.chart.Version, Values: render.EncodeValues(values), Spec: object.Spec,
+		Chart: r.chart.Files, Version: r.chart.Version, Values: render.EncodeValues(values), Preserved: kept, Spec: object.Spec,
 		ObjectName: r.Object.Name, ObjectNamespace: r.Object.Namespace, Name: key.Name, Namespace: key.Namespace,
 		Revision: 1, KubeVersion: r.identity.Cluster.Catalog.Version, KubeMinor: r.identity.Cluster.Catalog.Minor,
 		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(), DNSLookups: r.controller.LooksUpNames(),
 	}
 	job.Spec.Values = nil
-	if r.stored != nil {
-		if job.Revision = r.stored.Revision; next {
+	if !r.installs() {
+		if job.Revision = r.stored.Latest.Revision; next {
 			job.Revision++
 		}
 		job.Upgrade = job.Revision > 1

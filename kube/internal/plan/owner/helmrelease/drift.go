@@ -27,11 +27,7 @@ func correctDrift(ctx context.Context, a *apply.Applier, r *release, stored inst
 	}
 	var manifests []*build.Manifest
 	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
-		rendered := a.Verdict.Merge.Find(id)
-		if rendered == nil {
-			a.ExplainName(ctx, &effect.Effect{Key: effect.Key{ID: id}})
-		}
-		manifests = append(manifests, storedManifest(stored[id], rendered))
+		manifests = append(manifests, storedManifest(ctx, a, id, stored[id]))
 	}
 	return a.Apply(ctx, flux.LastStage, manifests, apply.Method{
 		Stored: true, NotRestored: !corrects, ResolvesKindFirst: resolvesKindFirst,
@@ -46,12 +42,14 @@ func correctDrift(ctx context.Context, a *apply.Applier, r *release, stored inst
 	})
 }
 
-// storedManifest gives a stored object the stand-in of today's render, which may
-// be nil. Stored values that the render does not give may be yesterday's secrets.
-func storedManifest(object *unstructured.Unstructured, rendered *build.Manifest) *build.Manifest {
+// storedManifest gives a stored object the stand-in of today's render.
+// Stored values that the render does not give may be yesterday's secrets.
+func storedManifest(ctx context.Context, a *apply.Applier, id flux.ID, object *unstructured.Unstructured) *build.Manifest {
 	var m build.Manifest
-	if rendered != nil {
+	if rendered := a.Verdict.Merge.Find(id); rendered != nil {
 		m = *rendered
+	} else {
+		a.ExplainName(ctx, &effect.Effect{Key: effect.Key{ID: id}})
 	}
 	suspects := []diff.Path{diff.Keys("metadata", "labels"), diff.Keys("metadata", "annotations")}
 	for field := range dryrun.Content(object) {

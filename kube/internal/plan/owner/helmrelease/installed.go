@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -29,26 +28,12 @@ func (in installed) entries() []flux.Entry {
 	return entries
 }
 
-// storedRelease returns the latest release in Helm's storage, or nil.
-func storedRelease(ctx context.Context, c *live.Cluster, key flux.ReleaseKey) (*flux.Release, error) {
-	secrets, err := c.Select(ctx, flux.SecretKind, cluster.Selector{Namespace: key.StorageNamespace, Labels: key.StorageLabels()})
-	switch {
-	case cluster.Denied(err):
-		return nil, live.UnlessDenied(err, cluster.Resource{Name: "secrets"})
-	case cluster.Refusal(err):
-		return nil, fault.Failf("the release's name or storage namespace is not valid").Fix("Correct spec.releaseName or spec.storageNamespace.")
-	case err != nil:
-		return nil, err
-	}
-	return flux.LatestRelease(secrets)
-}
-
 // previousObjects returns the objects of the release that is upgraded or replaced.
 func previousObjects(ctx context.Context, a *apply.Applier, r *release) (installed, error) {
 	if r.replaces {
 		return uninstall(ctx, a, r.current, r.Object)
 	}
-	return objectsOf(a.Cluster(), r.stored, r.key.Namespace)
+	return objectsOf(a.Cluster(), r.stored.Deployed, r.key.Namespace)
 }
 
 // uninstall returns the objects that go with the release that current has made, when it is uninstalled under a spec.
@@ -57,8 +42,12 @@ func uninstall(ctx context.Context, a *apply.Applier, current, under *helmv2.Hel
 	if !made {
 		return nil, nil
 	}
-	stored, err := storedRelease(ctx, a.Cluster(), key)
-	if err != nil {
+	history, err := readHistory(ctx, a.Cluster(), key)
+	stored := history.Latest
+	if err != nil || stored == nil {
+		return nil, err
+	}
+	if err := checkStorageRights(ctx, a, key, uninstallVerbs(under)); err != nil {
 		return nil, err
 	}
 	if !under.GetUninstall().DisableHooks {
@@ -70,6 +59,9 @@ func uninstall(ctx context.Context, a *apply.Applier, current, under *helmv2.Hel
 		return objects, err
 	}
 	all, err := going(key.Namespace)
+	if checkServed(ctx, a, all, redact.Const("uninstall")); a.Verdict.Outcome == result.Failed {
+		return nil, err
+	}
 	if err != nil || key.Namespace == under.GetReleaseNamespace() {
 		return all, err
 	}
@@ -102,4 +94,37 @@ func objectsOf(c *live.Cluster, stored *flux.Release, namespace string) (install
 		in[id] = object
 	}
 	return in, err
+}
+
+// checkServed fails the release if a stored object's API version will be gone,
+// since Helm looks all of them up before it does an action.
+func checkServed(ctx context.Context, a *apply.Applier, stored installed, action redact.Text) {
+	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
+		kind := stored[id].GroupVersionKind()
+		resource, served := a.Cluster().Catalog.Find(kind)
+		certain := true
+		definition, _ := a.Arriving(effect.DefinitionOf(a.Cluster().Host, id.GroupKind))
+		switch {
+		case definition == nil || definition.Status == effect.Refused:
+			served = served || a.Cluster().Catalog.Available(kind.GroupVersion()) != nil
+		case definition.Owner != a.Owner() || definition.Incidental && definition.Action != result.Delete: // Its own templates come later.
+			certain = !served || definition.Owner == a.Owner() || a.View.Overlay.Exists(a.Owner()) && a.View.Overlay.LastingOrder().Waits(a.Owner(), definition.Owner)
+			served = definition.Action != result.Delete && slices.Contains(flux.ServedKinds(definition.After.Real), kind)
+		}
+		if served {
+			continue
+		}
+		resource.GroupVersionKind = kind
+		e := &effect.Effect{Key: effect.Key{Host: a.Cluster().Host, ID: id}, Resource: resource}
+		if a.ExplainName(ctx, e); certain {
+			a.Fail(flux.ClassStage)
+			a.NoteFailure(result.Note{Kind: result.StoredAPIRemoved, Subject: action}, e, kind.Version)
+			continue
+		}
+		a.Note(result.Note{
+			Kind: result.NotVerified, Items: redact.Objects(id),
+			Detail: redact.Sprintf("the %s fails if %s is quicker, and takes away the API version at which the stored release holds objects", action, redact.Object(definition.Owner)),
+			Hint:   redact.Const("Change the release first, and the CRD in a later pull request."),
+		}, nil)
+	}
 }

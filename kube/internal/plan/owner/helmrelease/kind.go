@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
@@ -77,6 +78,9 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	if r.unbumped {
 		a.Note(result.Note{Kind: result.ChartNotBumped, Subject: redact.Reference(r.ChartVersion), Place: result.At(path.Join(r.chart.Dir, "Chart.yaml"), 1)}, nil)
 	}
+	if err := checkStorageRights(ctx, a, r.key, r.storageVerbs()); err != nil {
+		return err
+	}
 	previous, err := previousObjects(ctx, a, r)
 	if err != nil {
 		return err
@@ -84,13 +88,25 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	built, err := k.build(ctx, a.View, r)
 	if !r.upgrades() && !fault.Is(err, fault.Temporary) {
 		a.Verdict.Merge = built
-		return correctDrift(ctx, a, r, previous) // Flux renders nothing, so a fault in the chart does not count.
+		// Flux renders nothing, so a fault in the chart does not count.
+		if err := correctDrift(ctx, a, r, previous); err != nil {
+			return err
+		}
+		return runFirstTests(ctx, a, r)
 	}
 	if err != nil {
 		return err
 	}
 	a.UseBuild(ctx, built)
-	return upgrade(ctx, a, r, previous)
+	if err := upgrade(ctx, a, r, previous); err != nil || !r.GivenUp(r.current) {
+		return err
+	}
+	if a.Verdict.Outcome != result.Failed {
+		refuseRelease(a, "retries", redact.Const("its last attempt failed, and helm-controller does not try again until the spec, the chart or the values change"),
+			redact.Const("Find the cause in the HelmRelease's status, and then run `flux reconcile helmrelease --reset`."))
+	}
+	a.Fail(effect.BeforeApply)
+	return nil
 }
 
 // Finalize implements owner.Kind.

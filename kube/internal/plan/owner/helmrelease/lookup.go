@@ -89,7 +89,7 @@ func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstruct
 	target := l.identity.Cluster
 	resource, served := target.Catalog.Find(schema.FromAPIVersionAndKind(q.apiVersion, q.kind))
 	if !served {
-		return nil, nil
+		return nil, target.Catalog.Available(schema.FromAPIVersionAndKind(q.apiVersion, q.kind).GroupVersion())
 	}
 	objects, err := l.read(ctx, resource, q)
 	if err != nil {

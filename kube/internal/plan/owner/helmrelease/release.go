@@ -40,9 +40,10 @@ type release struct {
 	public func() mask.Words
 
 	identity live.Identity
-	// current is the HelmRelease in the cluster, and stored the latest release under key. Either may be nil.
+	// current is the HelmRelease in the cluster, or nil.
 	current *helmv2.HelmRelease
-	stored  *flux.Release
+	// stored is what Helm will find under key.
+	stored flux.History
 	// replaces is set if the release that current made is uninstalled first.
 	replaces bool
 }
@@ -60,6 +61,9 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 	if standIn, err := flux.ReadHelmRelease(in.StandIn); err == nil {
 		r.standIn = standIn
 	}
+	if err := r.controller.CheckSpec(in.Real, in.StandIn); err != nil {
+		return nil, err
+	}
 	current, err := v.Env.Flux.Local.Get(ctx, id)
 	if err == nil && current != nil {
 		r.current, err = flux.ReadHelmRelease(current)
@@ -68,33 +72,47 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 		err = r.findChart(ctx, v, in, current)
 	}
 	if err == nil {
-		err = r.composeValues(ctx, v)
-	}
-	if err == nil {
 		r.identity, err = v.Identity(ctx, id, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = r.readStorage(ctx)
 	}
-	if r.replaces = r.Replaces(r.current); !r.replaces {
-		r.stored, err = storedRelease(ctx, r.identity.Cluster, r.key)
+	if err == nil {
+		err = r.keepPackagedChart(ctx, v, in.Real, current)
+	}
+	if err == nil {
+		r.public = publicWords(r.chart, in.StandIn)
+		err = r.composeValues(ctx, v)
 	}
 	return r, err
 }
 
-// upgrades reports whether Helm installs or upgrades the release.
-func (r *release) upgrades() bool { return r.stored == nil || r.Upgrades(r.current, r.stored) }
+// publicWords returns the words of a chart, and of a HelmRelease's stand-in.
+func publicWords(c *chart.Chart, standIn *unstructured.Unstructured) func() mask.Words {
+	var files []string
+	for name := range c.Files.Files() {
+		files = append(files, name)
+	}
+	spec, _ := json.Marshal(standIn.Object["spec"]) // It came from JSON.
+	return build.WordsOf(c.Files, files, string(spec), flux.IDOf(standIn).String())
+}
 
-func (r *release) serverSide() bool { return r.controller.ServerSide(r.Object, r.stored) }
+// installs reports whether Helm finds no release to upgrade.
+func (r *release) installs() bool { return r.stored.Latest == nil }
+
+// upgrades reports whether Helm installs or upgrades the release, or would if it had retries left.
+func (r *release) upgrades() bool { return r.installs() || r.Upgrades(r.current, r.stored.Latest) }
+
+func (r *release) serverSide() bool { return r.controller.ServerSide(r.Object, r.stored.Latest) }
 
 // summary says what Helm does.
 func (r *release) summary() redact.Text {
 	verb := redact.Const("upgrade to")
 	if r.replaces {
 		verb = redact.Const("uninstall, then install")
-	} else if r.stored == nil {
+	} else if r.installs() {
 		verb = redact.Const("install")
-	} else if r.stored.Chart.Metadata.Version == r.ChartVersion {
+	} else if r.stored.Latest.Chart.Metadata.Version == r.ChartVersion {
 		verb = redact.Const("upgrade, keeping the chart")
 	}
 	version := r.ChartVersion
@@ -123,47 +141,4 @@ func (r *release) unlessUndecrypted(err error) error {
 		return fault.Unverifiedf("it cannot be rendered without values that are encrypted to a key that preflux lacks")
 	}
 	return err
-}
-
-func (r *release) findChart(ctx context.Context, v *view.View, in view.Input, current *unstructured.Unstructured) (err error) {
-	if err := view.CheckSource(r.controller, r.owner); err != nil {
-		return err
-	}
-	sameTemplate := flux.SameAt(in.Real, current, "spec", "chart") && flux.SameAt(in.Real, current, "spec", "chartRef")
-	if len(in.Derived("spec", "chart")) > 0 && !sameTemplate {
-		return fault.Unverifiedf("the chart's name or version comes from a secret, so preflux does not ask a repository for it")
-	}
-	fetch := func(side *view.View) (_ *chart.Chart, err error) {
-		resolver := side.Resolver()
-		if resolver.ChartLimits, err = side.ChartLimits(ctx, r.controller.Namespace); err != nil {
-			return nil, err
-		}
-		resolver.DigestTracking = r.controller.TracksDigests()
-		return resolver.Chart(ctx, in.Real)
-	}
-	if r.chart, err = fetch(v); err != nil {
-		return v.SourceFailed(ctx, r.owner.Source, err)
-	}
-	if r.Object.Spec.ChartRef != nil { // The source then chooses the chart and its version.
-		if err := v.TraceSources(ctx); err != nil {
-			return err
-		}
-	}
-	if r.chart.Dir != "" {
-		v.Env.Ledger.AddInput(r.chart.Dir + "/")
-	}
-	// source-controller keeps the chart that it has packaged until its version changes.
-	if v.Side == view.Merge && sameTemplate && r.chart.Dir != "" && !r.chart.RevisionVersioned {
-		if old, err := fetch(v.OnBase()); err == nil && old.Name == r.chart.Name && old.Version == r.chart.Version {
-			r.chart, r.unbumped = old, old.Files.ID(".") != r.chart.Files.ID(".")
-		}
-	}
-	r.Chart, r.ChartVersion = r.chart.Name, r.chart.Version
-	var files []string
-	for name := range r.chart.Files.Files() {
-		files = append(files, name)
-	}
-	spec, _ := json.Marshal(in.StandIn.Object["spec"]) // It came from JSON.
-	r.public = build.WordsOf(r.chart.Files, files, string(spec), flux.IDOf(in.StandIn).String())
-	return nil
 }

@@ -16,14 +16,20 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/render/job"
-	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 // upgrade follows an install or an upgrade of the verdict's build.
 func upgrade(ctx context.Context, a *apply.Applier, r *release, previous installed) error {
 	a.Verdict.Release = r.summary()
 	a.Verdict.Charts = result.Charts{Before: installedChart(r.current), After: chartOf(r.Chart, r.ChartVersion)}
-	if err := applyDefinitions(ctx, a, r); err != nil {
+	if err := applyDefinitions(ctx, a, r, previous); err != nil {
+		return err
+	}
+	if !r.replaces {
+		checkServed(ctx, a, previous, redact.Const("upgrade"))
+	}
+	if err := store(ctx, a, r); err != nil {
 		return err
 	}
 	// Helm creates namespaces and CRDs ahead of what needs them.
@@ -40,40 +46,55 @@ func upgrade(ctx context.Context, a *apply.Applier, r *release, previous install
 			return err
 		}
 	}
-	before, after, err := judgeHooks(ctx, a, r)
+	phases := upgradePhases
+	if r.installs() {
+		phases = installPhases
+	}
+	before, after, err := judgeHooks(ctx, a, r, a.Verdict.Merge.Hooks, phases, previous)
 	if err != nil {
 		return err
 	}
-	if a.Commit(after...); a.Verdict.Outcome == result.Failed {
+	if a.Commit(slices.Concat(before, after)...); a.Verdict.Outcome == result.Failed {
 		a.Fail(flux.ClassStage) // How far a failed release gets is not told apart.
 	}
+	return prune(ctx, a, r, previous, after)
+}
+
+// prune deletes the previous objects that have left the manifest. Neither the crds
+// folder nor an earlier hook saves one. afterwards are the hooks that make theirs again.
+func prune(ctx context.Context, a *apply.Applier, r *release, previous installed, afterwards []*effect.Effect) error {
 	pruning := apply.Pruning{Earlier: previous.entries()}
+	applied := map[flux.ID]*unstructured.Unstructured{}
+	for _, e := range a.Verdict.Effects {
+		if e.Incidental && (r.replaces || slices.Contains(afterwards, e)) {
+			pruning.Earlier = slices.DeleteFunc(pruning.Earlier, func(entry flux.Entry) bool { return entry.ID == e.ID })
+		} else if e.Incidental {
+			applied[e.ID] = e.After.Real
+		}
+	}
 	if !r.replaces { // An uninstall does not ask the live object.
-		pruning.Deletes = func(object *unstructured.Unstructured) bool { return !flux.Kept(object) }
+		pruning.Deletes = func(object *unstructured.Unstructured) bool {
+			return !flux.Kept(cmp.Or(applied[flux.IDOf(object)], object))
+		}
 	}
 	deletions, err := a.Prune(ctx, pruning)
-	// A hook that was an ordinary object is made, and then pruned as one.
-	a.Commit(slices.DeleteFunc(before, func(hook *effect.Effect) bool {
-		return hook.Status != effect.Refused && slices.ContainsFunc(deletions, func(e *effect.Effect) bool { return e.ID == hook.ID })
-	})...)
+	a.Verdict.Effects = slices.DeleteFunc(a.Verdict.Effects, func(e *effect.Effect) bool {
+		return e.Incidental && e.Status != effect.Refused && slices.ContainsFunc(deletions, func(deletion *effect.Effect) bool { return deletion.ID == e.ID })
+	})
 	a.Commit(deletions...)
 	return err
 }
 
 // applyDefinitions applies what comes before the release and is not part of it: the crds folder and the namespace.
-func applyDefinitions(ctx context.Context, a *apply.Applier, r *release) error {
-	policy, serverSide := job.CRDPolicy(r.Object, r.stored != nil), r.serverSide()
+func applyDefinitions(ctx context.Context, a *apply.Applier, r *release, previous installed) error {
+	policy, serverSide := job.CRDPolicy(r.Object, !r.installs()), r.serverSide()
 	var definitions []*build.Manifest
 	if policy != helmv2.Skip {
 		definitions = slices.Clone(a.Verdict.Merge.CRDs)
 	}
 	id := flux.NewID(flux.NamespaceKind, "", r.key.Namespace)
-	if r.stored == nil && r.Object.GetInstall().CreateNamespace && a.Verdict.Merge.Find(id) == nil {
-		m := &build.Manifest{Object: mask.New(namespaceOf(r.Object), namespaceOf(cmp.Or(r.standIn, r.Object)))}
-		if r.standIn == nil {
-			m.Object = mask.New(m.Real, r.public().Blank(m.Real))
-		}
-		a.View.Env.Ledger.AddDeclared(m.Object)
+	if r.installs() && r.owner.CreatesNamespace != "" && a.Verdict.Merge.Find(id) == nil {
+		m := r.ownManifest(a, namespaceOf)
 		if arrival, _ := a.Arriving(effect.On(effect.Key{Host: a.Cluster().Host, ID: id})); arrival == nil {
 			definitions = append(definitions, m)
 		}
@@ -81,6 +102,9 @@ func applyDefinitions(ctx context.Context, a *apply.Applier, r *release) error {
 	return a.Apply(ctx, flux.DefinitionStage, definitions, apply.Method{
 		Incidental: true, ResolvesKindFirst: resolvesKindFirst,
 		Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
+			if current != nil && r.replaces && previous[flux.IDOf(current)] != nil {
+				return dryrun.Helm{ServerSide: serverSide}.Recreate(ctx, t, m.Real, current)
+			}
 			if current != nil && !serverSide && (policy == helmv2.Create || m.Real.GetKind() != flux.CRDKind.Kind) {
 				return dryrun.Result{After: current}, nil
 			}
@@ -106,9 +130,9 @@ func upgradeMethod(r *release, previous installed) apply.Method {
 	options := r.Object.GetUpgrade()
 	helm := dryrun.Helm{ServerSide: r.serverSide(), ThreeWay: r.Object.GetDriftDetection().GetMode() == helmv2.DriftDetectionEnabled}
 	takesOver := !r.Object.GetInstall().DisableTakeOwnership
-	if r.stored != nil {
+	if !r.installs() {
 		helm.Replace, takesOver = options.Force && !helm.ServerSide, !options.DisableTakeOwnership
-		if helm.ServerSide && r.stored.ApplyMethod != "ssa" {
+		if helm.ServerSide && r.stored.Deployed.ApplyMethod != "ssa" {
 			// Helm first makes its client-side fields its own, so the result is that of a three-way patch.
 			helm.ServerSide, helm.ThreeWay = false, true
 		}

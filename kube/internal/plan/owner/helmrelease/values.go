@@ -11,6 +11,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render/anchors"
+	"github.com/preflux/preflux/kube/internal/render/job"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
@@ -65,4 +66,16 @@ func readsAsFile(hr *helmv2.HelmRelease, id flux.ID, key string) (reads bool) {
 		}
 	}
 	return reads
+}
+
+// preserved returns what an upgrade keeps of the deployed revision, and its stand-in. Both are nil without preserveValues.
+func (r *release) preserved() (kept, standIn *job.Preserved) {
+	if r.installs() || !r.Object.GetUpgrade().PreserveValues {
+		return nil, nil
+	}
+	deployed, public := r.stored.Deployed, r.public()
+	values, _ := public.StandIn(deployed.Values).(map[string]any)
+	defaults, _ := public.OnlyIn(deployed.Chart.Defaults).(map[string]any)
+	return &job.Preserved{Values: job.EncodeValues(deployed.Values), Defaults: job.EncodeValues(deployed.Chart.Defaults)},
+		&job.Preserved{Values: job.EncodeValues(values), Defaults: job.EncodeValues(defaults)}
 }

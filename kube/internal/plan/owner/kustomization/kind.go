@@ -115,7 +115,7 @@ func applyStages(ctx context.Context, a *apply.Applier, s *spec) error {
 	if err != nil {
 		return err
 	}
-	method := apply.By(dryrun.Kustomize(s.object.Spec.Force, s.controller.OverrideManagers, ignore))
+	method := apply.By(dryrun.Kustomize(s.object.Spec.Force, s.controller, ignore))
 	method.Skips = flux.Skips
 	stages := map[int][]*build.Manifest{}
 	for _, m := range a.Verdict.Merge.Manifests {

@@ -37,7 +37,7 @@ func readSpec(ctx context.Context, v *view.View, id flux.ID) (*spec, error) {
 	if standIn, err := flux.ReadKustomization(in.StandIn); err == nil {
 		s.standIn = standIn
 	}
-	return s, nil
+	return s, s.controller.CheckSpec(in.Real, in.StandIn)
 }
 
 func (s *spec) decrypts() bool {
