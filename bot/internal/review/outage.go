@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/queue"
+	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -42,6 +43,8 @@ type outage struct {
 	For string
 	// ID is the same for the checks that get the same error.
 	ID string
+	// cause is the error's text. It is not stored.
+	cause string
 }
 
 // numbers are the ports, addresses and times in which two reports of one error differ.
@@ -49,7 +52,7 @@ var numbers = regexp.MustCompile(`[0-9]+`)
 
 func newOutage(waitingFor, cause string) outage {
 	sum := sha256.Sum256([]byte(waitingFor + numbers.ReplaceAllString(cause, "")))
-	return outage{waitingFor, fmt.Sprintf("%x", sum[:12])}
+	return outage{waitingFor, fmt.Sprintf("%x", sum[:12]), cause}
 }
 
 // outageOf returns the outage in a plan, which may be nil.
@@ -66,7 +69,7 @@ func outageOf(plan *kube.Plan) outage {
 	if len(awaited) == 0 {
 		return outage{}
 	}
-	return newOutage(strings.Join(awaited, ", "), strings.Join(errs, "\n"))
+	return newOutage(strings.Join(awaited, ", "), strings.Join(errs, "; "))
 }
 
 // awaitedOn returns what a cluster's plan waits for, if anything, and the error that it got.
@@ -118,14 +121,14 @@ func (s *subject) wait(ctx context.Context, v verdict) error {
 	w.Shared = w.Shared || w.Tries >= quickTries && (w.For != lateCommit || time.Since(w.Since) > lateCommitTime)
 	s.Run.Wait = w
 	if news {
-		s.log.WarnContext(ctx, "a check waits for a temporary error to end", "head", s.Head, "for", w.For)
+		s.log.WarnContext(ctx, "a check waits for a temporary error to end", "head", s.Head, "for", w.For, "error", w.cause)
 	}
 
 	var err error
 	if w.Shared && !s.isGroup() && (news || !s.Run.Done) {
 		err = s.publish(ctx, v)
 	} else if news {
-		err = s.showWaiting(ctx, v)
+		err = s.showWaiting(ctx, v.outage)
 	}
 	if err == nil {
 		err = s.save(ctx)
@@ -147,11 +150,11 @@ func (s *subject) wait(ctx context.Context, v verdict) error {
 	return p.pause()
 }
 
-func (s *subject) showWaiting(ctx context.Context, v verdict) error {
+func (s *subject) showWaiting(ctx context.Context, o outage) error {
 	if err := s.show(ctx); err != nil {
 		return err
 	}
-	output := retryingOutput(v.outage, ghapp.Output{Summary: causes(v)})
+	output := retryingOutput(o, ghapp.Output{Summary: checks.Code(cut(o.cause, maxAnnotation))})
 	if err := s.github.UpdateRun(ctx, s.Run.Run, output, false); !errors.Is(err, ghapp.ErrNoRun) {
 		return err
 	}

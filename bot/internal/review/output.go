@@ -40,22 +40,8 @@ func waitingOutput(r revision) ghapp.Output {
 // retryingOutput puts what a check waits for ahead of what it has found so far.
 func retryingOutput(o outage, sofar ghapp.Output) ghapp.Output {
 	sofar.Title = "Waiting for " + cut(o.For, 150) + willRetry
-	sofar.Summary = "⏳ **Waiting for " + cut(o.For, 150) + ".** The error is temporary, so preflux will try again until it is over. You need not do anything.\n\n" + sofar.Summary
+	sofar.Summary = "⏳ **Waiting for " + cut(o.For, 150) + ".** preflux will try again for as long as the error lasts, so there is no need for a `/recheck`.\n\n" + sofar.Summary
 	return sofar
-}
-
-// causes quotes the errors that kept a check from being finished.
-func causes(v verdict) string {
-	if v.err != nil {
-		return checks.Code(cut(v.err.Error(), maxAnnotation))
-	}
-	var list string
-	for _, c := range v.plan.Clusters {
-		if _, cause := awaitedOn(c); cause != "" && len(list) < maxAnnotation {
-			list += "- " + checks.Code(c.Name) + ": " + checks.Code(cut(cause, maxAnnotation)) + "\n"
-		}
-	}
-	return list
 }
 
 func cancelledOutput(superseded bool) ghapp.Output {

@@ -73,7 +73,7 @@ func (j *job) evaluate(ctx context.Context, r revision) (v verdict) {
 	case ghapp.Refused(err):
 		return verdict{err: fmt.Errorf("cannot fetch the repository, so run `preflux doctor`: %w", err)}
 	case err != nil:
-		return verdict{err: fmt.Errorf("cannot fetch the repository: %w", err), outage: newOutage(gitServer, "")}
+		return verdict{err: fmt.Errorf("cannot fetch the repository: %w", err), outage: newOutage(gitServer, err.Error())}
 	}
 
 	defer j.service.Metrics.Time("plan")()
