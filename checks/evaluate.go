@@ -33,6 +33,7 @@ var rules = []rule{
 	{"patch-drops-fields", patchDropsFields},
 	{"undefined-variable", undefinedVariable},
 	{"missing-reference", missingReference},
+	{"unused-value", unusedValue},
 	{"fresh-cluster", freshCluster},
 	{result.Caution, caution},
 	{"no-effect", noEffect},

@@ -1,7 +1,9 @@
 package checks
 
 import (
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
@@ -19,6 +21,7 @@ func noEffect(facts []kube.Fact) []finding {
 		together(facts, kube.EditSkipped, editSkipped),
 		grouped(ofKind(facts, kube.FieldDropped), key, fieldDropped),
 		grouped(ofKind(facts, kube.FileMisnamed), file, fileMisnamed),
+		grouped(ofKind(facts, kube.FileUnlisted), func(f kube.Fact) string { return f.Other }, fileUnlisted),
 	)
 }
 
@@ -70,4 +73,19 @@ func fileMisnamed(group []kube.Fact) finding {
 	return about(f, Notice,
 		prose.Say("{} is not read as a kustomization file, because of its name.", f.File),
 		prose.Say("Did you mean {}?", f.Other))
+}
+
+func fileUnlisted(group []kube.Fact) finding {
+	f, n := group[0], len(group)
+	var files, entries []string
+	for _, fact := range group {
+		entry := strings.TrimPrefix(fact.File, path.Dir(f.Other)+"/")
+		if strings.HasPrefix(strings.ToLower(path.Base(entry)), "kustomization") && path.Dir(entry) != "." {
+			entry = path.Dir(entry)
+		}
+		files, entries = append(files, fact.File), append(entries, entry)
+	}
+	return about(f, Notice,
+		prose.Say("No kustomization lists {}, so Flux does not apply {}.", prose.List(files), prose.Pick(n, "it", "them")),
+		prose.Say("Add {} to {}, under `resources` or, for a patch, under `patches`.", prose.List(entries), f.Other))
 }

@@ -137,6 +137,19 @@ func TestWording(t *testing.T) {
 		{Kind: kube.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
 		{Kind: kube.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
 		{Kind: kube.ImageNotChecked, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
+		{Kind: kube.ObjectMissing, Object: shop, Subject: "Secret/web/db"},
+		{Kind: kube.ObjectMissing, Object: shop, Subject: "ConfigMap/web/settings", Items: []string{"ConfigMap/web/settings"}},
+		{Kind: kube.ObjectMissing, Object: shop, Subject: "Secret/web/db", Items: []string{"ExternalSecret/web/db"}},
+		{Kind: kube.ObjectMissing, Object: shop, Subject: "ConfigMap/web/conf", Other: "ConfigMap/default/conf-b9t2424hkf"},
+		{Kind: kube.ObjectMissing, Object: kube.Object{Kind: "HTTPRoute", Namespace: "web", Name: "shop"}, Subject: "Gateway/web/public", Other: "Gateway/edge/public"},
+		{Kind: kube.PullSecretMissing, Object: shop, Subject: "Secret/web/registry"},
+		{Kind: kube.PartMissing, Object: shop, Subject: "Secret/web/db", Other: "passwrod"},
+		{Kind: kube.PartMissing, Object: shop, Subject: "ConfigMap/web/settings", Other: "mdoe", Items: []string{"mode"}},
+		{Kind: kube.PartMissing, Object: kube.Object{Kind: "Ingress", Namespace: "web", Name: "shop"}, Subject: "Service/web/shop", Other: "80", Items: []string{"8080", "http"}},
+		{Kind: kube.SelectsNothing, Object: core("Service", "shop")},
+		{Kind: kube.SelectsNothing, Object: core("Service", "shop"), Other: "Deployment/web/shop"},
+		{Kind: kube.ValueUnused, Owner: release, Subject: "servcie", Other: "service"},
+		{Kind: kube.ValueDropped, Owner: release, Subject: "ingress.class"},
 		{Kind: kube.PatchDropsFields, Object: legacy, Subject: "/spec/template/spec/containers", Items: []string{
 			"/spec/template/spec/containers/0/image", "/spec/template/spec/containers/0/livenessProbe",
 		}},
@@ -156,6 +169,7 @@ func TestWording(t *testing.T) {
 		{Kind: kube.FieldDropped, Object: shop, Subject: "/spec/replica", Other: "replicas"},
 		{Kind: kube.FieldDropped, Subject: "resourcs", Other: "resources"},
 		{Kind: kube.FileMisnamed, File: "apps/kustomisation.yaml", Other: "kustomization.yaml"},
+		{Kind: kube.FileUnlisted, File: "apps/new/kustomization.yaml", Other: "apps/kustomization.yaml"},
 		{Kind: kube.NotVerified, Detail: "preflux may not read the Secret flux-system/sops-age"},
 	}
 	var out strings.Builder

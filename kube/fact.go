@@ -137,6 +137,23 @@ const (
 	// ClassMissing: Object names the class Subject (Kind/name), which will
 	// not exist. Items are the classes of that kind that will.
 	ClassMissing FactKind = "class-missing"
+	// ObjectMissing: Object names the Secret, ConfigMap, claim, Service or Gateway Subject
+	// (Kind/namespace/name), which will not exist. Other is the object that may be meant. Items
+	// holds Subject if the change deletes it, or the object with which a controller deletes it.
+	ObjectMissing FactKind = "object-missing"
+	// PullSecretMissing: as ObjectMissing, for a Secret that Object pulls images with.
+	PullSecretMissing FactKind = "pull-secret-missing"
+	// PartMissing: Object names the key, port or listener Other, which Subject will not have.
+	// Items are the ports or listeners that it will have, or a ConfigMap's key that may be meant.
+	PartMissing FactKind = "part-missing"
+	// SelectsNothing: the Service Object selects Pods, and will select none.
+	// Other is the workload that it loses, unless its own selector changes.
+	SelectsNothing FactKind = "selects-nothing"
+	// ValueUnused: the change sets the value Subject of the release Owner, and
+	// the chart neither declares nor reads it. Other is what may be meant.
+	ValueUnused FactKind = "value-unused"
+	// ValueDropped: as ValueUnused, for a value that is set already, and that the old chart knew.
+	ValueDropped FactKind = "value-dropped"
 	// ImageMissing: the change gives Object the image Subject, which its registry does not have.
 	ImageMissing FactKind = "image-missing"
 	// ImageMissingOrPrivate: as ImageMissing, but Object has a pull secret that preflux could not use.
@@ -158,6 +175,9 @@ const (
 	FieldDropped FactKind = "field-dropped"
 	// FileMisnamed: File is not read, because it is not named Other.
 	FileMisnamed FactKind = "file-misnamed"
+	// FileUnlisted: File is a new manifest or kustomization that nothing lists.
+	// Other is the kustomization file above it, which Owner builds.
+	FileUnlisted FactKind = "file-unlisted"
 	// NotVerified: the lasting limit in Detail kept preflux from judging Owner, or its objects Items.
 	NotVerified FactKind = "not-verified"
 )

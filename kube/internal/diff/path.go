@@ -2,6 +2,7 @@ package diff
 
 import (
 	"cmp"
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
@@ -108,6 +109,28 @@ func (s Step) Get(parent any) (value any, ok bool) {
 		return nil, false
 	}
 	return list[i], true
+}
+
+// Each yields the values that these map keys lead to. It passes through every item of each list on the way, the last one included.
+func Each(root any, keys ...string) iter.Seq2[Path, any] {
+	return func(yield func(Path, any) bool) { each(nil, root, keys, yield) }
+}
+
+func each(path Path, value any, keys []string, yield func(Path, any) bool) bool {
+	if list, isList := value.([]any); isList {
+		for i, step := range Steps(list) {
+			if !each(path.To(step), list[i], keys, yield) {
+				return false
+			}
+		}
+		return true
+	}
+	if len(keys) == 0 {
+		return yield(path, value)
+	}
+	step := Step{Key: keys[0]}
+	child, _ := step.Get(value)
+	return child == nil || each(path.To(step), child, keys[1:], yield)
 }
 
 // Under reports whether p begins with these map keys.

@@ -36,6 +36,8 @@ type (
 	ObjectID = job.ObjectID
 	// Note is a likely mistake that does not fail the render.
 	Note = job.Note
+	// UnknownValue is a key in a release's values of which the chart seems not to know.
+	UnknownValue = job.UnknownValue
 	// NoteKind is what a note is about.
 	NoteKind = job.NoteKind
 )

@@ -11,6 +11,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -116,6 +117,17 @@ func (a *Applier) Note(note result.Note, about *effect.Effect) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Verdict.Add(note, about)
+}
+
+// NoteOnSpec records a note about a field of the owner's own manifest.
+func (a *Applier) NoteOnSpec(note result.Note, field diff.Path) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.Verdict.SpecFields == nil {
+		a.Verdict.SpecFields = map[int]string{}
+	}
+	a.Verdict.SpecFields[len(a.Verdict.Notes)] = field.Pointer()
+	a.Verdict.Add(note, nil)
 }
 
 // NoteFailure is [Applier.Note] for what fails the owner. cause is its unmasked

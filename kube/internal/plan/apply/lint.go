@@ -62,7 +62,8 @@ func (o *object) lint(ctx context.Context) {
 		o.noteBlanked(ctx)
 	}
 	for _, unknown := range o.Manifest.Dropped {
-		o.noteDropped(ctx, unknown)
+		base := o.base(ctx)
+		o.noteDropped(ctx, unknown, base != nil && slices.ContainsFunc(base.Dropped, func(old flux.Unknown) bool { return old.Path.Pointer() == unknown.Path.Pointer() }))
 	}
 	if holdsCiphertext(o.Manifest) && o.Status != effect.Refused && o.Status != effect.Skipped {
 		o.note(o.stillEncrypted(ctx, redact.Const("applied")))
@@ -79,14 +80,14 @@ func (o *object) noteBlanked(ctx context.Context) {
 	})
 }
 
-func (o *object) noteDropped(ctx context.Context, unknown flux.Unknown) {
-	built, base, last := o.applier.Verdict.Merge, o.base(ctx), len(unknown.Path)-1
+func (o *object) noteDropped(ctx context.Context, unknown flux.Unknown, onBase bool) {
+	built, last := o.applier.Verdict.Merge, len(unknown.Path)-1
 	key, pointer := unknown.Path[last].Key, unknown.Path.Pointer()
 	field := o.lens(ctx).Member(unknown.Path[:last], built.Text(key))
 	o.note(result.Note{
 		Kind: result.FieldDropped, Subject: field, Other: redact.Suggestion(field, redact.Foreign(locate.Nearest(key, unknown.Known))),
 		Place: built.Place(o.Manifest, pointer),
-		Old:   o.applier.isOld(base != nil && slices.ContainsFunc(base.Dropped, func(old flux.Unknown) bool { return old.Path.Pointer() == pointer })),
+		Old:   o.applier.isOld(onBase),
 	})
 }
 

@@ -195,6 +195,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 		o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Const("spec.ignore")})
 	}
 	o.noteWarnings(ctx, answer.Warnings)
+	o.noteDroppedByServer(ctx, answer)
 	if o.Live != nil && !o.Incidental && !answer.Recreated {
 		o.noteTakeover(ctx, answer)
 	}

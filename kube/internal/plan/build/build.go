@@ -48,6 +48,8 @@ type Build struct {
 	// Hooks and CRDs belong to a release, outside its manifest.
 	Hooks, CRDs []*Manifest
 	Notes       []render.Note
+	// UnknownValues are those of a release that its chart neither declares nor spells out.
+	UnknownValues []render.UnknownValue
 	// KeyFault is why some files were not decrypted.
 	KeyFault *fault.Error
 	// StoredSize is that of a release in Helm's storage.

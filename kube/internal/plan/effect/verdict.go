@@ -31,6 +31,8 @@ type Verdict struct {
 	Causes map[int]memo.Digest
 	// Blocked is set if it waits for an object that will not exist.
 	Blocked bool
+	// SpecFields holds the field of the owner's own manifest that a note is about, by the note's index.
+	SpecFields map[int]string
 	// FailedAt is the stage at which a failed owner stops.
 	FailedAt int
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
@@ -12,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/check/images"
 	"github.com/preflux/preflux/kube/internal/plan/check/pods"
 	"github.com/preflux/preflux/kube/internal/plan/check/policies"
+	"github.com/preflux/preflux/kube/internal/plan/check/references"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
@@ -31,6 +33,7 @@ var checks = []after.Check{
 	images.Check,
 	pods.Check,
 	policies.Check,
+	references.Check,
 }
 
 // predict makes one cluster's plan. After an error, the result still holds what was checked.
@@ -79,7 +82,8 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cl
 	}
 	sum, sumErr := summary.Of(ctx, final)
 	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })
-	sum.Notes = append(sum.Notes, pinned...)
+	unlisted, unlistedErr := l.finder.Unlisted(ctx, settled, resolved.Verdicts)
+	sum.Notes = slices.Concat(sum.Notes, pinned, unlisted)
 
 	// The plan also rests on the files from which the owners' own specs are made.
 	recorded := map[flux.ID]bool{}
@@ -91,5 +95,5 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cl
 			}
 		}
 	}
-	return sum, cmp.Or(err, sumErr, pinnedErr)
+	return sum, cmp.Or(err, sumErr, pinnedErr, unlistedErr)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/preflux/preflux/kube/internal/cluster/makers"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -105,9 +106,9 @@ func (o *Overlay) add(e *effect.Effect) {
 	case e.GroupKind == flux.InstanceKind:
 		topics = append(topics, effect.Controller(flux.KustomizeController), effect.Controller(flux.HelmController))
 	case flux.BuiltIn(object.GroupVersionKind()) == nil && e.Group != flux.SourceGroup:
-		// As an ExternalSecret, a SealedSecret or a Certificate does.
-		made := cmp.Or(flux.StringAt(object, "spec", "target", "name"), flux.StringAt(object, "spec", "secretName"), e.Name)
-		topics = append(topics, effect.MakersOf(e.Namespace, made))
+		for _, name := range makers.Inputs(object) {
+			topics = append(topics, effect.MakersOf(e.Namespace, name))
+		}
 	}
 	for _, topic := range topics {
 		o.changes[topic] = append(o.changes[topic], e)

@@ -89,6 +89,12 @@ var (
 	ImageMissing          = Kind{"image-missing"}
 	ImageMissingOrPrivate = Kind{"image-missing-or-private"}
 	ImageNotChecked       = Kind{"image-not-checked"}
+	ObjectMissing         = Kind{"object-missing"}
+	PullSecretMissing     = Kind{"pull-secret-missing"}
+	PartMissing           = Kind{"part-missing"}
+	SelectsNothing        = Kind{"selects-nothing"}
+	ValueUnused           = Kind{"value-unused"}
+	ValueDropped          = Kind{"value-dropped"}
 	PatchDropsFields      = Kind{"patch-drops-fields"}
 	SourcePinned          = Kind{"source-pinned"}
 	OwnerSuspended        = Kind{"owner-suspended"}
@@ -96,6 +102,7 @@ var (
 	EditSkipped           = Kind{"edit-skipped"}
 	FieldDropped          = Kind{"field-dropped"}
 	FileMisnamed          = Kind{"file-misnamed"}
+	FileUnlisted          = Kind{"file-unlisted"}
 	NotVerified           = Kind{"not-verified"}
 	StoredAPIRemoved      = Kind{"stored-api-removed"}
 	ReleaseRefused        = Kind{"release-refused"}

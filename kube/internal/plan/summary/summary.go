@@ -69,7 +69,7 @@ func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []res
 	notes := slices.Clone(v.Notes)
 	for i, note := range notes {
 		if note.Place.IsZero() {
-			notes[i].Place = parent().Place(parent().Find(v.Owner.ID), causedBy[note.Kind])
+			notes[i].Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(v.SpecFields[i], causedBy[note.Kind]))
 		}
 	}
 	return notes

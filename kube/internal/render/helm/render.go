@@ -41,7 +41,10 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &job.Output{}
+	out := &job.Output{UnknownValues: unknownValues(c, values)}
+	if err := chartutil.ProcessDependencies(c, values); err != nil {
+		return nil, fault.Failf("the chart's dependencies cannot be processed: %v", err)
+	}
 	var served []string
 	if out.CRDs, served, err = crdsOf(c, j); err != nil {
 		return nil, err
@@ -56,8 +59,14 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 			At(chartutil.ChartfileName, locate.Text(host.Chart[chartutil.ChartfileName], "kubeVersion"))
 	}
 
-	release := common.ReleaseOptions{Name: j.Name, Namespace: j.Namespace, Revision: max(j.Revision, 1), IsInstall: !j.Upgrade, IsUpgrade: j.Upgrade}
-	scope, err := commonutil.ToRenderValuesWithSchemaValidation(c, values, release, capabilities, true)
+	funcs := &functions{host: host, dnsLookups: j.DNSLookups}
+	if j.APIVersions != nil {
+		funcs.served = slices.Concat(j.APIVersions, served)
+	}
+	if len(j.Probe) > 0 {
+		return unread(j, c, values, capabilities, funcs)
+	}
+	scope, err := commonutil.ToRenderValuesWithSchemaValidation(c, values, releaseOf(j), capabilities, true)
 	if err != nil {
 		return nil, fault.Failf("the values do not fit the chart: %v", err)
 	}
@@ -68,10 +77,6 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 		}
 	}
 
-	funcs := &functions{host: host, dnsLookups: j.DNSLookups}
-	if j.APIVersions != nil {
-		funcs.served = slices.Concat(j.APIVersions, served)
-	}
 	// In lint mode, "required" and "fail" refuse nothing.
 	files, err := engine.Engine{LintMode: j.StandIns, CustomTemplateFuncs: funcs.overrides()}.Render(c, scope)
 	if funcs.err != nil {
@@ -91,6 +96,10 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	return out, limits.TooMany(len(out.Objects) + len(out.Hooks) + len(out.CRDs))
 }
 
+func releaseOf(j job.Helm) common.ReleaseOptions {
+	return common.ReleaseOptions{Name: j.Name, Namespace: j.Namespace, Revision: max(j.Revision, 1), IsInstall: !j.Upgrade, IsUpgrade: j.Upgrade}
+}
+
 // options are the settings of the action that the job stands for.
 type options struct {
 	skipSchema, skipHooks, skipCRDs, skipWait bool
@@ -107,7 +116,7 @@ func optionsOf(j job.Helm) options {
 	return options{install.DisableSchemaValidation, install.DisableHooks, skipCRDs, install.DisableWait}
 }
 
-// load returns the chart, without the dependencies that the values switch off, and the values.
+// load returns the chart and the values.
 func load(j job.Helm, files map[string][]byte) (*chart.Chart, common.Values, error) {
 	buffered := make([]*archive.BufferedFile, 0, len(files))
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -126,9 +135,6 @@ func load(j job.Helm, files map[string][]byte) (*chart.Chart, common.Values, err
 		if values, err = preserve(c, values, *j.Preserved); err != nil {
 			return nil, nil, fault.Failf("the values of the last release cannot be preserved: %v", err)
 		}
-	}
-	if err := chartutil.ProcessDependencies(c, values); err != nil {
-		return nil, nil, fault.Failf("the chart's dependencies cannot be processed: %v", err)
 	}
 	return c, values, nil
 }

@@ -98,6 +98,8 @@ type Helm struct {
 	// StandIns says that stand-ins take the place of secrets, so that the values
 	// schema, "required" and "fail" refuse nothing.
 	StandIns bool
+	// Probe, if set, asks for no objects, but for those of these values that the templates do not read.
+	Probe []UnknownValue
 }
 
 // ResourceSet asks for the objects of a ResourceSet.
@@ -156,6 +158,8 @@ type Output struct {
 	// CRDs are those of a chart's crds folders, whatever the release's policy.
 	CRDs  []Object
 	Notes []Note
+	// UnknownValues are those of a release that its chart neither declares nor spells out in a template.
+	UnknownValues []UnknownValue
 	// Reads are the sorted paths in the artifact whose content, absence or
 	// listing mattered. A listed folder ends in a slash; the root is "./".
 	Reads []string

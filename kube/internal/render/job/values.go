@@ -5,11 +5,21 @@ import (
 	"strconv"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/preflux/preflux/kube/internal/memo"
 )
 
 // Values are a release's values as JSON that keeps the type of each number. A template prints
 // a float64 from YAML as 1e+07, and an int64 from valuesFrom's targetPath as 10000000.
 type Values []byte
+
+// An UnknownValue is a key in a release's values of which the chart seems not to know.
+type UnknownValue struct {
+	// Path leads to the key, and Meant, if set, to a known one that it may stand for.
+	Path, Meant []string
+	// Digest stands for its value.
+	Digest memo.Digest
+}
 
 // EncodeValues encodes values that came from JSON, YAML or Helm's --set syntax.
 func EncodeValues(values map[string]any) Values {

@@ -23,14 +23,7 @@ import (
 
 // build renders a release. Two sides that read the same share one build.
 func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Build, error) {
-	kept, keptStandIn := r.preserved()
-	next := v.Side == view.Merge && r.upgrades() || r.stored.Latest != nil && r.stored.Latest.Info.Status == "failed"
-	b := builder{workers: k.Workers, view: v, release: r, job: r.job(r.Object, r.Values, kept, next), apis: apisFor(v, r)}
-	if r.standIn != nil {
-		b.standIn = new(r.job(r.standIn, r.standInValues, keptStandIn, next))
-	}
-	b.ahead = v.Overlay.LastingOrder().Before(r.owner.ID)
-	delete(b.ahead, r.owner.ID)
+	b := k.builderFor(v, r)
 	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.ahead[e.Owner] && (e.Drift || v.Side == view.Merge) })
 
 	shared, err := k.builds.Do(ctx, memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found),
@@ -47,6 +40,18 @@ func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Buil
 	built := shared.From(origin)
 	built.Idle = !r.upgrades()
 	return built, nil
+}
+
+func (k *Kind) builderFor(v *view.View, r *release) builder {
+	kept, keptStandIn := r.preserved()
+	next := v.Side == view.Merge && r.upgrades() || r.stored.Latest != nil && r.stored.Latest.Info.Status == "failed"
+	b := builder{workers: k.Workers, view: v, release: r, job: r.job(r.Object, r.Values, kept, next), apis: apisFor(v, r)}
+	if r.standIn != nil {
+		b.standIn = new(r.job(r.standIn, r.standInValues, keptStandIn, next))
+	}
+	b.ahead = v.Overlay.LastingOrder().Before(r.owner.ID)
+	delete(b.ahead, r.owner.ID)
+	return b
 }
 
 // job returns the render of the release or of its stand-in, as the stored revision or the next.
@@ -120,8 +125,12 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	return built, nil
 }
 
+func (b builder) lookups() *lookups {
+	return &lookups{view: b.view, identity: b.release.identity, public: b.release.public, ahead: b.ahead}
+}
+
 func (b builder) render(ctx context.Context) (build.Rendering, error) {
-	found := &lookups{view: b.view, identity: b.release.identity, public: b.release.public, ahead: b.ahead}
+	found := b.lookups()
 	run := func(job render.HelmJob, host render.HelmHost) (*render.Output, error) {
 		job.APIVersions = b.apis
 		return b.workers.Helm(ctx, job, host)

@@ -86,6 +86,9 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 		return err
 	}
 	built, err := k.build(ctx, a.View, r)
+	if err == nil && (r.upgrades() || a.View.Env.Mode.Audit) {
+		err = k.noteUnusedValues(ctx, a, r, built)
+	}
 	if !r.upgrades() && !fault.Is(err, fault.Temporary) {
 		a.Verdict.Merge = built
 		// Flux renders nothing, so a fault in the chart does not count.

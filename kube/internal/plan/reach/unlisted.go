@@ -1,0 +1,150 @@
+package reach
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render/anchors"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+	"github.com/preflux/preflux/kube/internal/source/tree"
+)
+
+// Unlisted returns a note for each new manifest that nothing reads, although an owner builds the kustomization above it.
+func (f *Finder) Unlisted(ctx context.Context, o *overlay.Overlay, verdicts []*effect.Verdict) (notes []result.Note, err error) {
+	revisions := f.env.Revisions
+	// An owner that was not built may declare the Kustomization that reads a new folder.
+	allBuilt := !slices.ContainsFunc(verdicts, func(v *effect.Verdict) bool {
+		return v.Unrendered || v.Outcome == result.Failed || v.Outcome == result.Suspended
+	})
+	index := lists{files: revisions.Merge, targets: map[string][]string{}}
+	var names []string
+	for _, name := range revisions.Changed {
+		if revisions.Base.ID(name) == "" && (kustfile.IsManifest(name) || kustfile.IsName(name)) {
+			if above := kustomizationAbove(revisions.Merge, name); above != "" && (allBuilt || path.Dir(above) == path.Dir(name)) && !index.names(above, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil, nil
+	}
+	builders, err := f.buildersAbove(ctx, o, names)
+	for _, name := range names {
+		if builder := builders[name]; builder != (flux.ID{}) && isManifest(revisions.Merge, name) && !index.anyNames(name) && !underAnother(name, names) {
+			notes = append(notes, result.Note{
+				Kind: result.FileUnlisted, Owner: redact.Object(builder), OptOut: effect.OptOuts(o.Owner(builder).OptOut),
+				Place: result.At(name, 1), Other: redact.Reference(kustomizationAbove(revisions.Merge, name)),
+			})
+		}
+	}
+	return notes, err
+}
+
+// buildersAbove returns, for each of some files that no owner reads, the first owner that reads the kustomization above it.
+func (f *Finder) buildersAbove(ctx context.Context, o *overlay.Overlay, names []string) (map[string]flux.ID, error) {
+	builders, read := map[string]flux.ID{}, map[string]bool{}
+	for _, id := range o.OwnerIDs() {
+		reader := o.Owner(id)
+		if !o.Exists(id) || id.GroupKind != flux.KustomizationKind {
+			continue
+		}
+		change, err := f.sourceChange(ctx, o, reader.Source)
+		if err != nil {
+			return nil, err
+		}
+		artifact, changed, inRepo := f.env.Revisions.Merge, names, func(name string) string { return name }
+		if change.merge != nil {
+			artifact, changed, inRepo = change.merge.Files, change.changed, func(name string) string { return view.RepoPath(change.merge, name) }
+		} else if !change.relation.Names {
+			continue
+		}
+		files, err := f.filesOf(ctx, o, reader, artifact)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range changed {
+			switch file := inRepo(name); {
+			case !slices.Contains(names, file):
+			case files.Touches(name):
+				read[file] = true
+			case builders[file] == flux.ID{}:
+				if above := kustomizationAbove(artifact, name); above != "" && files.Touches(above) {
+					builders[file] = id
+				}
+			}
+		}
+	}
+	for name := range read {
+		delete(builders, name)
+	}
+	return builders, nil
+}
+
+// kustomizationAbove returns the nearest kustomization file that could list a file, or "". None can list a part of a chart.
+func kustomizationAbove(files *tree.Tree, name string) string {
+	for dir := name; dir != "."; {
+		if dir = path.Dir(dir); files.ID(path.Join(dir, "Chart.yaml")) != "" {
+			break
+		}
+		for _, base := range kustfile.Names {
+			if file := path.Join(dir, base); file != name && files.ID(file) != "" {
+				return file
+			}
+		}
+	}
+	return ""
+}
+
+// underAnother reports whether a file lies in a folder below that of another new file, which may be the Kustomization that reads it.
+func underAnother(name string, names []string) bool {
+	return kustfile.IsName(name) && slices.ContainsFunc(names, func(other string) bool { return path.Dir(other) == path.Dir(path.Dir(name)) && !kustfile.IsName(other) })
+}
+
+var kindLine = regexp.MustCompile(`(?m)^\x{FEFF}?(?:kind|\{.*\bkind"?):`)
+
+// isManifest tells manifests and kustomization files from other YAML, such as a chart's values.
+func isManifest(files *tree.Tree, name string) bool {
+	data, err := fs.ReadFile(files, name)
+	return err == nil && (kustfile.IsName(name) || kindLine.Match(data))
+}
+
+// lists knows what the kustomization files of a repository name. It reads each when it is first asked about.
+type lists struct {
+	files   *tree.Tree
+	targets map[string][]string
+}
+
+// names reports whether a kustomization file names a file or, for another kustomization file, its folder.
+func (l lists) names(kustomization, name string) bool {
+	targets, known := l.targets[kustomization]
+	if !known {
+		if data, err := fs.ReadFile(l.files, kustomization); err == nil && anchors.Check(data) == nil {
+			if k, err := kustfile.Parse(data); err == nil {
+				for _, ref := range kustfile.Refs(k) {
+					targets = append(targets, path.Join(path.Dir(kustomization), ref.Target))
+				}
+			}
+		}
+		l.targets[kustomization] = targets
+	}
+	return slices.Contains(targets, name) || kustfile.IsName(name) && slices.Contains(targets, path.Dir(name))
+}
+
+// anyNames is [lists.names] for all kustomization files, those of other clusters too.
+func (l lists) anyNames(name string) bool {
+	for kustomization := range l.files.Files() {
+		if kustfile.IsName(kustomization) && l.names(kustomization, name) {
+			return true
+		}
+	}
+	return false
+}
