@@ -14,6 +14,8 @@ func secrecyFleet() files {
 		"child/kustomization.yaml":       "resources: [a.yaml]\n",
 		"extra/kustomization.yaml":       "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\ncommonAnnotations: {extra: 'yes'}\n",
 		"charts/shop/Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.0.0}\n",
+		"charts/plain/Chart.yaml":        "{apiVersion: v2, name: plain, version: 1.0.0}\n",
+		"charts/plain/values.yaml":       "{mode: a, service: true, image: {name: shop, tag: one}}\n",
 		"charts/shop/more.yaml":          "more: true\n",
 		"charts/shop/templates/all.yaml": shopTemplates,
 	})
@@ -116,6 +118,33 @@ spec:
   matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, deployments]}]}
   validations: [{expression: "false", message: MODE}]`,
 			companions: stream(runsInWeb, object("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "strict", "spec: {policyName: strict, validationActions: [Deny]}"))},
+		{name: "references of a Pod", companions: stream(configMap("web/settings", "mode: a"), secret("web/login", "user: shop")), manifest: `apiVersion: v1
+kind: Pod
+metadata: {name: shop, namespace: web}
+spec:
+  serviceAccountName: shop
+  imagePullSecrets: [{name: registry}]
+  containers:
+  - name: app
+    image: MODE
+    envFrom: [{secretRef: {name: logn}}]
+    env: [{name: USER, valueFrom: {secretKeyRef: {name: login, key: usr}}}, {name: LEVEL, valueFrom: {configMapKeyRef: {name: settings, key: mdoe}}}]`},
+		{name: "references to a ConfigMap", companions: consumer(readsKey("configMap", "settings", "level")+", envFrom: [{configMapRef: {name: setings}}]", ""),
+			manifest: `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: web}, data: {"levle": MODE}}`},
+		{name: "references of an Ingress", companions: shopService("ports: [{name: http, port: 80}]"), manifest: `apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: shop, namespace: web}
+spec: {defaultBackend: {service: {name: shop, port: {name: web}}}}`},
+		{name: "references of a Service", manifest: `{apiVersion: v1, kind: Service, metadata: {name: shop, namespace: web}, spec: {type: ClusterIP, clusterIP: None, selector: {"app": MODE}, ports: [{name: http, port: 80}]}}`,
+			companions: stream(strings.ReplaceAll(consumer("", ""), "stable", "MODE"), object("networking.k8s.io/v1", "Ingress", "web/shop", "spec: {defaultBackend: {service: {name: shop, port: {name: web}}}}"))},
+		{name: "unused values", companions: configMap("web/more", "values.yaml: 'mdoe: a'"), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: shop, namespace: web}
+spec:
+  interval: 1h
+  chart: {spec: {chart: charts/plain, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}
+  valuesFrom: [{kind: ConfigMap, name: more}, {kind: ConfigMap, name: a, valuesKey: mode, targetPath: image.nmae}]
+  values: {"servcie": MODE, "image": {"tga": one}}`},
 		{name: "PersistentVolumeClaim", manifest: `apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: data, namespace: web}
