@@ -78,20 +78,26 @@ func TestAReferenceThatIsMissingAlreadyIsOld(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": consumer(readsKey("secret", "db", "user"), "hostname: shop")}).wantGaps(missingFromShop + "Secret/web/db (old)")
 }
 
+func TestAnOwnerThatIsNotRenderedMaySupplyAnObjectButNotAnothersKey(t *testing.T) {
+	newFleet(t, oneApp("")).plan(files{
+		"cluster/unbuilt.yaml": kustomization("unbuilt", "nowhere", ""),
+		"apps/shop.yaml":       consumer(readsKey("configMap", "a", "style")+", envFrom: [{secretRef: {name: db}}]", ""),
+	}).wantGaps("part-missing Deployment/web/shop ConfigMap/web/a style")
+}
+
 func TestWhatAControllerMakesCountsAsThere(t *testing.T) {
 	const stores = "external-secrets.io"
 	external := func(target string) string {
 		return object(stores+"/v1", "ExternalSecret", "web/store", "spec: {target: {name: "+target+"}}")
 	}
 	copied := object("v1", "Secret", "flux-system/copied", "  annotations: {reflector.v1.k8s.emberstack.com/reflection-auto-enabled: 'true'}")
-	f := newFleet(t, oneApp("").with(files{
-		"cluster/crds.yaml": stream(looseCRD("ExternalSecret", stores), looseCRD("Database", "example.com"), looseCRD("ServiceMonitor", "monitoring.coreos.com")),
-		"apps/store.yaml":   external("db"),
-	}), copied)
+	crds := stream(looseCRD("ExternalSecret", stores), looseCRD("Database", "example.com"), looseCRD("ServiceMonitor", "monitoring.coreos.com"))
+	f := newFleet(t, oneApp("").with(files{"cluster/crds.yaml": crds, "apps/store.yaml": external("db")}), copied)
 	needs := func(name string, others ...string) files {
 		return files{"apps/shop.yaml": stream(append(others, consumer(readsKey("secret", name, "user"), ""))...)}
 	}
 	f.plan(needs("db")).wantGaps()
+	f.plan(files{"cluster/crds.yaml": strings.ReplaceAll(crds, "unapproved", "unapproved yet")}).wantGaps()
 	f.plan(needs("copied")).wantGaps()
 	f.plan(needs("orders-login", object("example.com/v1", "Database", "web/orders", ""))).wantGaps()
 	f.plan(needs("own", grant("shop", "web", "apiGroups: [''], resources: [secrets], verbs: [create]"))).wantGaps()

@@ -27,12 +27,15 @@ const effectsAtOnce = 16
 // Check is an [after.Check]. It starts from each object that changes: it looks up
 // what that names and, if it takes something away, who names that.
 func Check(ctx context.Context, c *after.Cluster) ([]after.Finding, error) {
-	if c.AnyUnrendered() {
-		return nil, nil
+	unrendered := map[flux.ID]bool{}
+	for _, v := range c.Outcome.Verdicts {
+		if v.Unrendered {
+			unrendered[v.Owner.ID] = true
+		}
 	}
 	var causes []cause
 	for v, e := range c.Effects(func(e *effect.Effect) bool { return e.Changes() || c.Env.Mode.Audit }) {
-		causes = append(causes, cause{c, v.Identity.Cluster, v, e})
+		causes = append(causes, cause{c, v.Identity.Cluster, v, e, unrendered})
 	}
 	gaps, errs := make([][]gap, len(causes)), make([]error, len(causes))
 	var tasks errgroup.Group
@@ -78,6 +81,8 @@ type cause struct {
 	on      *live.Cluster
 	verdict *effect.Verdict
 	effect  *effect.Effect
+	// unrendered holds the owners that may do more than their effects show.
+	unrendered map[flux.ID]bool
 }
 
 // A gap is something that an object will lack.
@@ -157,12 +162,12 @@ func (c cause) lost(ctx context.Context) ([]flux.ID, error) {
 	if e.Action == result.Delete || refs.Loses(e.Live, e.After.Real) {
 		lost = append(lost, e.ID)
 	}
-	if !makers.Known(e.GroupKind) || flux.BuiltIn(e.Live.GroupVersionKind()) != nil {
+	if flux.BuiltIn(e.Live.GroupVersionKind()) != nil {
 		return lost, nil
 	}
 	for _, name := range makers.Inputs(e.Live) {
 		id := flux.NewID(flux.SecretKind, e.Namespace, name)
-		if e.After.Real != nil && makers.Makes(e.After.Real, id) {
+		if !stopsMaking(e, id) {
 			continue
 		}
 		secret, err := c.on.Get(ctx, id)
@@ -182,7 +187,7 @@ func (c cause) isDeleted(id flux.ID) bool {
 
 // gapsAmong returns those of an object's references that will not be met.
 func (c cause) gapsAmong(ctx context.Context, user *unstructured.Unstructured, references []refs.Reference) (gaps []gap, err error) {
-	if len(references) == 0 || c.isUnsure(flux.IDOf(user)) {
+	if len(references) == 0 || user.GetNamespace() == "" || c.isUnsure(flux.IDOf(user)) || c.mayBeRewritten(user) {
 		return nil, nil
 	}
 	for _, ref := range references {
@@ -218,6 +223,11 @@ func (c cause) lackedBefore(ctx context.Context, id flux.ID, ref refs.Reference)
 // isUnsure reports whether an owner declares an object, and preflux cannot tell what becomes of it.
 func (c cause) isUnsure(id flux.ID) bool {
 	return slices.ContainsFunc(c.cluster.Overlay.Declared(c.keyOf(id)), func(e *effect.Effect) bool { return e.Status == effect.Refused || e.Undecrypted() })
+}
+
+// mayBeRewritten reports whether an object stays as it is only because its owner could not be rendered.
+func (c cause) mayBeRewritten(object *unstructured.Unstructured) bool {
+	return c.unrendered[flux.OwnerIn(object.GetLabels())] && len(c.cluster.Overlay.Declared(c.keyOf(flux.IDOf(object)))) == 0
 }
 
 // list returns the objects of some kinds in one namespace, and those of others in all.

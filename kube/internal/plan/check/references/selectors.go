@@ -83,7 +83,7 @@ func (c cause) mayStartPods(namespace string) bool {
 	}) {
 		return true
 	}
-	return false
+	return len(c.unrendered) > 0
 }
 
 // selectsPods reports whether a Service selects the Pods of a workload, or a running Pod that stays.
@@ -103,7 +103,7 @@ func (c cause) selectsPods(ctx context.Context, side *after.Cluster, service *un
 		}
 	}
 	if slices.ContainsFunc(workloads, func(w *unstructured.Unstructured) bool {
-		return selects(service, w) && !isRevision(w)
+		return selects(service, w) && !workload.Derived(w) // It may be left from an earlier template.
 	}) {
 		return true, nil
 	}
@@ -117,12 +117,6 @@ func (c cause) selectsPods(ctx context.Context, side *after.Cluster, service *un
 			return selects(service, w) && podLabels(w).AsSelectorPreValidated().Matches(labels.Set(pod.GetLabels()))
 		})
 	}), nil
-}
-
-// isRevision reports whether a workload is a Deployment's ReplicaSet or a CronJob's Job, which may be left from an earlier template.
-func isRevision(w *unstructured.Unstructured) bool {
-	owner := metav1.GetControllerOf(w)
-	return owner != nil && (owner.Kind == workload.Deployment.Kind || owner.Kind == workload.CronJob.Kind)
 }
 
 // addedLabels are those that a workload's controller puts on its Pods.

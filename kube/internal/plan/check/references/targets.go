@@ -36,7 +36,7 @@ func (c cause) lack(ctx context.Context, side *after.Cluster, ref refs.Reference
 	case err != nil:
 		return none, err
 	case target != nil && !c.goesWithMaker(side, target):
-		if refs.Has(target, ref.Part) || makers.IsFilledIn(target) || c.isRemade(side, id) {
+		if refs.Has(target, ref.Part) || makers.IsFilledIn(target) || c.mayBeRewritten(target) || c.isRemade(side, id) {
 			return none, nil
 		}
 		return result.PartMissing, nil
@@ -67,10 +67,12 @@ func (c cause) goesWithMaker(side *after.Cluster, object *unstructured.Unstructu
 		return false
 	}
 	maker := flux.NewID(schema.FromAPIVersionAndKind(owners[0].APIVersion, owners[0].Kind).GroupKind(), object.GetNamespace(), owners[0].Name)
-	return slices.ContainsFunc(side.Changes(effect.On(c.keyOf(maker))), func(e *effect.Effect) bool {
-		id := flux.IDOf(object)
-		return e.Live != nil && makers.Makes(e.Live, id) && (e.Action == result.Delete || !makers.Makes(e.After.Real, id))
-	})
+	return slices.ContainsFunc(side.Changes(effect.On(c.keyOf(maker))), func(e *effect.Effect) bool { return stopsMaking(e, flux.IDOf(object)) })
+}
+
+// stopsMaking reports whether a changing effect is on a maker that has an object made, and will not afterwards.
+func stopsMaking(e *effect.Effect, made flux.ID) bool {
+	return e.Live != nil && makers.Makes(e.Live, made) && (e.After.Real == nil || !makers.Makes(e.After.Real, made))
 }
 
 // isRemade reports whether a controller may make an object, or make it anew, from one that changes.
@@ -98,7 +100,7 @@ func isUnknown(object *unstructured.Unstructured) bool {
 // willBeMade reports whether an object that no effect provides may come about in another way.
 func (c cause) willBeMade(ctx context.Context, side *after.Cluster, id flux.ID) (bool, error) {
 	isSkipped := func(e *effect.Effect) bool { return e.Status != effect.Accepted }
-	if slices.ContainsFunc(side.Overlay.Declared(c.keyOf(id)), isSkipped) || c.isRemade(side, id) || !c.isDeleted(id) && c.ownerMakes(id) {
+	if len(c.unrendered) > 0 || slices.ContainsFunc(side.Overlay.Declared(c.keyOf(id)), isSkipped) || c.isRemade(side, id) || !c.isDeleted(id) && c.ownerMakes(id) {
 		return true, nil
 	}
 	local, everywhere := makers.Kinds(id.GroupKind)
