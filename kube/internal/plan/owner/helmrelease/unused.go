@@ -64,7 +64,7 @@ func (k *Kind) noteUnusedValues(ctx context.Context, a *apply.Applier, r *releas
 
 // isInstalled reports whether the release that runs now sets a value.
 func (r *release) isInstalled(keys []string) bool {
-	return r.stored != nil && has(r.stored.Values, keys)
+	return r.stored.Deployed != nil && has(r.stored.Deployed.Values, keys)
 }
 
 func has(values map[string]any, keys []string) bool {
