@@ -279,6 +279,10 @@ func TestAnArrivingPolicyJudgesTheOtherObjects(t *testing.T) {
 	f.plan(files{"apps/policy.yaml": onCreate, "apps/c.yaml": configMap("web/c", "mode: c")}).wantOwners("applied " + apps)
 	f.plan(files{"cluster/policy.yaml": onCreate, "apps/c.yaml": configMap("web/c", "mode: c")}).wantOwners("applied "+root, "failed "+apps)
 
+	login := secret("web/login", "password: "+oldSecret)
+	f.plan(files{"apps/login.yaml": stream(login, inWeb("secrets", `validations: [{expression: "object.type != 'Opaque'"}]`))}).wantOwners("failed " + apps)
+	f.plan(files{"apps/login.yaml": stream(login, inWeb("secrets", `validations: [{expression: "object.data.password < 'n'"}]`))}).
+		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
 	f.plan(files{"apps/policy.yaml": inWeb("configmaps", `validations: [{expression: "authorizer.path('/x').check('get').allowed()"}]`)}).
 		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
 }

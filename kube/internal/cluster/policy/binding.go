@@ -69,17 +69,21 @@ func (b Binding) ParamKind() schema.GroupKind {
 
 // AsksWho reports whether the policy may answer preflux's dry run otherwise than a controller's request.
 func (b Binding) AsksWho() bool {
-	return b.policy.mentions("userInfo") || b.policy.mentions("authorizer") || b.policy.mentions("dryRun")
+	return b.policy.mentions(sender)
 }
 
 // Judge returns why the binding denies a request, or nil. What only the server can evaluate is a lasting limit.
 func (b Binding) Judge(ctx context.Context, r Request) (*admission.Refusal, error) {
+	isSecret := r.Resource.GroupKind() == flux.SecretKind
+	if isSecret {
+		r.Object, r.Old, r.Exact = withoutData(r.Object), withoutData(r.Old), false
+	}
 	attributes := r.attributes()
 	namespace, err := b.namespaceOf(ctx, r)
 	if err != nil || !selects(b.policy.Spec.MatchConstraints, attributes, namespace) || !selects(b.binding.Spec.MatchResources, attributes, namespace) {
 		return nil, err
 	}
-	if b.ParamKind() == flux.SecretKind || r.Resource.GroupKind() == flux.SecretKind {
+	if b.ParamKind() == flux.SecretKind || isSecret && b.policy.mentions(secretData) {
 		return nil, errCannotEvaluate
 	}
 	params, denial, err := b.params(ctx, r.Object.GetNamespace())
@@ -92,6 +96,15 @@ func (b Binding) Judge(ctx context.Context, r Request) (*admission.Refusal, erro
 		return nil, err
 	}
 	return &admission.Refusal{Cause: admission.Policy, By: b.Policy(), Message: denial, Rule: denial}, nil
+}
+
+func withoutData(secret *unstructured.Unstructured) *unstructured.Unstructured {
+	if secret = secret.DeepCopy(); secret != nil {
+		delete(secret.Object, "data")
+		delete(secret.Object, "stringData")
+		unstructured.RemoveNestedField(secret.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	}
+	return secret
 }
 
 // namespaceOf returns the namespace of a request's object, or nil if its kind has none.

@@ -1,12 +1,13 @@
 // Package policy evaluates ValidatingAdmissionPolicies that the API server does not have yet, with its own libraries.
 //
 // A policy that comes with a change is untrusted. So nothing that it computes
-// is ever quoted, be it a message expression or an error, and it gets no Secret.
+// is ever quoted, be it a message expression or an error, and it gets no Secret's data.
 package policy
 
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -43,7 +44,7 @@ func newPolicy(definition *registration.ValidatingAdmissionPolicy) *policy {
 }
 
 // errCannotEvaluate is the limit for a policy that asks the authorizer, or does not compile.
-var errCannotEvaluate = fault.Unverifiedf("an admission policy asks the authorizer, reads a Secret or does not compile, so only the server can evaluate it").
+var errCannotEvaluate = fault.Unverifiedf("an admission policy asks the authorizer, reads a Secret's data or does not compile, so only the server can evaluate it").
 	Fix("Merge the policy with validationActions set to Warn first, and look at the server's warnings.")
 
 func (p *policy) compile() (program, error) {
@@ -80,11 +81,16 @@ func (v variable) GetName() string        { return v.Name }
 func (v variable) GetExpression() string  { return v.Expression }
 func (variable) ReturnTypes() []*cel.Type { return []*cel.Type{cel.AnyType, cel.DynType} }
 
-// mentions reports whether any of the policy's expressions holds a word.
-func (p *policy) mentions(word string) bool {
-	return slices.ContainsFunc(p.Spec.Variables, func(v registration.Variable) bool { return strings.Contains(v.Expression, word) }) ||
-		slices.ContainsFunc(p.Spec.MatchConditions, func(c registration.MatchCondition) bool { return strings.Contains(c.Expression, word) }) ||
-		slices.ContainsFunc(p.Spec.Validations, func(v registration.Validation) bool { return strings.Contains(v.Expression, word) })
+var (
+	sender     = regexp.MustCompile(`\b(userInfo|authorizer|dryRun)\b`)
+	secretData = regexp.MustCompile(`\b(data|stringData)\b`)
+)
+
+// mentions reports whether any of the policy's expressions holds one of some words.
+func (p *policy) mentions(words *regexp.Regexp) bool {
+	return slices.ContainsFunc(p.Spec.Variables, func(v registration.Variable) bool { return words.MatchString(v.Expression) }) ||
+		slices.ContainsFunc(p.Spec.MatchConditions, func(c registration.MatchCondition) bool { return words.MatchString(c.Expression) }) ||
+		slices.ContainsFunc(p.Spec.Validations, func(v registration.Validation) bool { return words.MatchString(v.Expression) })
 }
 
 func (p *policy) failsClosed() bool {

@@ -27,7 +27,7 @@ var one = resource.MustParse("1")
 // OfPod returns the usage of a Pod that has been admitted.
 func OfPod(pod *corev1.Pod) Usage {
 	resources := corev1.ResourceList{"count/pods": one}
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if workload.Ended(pod) {
 		return Usage{resources, pod}
 	}
 	resources[corev1.ResourcePods] = one

@@ -99,8 +99,7 @@ func (n *namespace) budget(ctx context.Context, quotas []*corev1.ResourceQuota, 
 // oldest returns the Pod of a workload that has run longest, or nil.
 func oldest(owner *unstructured.Unstructured, pods []*corev1.Pod) (found *corev1.Pod) {
 	for _, pod := range pods {
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if !ended && workload.Controls(owner, pod) && (found == nil || pod.CreationTimestamp.Before(&found.CreationTimestamp)) {
+		if !workload.Ended(pod) && workload.Controls(owner, pod) && (found == nil || pod.CreationTimestamp.Before(&found.CreationTimestamp)) {
 			found = pod
 		}
 	}
