@@ -26,6 +26,7 @@ type search struct {
 	seed                             uint64
 	fleets, merges, parallel, shrink int
 	out                              string
+	workloads                        bool
 
 	bench *bench
 	mu    sync.Mutex
@@ -50,6 +51,7 @@ func generate(ctx context.Context, args []string) (err error) {
 	flags.IntVar(&s.parallel, "parallel", 10, "how many fleets use the cluster at once")
 	flags.IntVar(&s.shrink, "shrink", 30, "how many smaller histories to try for each disagreement")
 	flags.StringVar(&s.out, "out", filepath.Join(".tools", "disagreements"), "the folder for each disagreement's scenario and plan")
+	flags.BoolVar(&s.workloads, "workloads", false, "draw nothing but workloads and what constrains their Pods")
 	_ = flags.Parse(args) // It exits on an error.
 	if min(s.fleets, s.merges, s.parallel) < 1 || flags.NArg() > 0 {
 		return errors.New("-fleets, -merges and -parallel must be at least 1, and generate takes no arguments")
@@ -86,7 +88,11 @@ func (s *search) each(ctx context.Context, count int, call func(i int) error) er
 }
 
 func (s *search) playFleet(ctx context.Context, seed uint64) error {
-	history := generator.Draw(seed, s.merges)
+	draw := generator.Draw
+	if s.workloads {
+		draw = generator.DrawWorkloads
+	}
+	history := draw(seed, s.merges)
 	err := s.bench.play(ctx, history, 1, func(revision int, c comparison) {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -16,12 +16,16 @@ type History [][]Step
 
 // Draw returns a history with a number of merges. The same arguments give the same history.
 func Draw(seed uint64, merges int) History {
+	return draw(seed, merges, (*drawer).firstRevision, (*drawer).merge)
+}
+
+func draw(seed uint64, merges int, first, merge func(*drawer)) History {
 	d := &drawer{Rand: rand.New(rand.NewPCG(seed, 0)), fleet: &fleet{}}
-	d.firstRevision()
+	first(d)
 	history := History{d.steps}
 	for len(history) <= merges {
 		d.steps = nil
-		if d.merge(); len(d.steps) > 0 {
+		if merge(d); len(d.steps) > 0 {
 			history = append(history, d.steps)
 		}
 	}
@@ -168,9 +172,11 @@ func (d *drawer) addObject() {
 }
 
 // vary changes one setting of an item. It only lifts constraints.
-func (d *drawer) vary(it *item) {
+func (d *drawer) vary(it *item) { d.varyAmong(it, catalog[it.Kind]) }
+
+func (d *drawer) varyAmong(it *item, settings []setting) {
 	for range 5 {
-		s := pick(d, catalog[it.Kind])
+		s := pick(d, settings)
 		value, risky := pick(d, s.values), len(s.risky) > 0 && d.chance(30)
 		if risky {
 			value = pick(d, s.risky)
