@@ -6,7 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/kubetest"
 )
 
 // A podCase is a change to one namespace, which manifests call NS.
@@ -267,10 +271,10 @@ func TestAnArrivingPolicyJudgesTheOtherObjects(t *testing.T) {
 		return strings.ReplaceAll(policyOn(resource, spec, ""), "NS", "web")
 	}
 	onlyB := inWeb("configmaps", `validations: [{expression: "object.data.mode == 'b'", message: only mode b}]`)
-	f := newFleet(t, oneApp(""))
+	f := newFleet(t, oneApp("").with(files{"apps/old.yaml": configMap("web/old", "mode: b")}))
 
-	f.plan(files{"apps/policy.yaml": onlyB}).wantOwners("failed "+apps).wantFacts(kube.Refused).shows("ConfigMap web/a", "only mode b").
-		wantChanges("create ValidatingAdmissionPolicy/web", "create ValidatingAdmissionPolicyBinding/web")
+	f.plan(files{"apps/policy.yaml": onlyB, "apps/old.yaml": ""}).wantOwners("failed "+apps).wantFacts(kube.Refused).shows("ConfigMap web/a", "only mode b").
+		wantChanges("delete ConfigMap/web/old", "create ValidatingAdmissionPolicy/web", "create ValidatingAdmissionPolicyBinding/web")
 	f.plan(files{"apps/policy.yaml": onlyB, "apps/a.yaml": configMap("web/a", "mode: b")}).wantOwners("applied " + apps).wantFacts()
 	f.plan(files{"apps/policy.yaml": strings.Replace(onlyB, "[Deny]", "[Warn]", 1)}).wantOwners("applied " + apps).wantFacts()
 
@@ -285,6 +289,24 @@ func TestAnArrivingPolicyJudgesTheOtherObjects(t *testing.T) {
 		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
 	f.plan(files{"apps/policy.yaml": inWeb("configmaps", `validations: [{expression: "authorizer.path('/x').check('get').allowed()"}]`)}).
 		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
+}
+
+func TestUndoingAStuckRolloutNeedsNoPod(t *testing.T) {
+	inUndone := strings.NewReplacer("NS", "undone").Replace
+	f := newFleet(t, oneApp("").with(files{"apps/shop.yaml": inUndone(shopOf("", nextImage))}), inUndone(unlabelled))
+	stuck := kubetest.Object(t, inUndone(shopOf("", "")))
+	must(t, f.cluster.Client.Status().Patch(t.Context(), stuck, client.RawPatch(types.MergePatchType, []byte(`{"status": {"observedGeneration": 1, "replicas": 1}}`))))
+	madeBy := func(kind, name, manifest string) string {
+		return strings.Replace(inUndone(manifest), "metadata:\n", fmt.Sprintf(
+			"metadata:\n  labels: {pod-template-hash: old}\n  ownerReferences: [{apiVersion: apps/v1, kind: %s, name: %s, uid: %s, controller: true}]\n", kind, name, stuck.GetUID()), 1)
+	}
+	f.cluster.MustApply(t, "kube-controller-manager", stream(madeBy("Deployment", "shop", podsOf("ReplicaSet", "shop-old", "", "", "")),
+		madeBy("ReplicaSet", "shop-old", object("v1", "Pod", "NS/shop-old-a", "spec: {containers: [{name: app, image: 'shop:1'}]}")), inUndone(quotaOf("hard: {pods: 1}"))))
+
+	if r := f.plan(files{"apps/shop.yaml": inUndone(shopOf("", ""))}).wantPods().wantChanges("update Deployment/undone/shop"); r.Changes[0].Restarts {
+		t.Errorf("the Pod that stays is said to restart:\n%s", r.Text)
+	}
+	f.plan(files{"apps/shop.yaml": inUndone(shopOf("", "image: 'shop:1.2'"))}).wantPods("Deployment/shop rollout ResourceQuota (old)")
 }
 
 func TestTheJobsOfAReleaseAreJudged(t *testing.T) {

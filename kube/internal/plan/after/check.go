@@ -21,8 +21,34 @@ type Finding struct {
 	result.Note
 	Verdict *effect.Verdict
 	Effect  *effect.Effect
-	// FailsAt, if set, is the stage at which the finding makes the owner fail.
-	FailsAt *int
+	Failure Failure
+}
+
+// A Failure says whether a finding makes its owner fail.
+type Failure int
+
+// The failures.
+const (
+	NoFailure Failure = iota
+	// FailsAtEffect stops the owner at the effect's stage.
+	FailsAtEffect
+	// FailsAfterwards lets it apply the change, and fails it from then on.
+	FailsAfterwards
+)
+
+// Record adds the finding to its verdict.
+func (f Finding) Record() {
+	v := f.Verdict
+	v.Add(f.Note, f.Effect)
+	switch {
+	case f.Failure == FailsAtEffect:
+		v.Fail(f.Effect.Stage)
+	case f.Failure == FailsAfterwards && v.Outcome != result.Failed:
+		v.Fail(effect.PruneStage)
+		for _, e := range v.Effects {
+			e.DespiteFailure = e.DespiteFailure || e.Stage == effect.PruneStage
+		}
+	}
 }
 
 // Unverified returns the finding that a lasting limit kept a check from judging an effect's object.

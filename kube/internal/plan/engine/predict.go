@@ -74,10 +74,7 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cl
 		var findings []after.Finding
 		findings, err = after.Run(ctx, final, checks)
 		for _, finding := range findings {
-			finding.Verdict.Add(finding.Note, finding.Effect)
-			if finding.FailsAt != nil {
-				finding.Verdict.Fail(*finding.FailsAt)
-			}
+			finding.Record()
 		}
 	}
 	sum, sumErr := summary.Of(ctx, final)

@@ -20,7 +20,7 @@ import (
 func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.Change, error) {
 	change := result.Change{
 		Owner: redact.Object(e.Owner), Object: result.ObjectOf(e.ID, e.Resource.Version),
-		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Restarts: restarts(e), Place: v.Merge.Place(e.Manifest, ""),
+		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Restarts: restarts(ctx, v, e), Place: v.Merge.Place(e.Manifest, ""),
 	}
 	gone := e.Action == result.Delete || e.Manifest == nil
 	if e.GroupKind == flux.SecretKind || gone && !notable.Reads(e.GroupKind) {
@@ -53,14 +53,15 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 	return change, nil
 }
 
-func restarts(e *effect.Effect) bool {
+func restarts(ctx context.Context, v *effect.Verdict, e *effect.Effect) bool {
 	switch {
 	case e.Live == nil || e.After.Real == nil:
 		return false
 	case e.Action == result.Recreate:
 		return workload.RestartsOnRecreate(e.Live, e.After.Real)
 	default:
-		return workload.RestartsOnUpdate(e.Live, e.After.Real, e.Fields)
+		returning, _ := v.Identity.Cluster.Returning(ctx, e.Live, e.After.Real) // Without an answer, all Pods count as replaced.
+		return workload.RestartsOnUpdate(e.Live, e.After.Real, e.Fields) && (returning == 0 || returning < workload.Running(e.Live))
 	}
 }
 

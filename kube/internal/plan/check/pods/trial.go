@@ -68,11 +68,11 @@ func (n *namespace) try(ctx context.Context, t *trial) error {
 	}
 	t.rollout = workload.RolloutOf(t.from, t.next, nodes)
 	newTemplate := t.from == nil || !workload.SameTemplate(t.from, t.rollout.Source)
-	if newTemplate && workload.Lags(t.from) {
-		if err := n.keepReturning(ctx, t); err != nil {
-			return err
-		}
+	returning, err := n.Live.Returning(ctx, t.from, t.rollout.Source)
+	if err != nil {
+		return err
 	}
+	t.rollout.Outdated = max(t.rollout.Outdated-returning, 0)
 	if t.rollout.Wanted == 0 || !n.all && !newTemplate && !t.rollout.NeedsPods() {
 		return nil
 	}
@@ -83,17 +83,6 @@ func (n *namespace) try(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.pod, t.refusal, err = n.admitPod(ctx, t)
-	return err
-}
-
-// keepReturning takes the Pods out of a rollout that run with its template already.
-func (n *namespace) keepReturning(ctx context.Context, t *trial) error {
-	revisions, err := n.Live.List(ctx, workload.RevisionKind(t.id.GroupKind), n.name)
-	if err != nil {
-		return err
-	}
-	pods, err := n.Live.List(ctx, workload.Pod, n.name)
-	t.rollout.Outdated = max(t.rollout.Outdated-workload.Returning(t.from, t.next, revisions, cluster.Typed[corev1.Pod](pods...)), 0)
 	return err
 }
 

@@ -86,9 +86,9 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 	if e.After.Real != nil && a.cause.Owner != e.Owner && !c.Overlay.Waits(a.cause.Owner, e.Owner) {
 		refusal, err = a.Judge(ctx, request)
 	}
-	stage := effect.PruneStage // All is applied once.
+	failure := after.FailsAfterwards
 	if refusal != nil && c.Overlay.Waits(e.Owner, a.cause.Owner) {
-		stage = e.Stage
+		failure = after.FailsAtEffect
 	}
 	if request.Old = object; refusal == nil && err == nil && e.Owner.GroupKind == flux.KustomizationKind {
 		refusal, err = a.Judge(ctx, request)
@@ -105,5 +105,5 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 	if c.On(v.Identity.Cluster).Secretive(refusal.By) {
 		note.Detail = redact.Sprintf("%s denies it", redact.Object(refusal.By))
 	}
-	return []after.Finding{{Note: note, Verdict: v, Effect: e, FailsAt: &stage}}, nil
+	return []after.Finding{{Note: note, Verdict: v, Effect: e, Failure: failure}}, nil
 }
