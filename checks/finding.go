@@ -104,9 +104,10 @@ func objects(facts []kube.Fact) prose.Text {
 	return owner(facts[0])
 }
 
+// objectIDs lists the objects of some facts kind by kind, so that a list names each kind once.
 func objectIDs(facts []kube.Fact) []string {
 	var ids []string
-	for _, f := range facts {
+	for _, f := range slices.Concat(result.Group(facts, func(f kube.Fact) string { return f.Object.Kind })...) {
 		if f.Object.Kind != "" {
 			ids = append(ids, f.Object.String())
 		}

@@ -163,3 +163,14 @@ func TestASourceThatHoldsAChartHasNoRow(t *testing.T) {
 	contains(t, comment, "| Chart `shop` |", "| Source `git.example.com/fleet` |")
 	lacks(t, comment, "charts/shop")
 }
+
+func TestAnOwnerThatHasLongBeenStuckShowsNoDiffs(t *testing.T) {
+	waiting := func(name string, drift bool) kube.Change {
+		c := change(apps, kube.Create, core("ConfigMap", name))
+		c.Manifest, c.Drift = []byte(`{"data": {"of": "`+name+`"}}`), drift
+		return c
+	}
+	comment := commentOn(kube.ClusterPlan{Held: []kube.Change{waiting("old", true), waiting("new", false)}})
+	contains(t, comment, "1 change held back", "ConfigMap web/old", "of: new")
+	lacks(t, comment, "of: old")
+}

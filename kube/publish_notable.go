@@ -15,7 +15,7 @@ import (
 // addNotable adds the versions that move, and the facts that deserve a second look.
 // Both are read from what has been masked already, so they can tell nothing of a secret.
 func (p publisher) addNotable(plan *ClusterPlan, r result.Cluster) {
-	// rendered holds the releases whose objects tell more than their specs do, or that Flux leaves alone.
+	// rendered holds the owners whose objects tell more than their specs do, or that Flux leaves alone.
 	rendered := map[string]bool{}
 	for _, o := range r.Owners {
 		rendered[p.Show(o.ID)] = !o.Release.IsZero() || o.Outcome == result.Applied || o.Outcome == result.Suspended
@@ -27,7 +27,7 @@ func (p publisher) addNotable(plan *ClusterPlan, r result.Cluster) {
 	}
 	for _, c := range r.Changes {
 		object := p.object(c.Object)
-		if c.Before.IsZero() && c.After.IsZero() || rendered[object.String()] && object.Kind == helmv2.HelmReleaseKind {
+		if c.Before.IsZero() && c.After.IsZero() || rendered[object.String()] {
 			continue
 		}
 		change := notable.Change{Kind: schema.FromAPIVersionAndKind(object.APIVersion, object.Kind).GroupKind()}

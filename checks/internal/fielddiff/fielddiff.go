@@ -72,6 +72,9 @@ func Field(f kube.Field) string {
 	path := strings.ReplaceAll(cmp.Or(f.Name, Path(f.Path)), "\n", `\n`) + ":"
 	before, beforeIsBlock := valueLines(f.Before)
 	after, afterIsBlock := valueLines(f.After)
+	if lacksLastBreak(before) && lacksLastBreak(after) {
+		before, after = before[:len(before)-1], after[:len(after)-1]
+	}
 	var lines []string
 	switch {
 	case f.Volatile:
@@ -89,6 +92,10 @@ func Field(f kube.Field) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+const noLastBreak = `\ no line break at the end`
+
+func lacksLastBreak(lines []string) bool { return len(lines) > 1 && lines[len(lines)-1] == noLastBreak }
 
 // notes shows lines that describe a change, and are no part of it.
 func notes(summary []string) string {
@@ -150,7 +157,7 @@ func valueLines(raw json.RawMessage) (lines []string, isBlock bool) {
 			return strings.Split(body, "\n"), true
 		}
 		if strings.Contains(value, "\n") {
-			return append(strings.Split(value, "\n"), `\ no line break at the end`), true
+			return append(strings.Split(value, "\n"), noLastBreak), true
 		}
 	case map[string]any:
 		isBlock = len(value) > 0

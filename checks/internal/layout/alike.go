@@ -82,8 +82,8 @@ type alike[T any] struct {
 }
 
 // groupAlike groups items by the one of their readings that most others have
-// too. Of equally common readings, an item takes its first.
-func groupAlike[T any](items []T, readingsOf func(T) []string) []alike[T] {
+// too. An item takes its first reading, unless another is commoner and has at least so many items.
+func groupAlike[T any](items []T, least int, readingsOf func(T) []string) []alike[T] {
 	all := make([]alike[T], len(items))
 	choices := make([][]string, len(items))
 	holders := map[string]int{}
@@ -96,7 +96,11 @@ func groupAlike[T any](items []T, readingsOf func(T) []string) []alike[T] {
 		}
 	}
 	for i := range items {
-		all[i] = alike[T]{items[i : i+1 : i+1], slices.MaxFunc(choices[i], func(a, b string) int { return holders[a] - holders[b] })}
+		reading := slices.MaxFunc(choices[i], func(a, b string) int { return holders[a] - holders[b] })
+		if holders[reading] < least {
+			reading = choices[i][0]
+		}
+		all[i] = alike[T]{items[i : i+1 : i+1], reading}
 	}
 	var groups []alike[T]
 	for _, same := range result.Group(all, func(a alike[T]) string { return a.reading }) {

@@ -83,6 +83,11 @@ func digestOf(r *result.Result) *digest {
 // withSections adds the folds of changes.
 func (d *digest) withSections() *digest {
 	held := collect(d.result.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Held) })
+	for i, c := range held {
+		if c.item.drift && !d.result.Plan.Audit { // An owner that has long been stuck would fill every comment.
+			held[i].item.diffs, held[i].item.labels = nil, nil
+		}
+	}
 	d.sections = slices.Concat(
 		d.sectionsByOwner(d.caused),
 		sectionOf(prose.Say("Held back until a failure is mended"), held),

@@ -162,6 +162,9 @@ func takeCommon(fields []part) (entries []entry, taken map[part]bool) {
 	return entries, taken
 }
 
+// worthAPlaceholder is the least number of diffs that are told as one with a placeholder. Fewer are read faster as they are.
+const worthAPlaceholder = 4
+
 // groupParts groups the parts that read the same and have the same action.
 func groupParts(parts []part) []alike[part] {
 	type class struct {
@@ -176,7 +179,7 @@ func groupParts(parts []part) []alike[part] {
 	}
 	var groups []alike[part]
 	for _, same := range result.Group(parts, classOf) {
-		groups = append(groups, groupAlike(same, func(p part) []string { return readings(p.diff, p.of.item.object, p.of.item.owner) })...)
+		groups = append(groups, groupAlike(same, worthAPlaceholder, func(p part) []string { return readings(p.diff, p.of.item.object, p.of.item.owner) })...)
 	}
 	return groups
 }

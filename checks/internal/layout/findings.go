@@ -31,7 +31,7 @@ func (f fault) needsFixing() bool { return !f.Old && f.Level != result.Notice }
 
 func faultsOf(r *result.Result) []fault {
 	var faults []fault
-	for i, group := range groupAlike(r.Findings, findingReadings) {
+	for i, group := range groupAlike(r.Findings, 2, findingReadings) {
 		f := fault{Finding: group.items[0], number: i + 1}
 		named := map[string]bool{}
 		for j, other := range group.items {

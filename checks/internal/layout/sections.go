@@ -53,6 +53,9 @@ func (d *digest) sectionsByOwner(changes []shared[change]) []section {
 	var sections []section
 	for _, id := range slices.Sorted(maps.Keys(byOwner)) {
 		title := prose.Say("Changes in {}", prose.Object(id))
+		if len(byOwner[id].entries) == 0 {
+			title = prose.Say("What Helm does for {}", prose.Object(id))
+		}
 		if id == several {
 			title = prose.Say("Changes in several places")
 		}

@@ -48,7 +48,11 @@ func (d *digest) headline() prose.Text {
 				changes++
 			}
 		}
-		held += len(c.Held)
+		for _, change := range c.Held {
+			if d.counted(change) {
+				held++
+			}
+		}
 	}
 	errors, warnings, cautions := 0, min(len(d.heldUpBy()), 1), 0
 	for _, f := range d.faults {

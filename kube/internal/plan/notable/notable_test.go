@@ -50,6 +50,8 @@ func TestMoves(t *testing.T) {
 		"a masked image":     {deployment, running("***"), running("***", "${HOST:=h}/a:${TAG:=1}"), []notable.Move{{"${HOST:=h}/a", "", "${TAG:=1}"}}},
 		"a CronJob":          {"CronJob.batch", "", "spec: {jobTemplate: {" + running("a:1") + "}}", []notable.Move{{"a", "", "1"}}},
 		"an operator's kind": {"Cluster.postgresql.cnpg.io", "spec: {imageName: 'pg:16'}", "spec: {imageName: 'pg:17'}", []notable.Move{{"pg", "16", "17"}}},
+		"deep in an operator's kind": {"Server.example.com", "spec: {workload: {image: 'a:1'}}", "spec: {workload: {image: 'a:2'}, logo: {image: logo.png}}",
+			[]notable.Move{{"a", "1", "2"}}},
 		"a release": {helmRelease,
 			"spec: {chart: {spec: {chart: c, version: 1.x}}, values: {x: {image: {registry: r, repository: a, tag: 1}}}}",
 			"spec: {chart: {spec: {chart: c, version: 2.x}}, values: {x: {image: {registry: r, repository: a, tag: 2}}}}",

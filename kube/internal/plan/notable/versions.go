@@ -17,14 +17,9 @@ type Move struct{ Name, Before, After string }
 // A pin is a name at a version.
 type pin struct{ name, version string }
 
-// Images returns the images of the object's containers that move. For a
-// HelmRelease, those are the images that its values name in the usual ways.
-func (c Change) Images() []Move {
-	if c.Kind == flux.HelmReleaseKind {
-		return c.moves(imagesInValues)
-	}
-	return c.moves(images)
-}
+// Images returns the images that move: those of the object's containers, and
+// those that an operator's kind or a HelmRelease's values name in the usual ways.
+func (c Change) Images() []Move { return c.moves(images) }
 
 // Chart returns the chart that a HelmRelease asks for, if that moves.
 func (c Change) Chart() []Move {
@@ -102,31 +97,24 @@ func movesBetween(before, after []pin) []Move {
 }
 
 func images(object map[string]any) []pin {
-	// Operators' kinds, such as a Prometheus or a database cluster, name one image at the top.
-	pins := []pin{parseImage(cmp.Or(text(object, "spec", "image"), text(object, "spec", "imageName")))}
-	if pins[0].version == "latest" { // Without a tag, it may be no image at all.
-		pins = nil
-	}
+	var pins []pin
 	for _, spec := range podSpecs(object) {
 		eachMap([]any{spec["initContainers"], spec["containers"]}, func(container map[string]any) bool {
 			pins = append(pins, parseImage(text(container, "image")))
 			return false
 		})
 	}
-	return pins
-}
-
-func imagesInValues(release map[string]any) []pin {
-	var pins []pin
-	eachMap(value(release, "spec", "values"), func(fields map[string]any) bool {
-		if image := parseImage(text(fields, "image")); image.version != "latest" {
+	eachMap(object["spec"], func(fields map[string]any) bool {
+		// Without a tag, it may be no image at all.
+		if image := parseImage(cmp.Or(text(fields, "image"), text(fields, "imageName"))); image.version != "latest" {
 			pins = append(pins, image)
 		}
 		if repository, tag := text(fields, "repository"), fields["tag"]; repository != "" && tag != nil {
 			name := strings.TrimPrefix(text(fields, "registry")+"/"+repository, "/")
 			pins = append(pins, pin{name, withDigest(fmt.Sprint(tag), text(fields, "digest"), "latest")})
 		}
-		return true
+		_, isPod := fields["containers"].([]any)
+		return !isPod
 	})
 	return pins
 }
