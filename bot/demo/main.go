@@ -7,6 +7,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -22,14 +24,15 @@ const patience = 5 * time.Minute
 
 func main() {
 	program := flag.String("preflux", filepath.Join(kubetest.Root(), "bin", "preflux"), "the `program` to run")
+	page := flag.String("page", filepath.Join(kubetest.Root(), "bin", "report.html"), "the `file` in which to save the report's page")
 	flag.Parse()
-	if err := run(*program); err != nil {
+	if err := run(*program, *page); err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
 }
 
-func run(program string) error {
+func run(program, page string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -41,14 +44,14 @@ func run(program string) error {
 	if err := s.build(ctx, program); err != nil {
 		return err
 	}
-	if err := s.play(ctx); err != nil {
+	if err := s.play(ctx, page); err != nil {
 		return fmt.Errorf("%w\npreflux logged:\n%s", err, s.log())
 	}
 	step("Done; cleaning up")
 	return nil
 }
 
-func (s *stage) play(ctx context.Context) error {
+func (s *stage) play(ctx context.Context, page string) error {
 	const branch, author = "bump-shop", "dev"
 	s.repo.Grant(author, "write")
 
@@ -65,6 +68,9 @@ func (s *stage) play(ctx context.Context) error {
 		return err
 	}
 	printComments(pull)
+	if err := savePage(ctx, run.Details, page); err != nil {
+		return err
+	}
 
 	step("Pushing a commit that the API server will refuse")
 	if err := s.push(branch, "broken"); err != nil {
@@ -133,6 +139,28 @@ func (s *stage) check(ctx context.Context, pull *githubtest.Pull, after int64, w
 		return run, fmt.Errorf("the check should have ended in %s:\n%s", want, run.Summary)
 	}
 	return run, nil
+}
+
+// savePage keeps the page that a check links to, since the link ends with the demo.
+func savePage(ctx context.Context, address, file string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return fmt.Errorf("the report's page answers %s", resp.Status)
+	}
+	page, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nThe comment links to the full report. Open %s to see it.\n", file)
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, page, 0o644))
 }
 
 func printComments(pull *githubtest.Pull) {

@@ -29,10 +29,11 @@ import (
 
 const configuration = `github: {url: %q, appID: %d, privateKeyFile: key.pem, webhookSecretFile: secret}
 database: queue.db
-listen: %q
+listen: %[3]q
+publicURL: http://%[3]s
 metricsListen: "127.0.0.1:0"
 clusters:
-  production: {kubeconfig: %q}
+  production: {kubeconfig: %[4]q}
 repositories:
   acme/fleet: {clusters: [production]}
 `
