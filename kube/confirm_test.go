@@ -158,6 +158,18 @@ func TestConfirmAsksOfASecretOnlyThatItWasWritten(t *testing.T) {
 	m.want("differs ConfigMap/web/a", "differs Secret/web/db", "uncompared 1")
 }
 
+func TestConfirmWaitsForAnOwnerThatRacedWithItsVariables(t *testing.T) {
+	m := newFleet(t, oneApp("postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}").with(files{
+		"cluster/vars.yaml": configMap("flux-system/vars", "MODE: old"), "apps/a.yaml": configMap("web/a", "mode: '${MODE}'"),
+	})).merge(files{"cluster/vars.yaml": configMap("flux-system/vars", "MODE: new")})
+	m.cluster.MustApply(t, "kustomize-controller", configMap("flux-system/vars", "MODE: new"))
+	m.ready("flux-system", atMerge)
+	m.ready("apps", atMerge)
+	m.want("pending " + apps)
+	m.apply("apps")
+	m.want()
+}
+
 func TestConfirmWaitsForNewAndRemovedOwners(t *testing.T) {
 	const more = "Kustomization/flux-system/more"
 	m := newFleet(t, oneApp("")).merge(files{

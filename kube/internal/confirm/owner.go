@@ -44,6 +44,9 @@ var waitingReasons = []string{meta.DependencyNotReadyReason, meta.ProgressingRea
 // fetchTime is how long after the merge an owner may lack its artifact, since a new source must be fetched first.
 const fetchTime = 5 * time.Minute
 
+// reconcileTime is how long one reconciliation is taken to last, with its health checks.
+const reconcileTime = 5 * time.Minute
+
 // ownerStatus holds what the kinds of owner report. Only a Kustomization's revisions name a commit.
 type ownerStatus struct {
 	ObservedGeneration int64              `json:"observedGeneration"`
@@ -158,8 +161,19 @@ func (c *checker) stateIfReady(ctx context.Context, o liveOwner, seen bool) (Sta
 	if err != nil {
 		return Pending, err
 	}
-	// Which of the changed objects a build reads is not known here, so only the owner's objects can tell.
-	if len(c.possibleInputs(o)) == 0 && (seen && inputs.IsZero() || o.reconciledAfter(inputs) || inputs.IsZero() && o.reconciledAfter(c.artifactStored(o))) {
+	var reconciled bool
+	switch {
+	case len(c.possibleInputs(o)) > 0:
+		// Which of the changed objects a build reads is not known here, so only the owner's objects can tell.
+	case inputs.IsZero():
+		reconciled = seen || o.reconciledAfter(c.artifactStored(o))
+	case seen:
+		// The reconciliation that the change set off may have read the old inputs, and have ended after the new ones came.
+		reconciled = o.reconciledAfter(inputs.Add(reconcileTime))
+	default:
+		reconciled = o.reconciledAfter(inputs)
+	}
+	if reconciled {
 		return Ready, nil
 	}
 	matches, err := c.compareAll(ctx, c.owned[o.ID])
