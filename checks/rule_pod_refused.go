@@ -29,6 +29,8 @@ func podsStuck(group []kube.Fact) finding {
 		message = prose.Say("The cluster will refuse Pods that {} {} to start.", objects(group), prose.Pick(n, "needs", "need"))
 	case "scale":
 		message = prose.Say("The cluster will refuse Pods that {} {} to scale up.", objects(group), prose.Pick(n, "needs", "need"))
+	case "race":
+		message = prose.Say("{} will get stuck if other workloads use up the quota first, since it has no room for all that they need.", objects(group))
 	case "outage":
 		message = prose.Say("{} will go down: {} running Pods are deleted first, and the cluster will refuse the new ones.", objects(group), its)
 	default:

@@ -68,7 +68,8 @@ const (
 // for its Pod Security level, or an account or a class (Kind/name) that is missing. Detail says why.
 const (
 	// PodRefused: Object needs Pods for its new spec. Subject says what for: "start", "scale", "job",
-	// "rollout", "outage" (a rollout that deletes all Pods first), or "claim" if it is their claims that are refused.
+	// "rollout" or "outage" (a rollout that deletes all Pods first). It is "claim" if their claims
+	// are refused, and "race" if they are only when other rollouts use up a quota first.
 	PodRefused FactKind = "pod-refused"
 	// PodsIrreplaceable: Object needs no Pod now, and will not get one when it does. Owner makes the change that causes it.
 	PodsIrreplaceable FactKind = "pods-irreplaceable"

@@ -174,6 +174,10 @@ func TestConstraintsThatComeWithTheChangeCount(t *testing.T) {
 			base: []string{unlabelled, shopOf("", "resources: {requests: {memory: 2Gi}}")},
 			head: []string{unlabelled, small, shopOf("", "resources: {requests: {memory: 2Gi}}")}, want: []string{"Deployment/shop later LimitRange"},
 		},
+		"a request above the default limit": {
+			base: []string{unlabelled, small, plain}, head: []string{unlabelled, small, shopOf("", "resources: {requests: {memory: 2Gi}}")},
+			want: []string{"Deployment/shop rollout LimitRange"}, shows: []string{"default memory limit per Container is 1Gi"},
+		},
 		"a claim above a LimitRange": {
 			base: []string{unlabelled, limitRange("type: PersistentVolumeClaim, max: {storage: 1Gi}")},
 			head: []string{unlabelled, limitRange("type: PersistentVolumeClaim, max: {storage: 1Gi}"), podsOf("StatefulSet", "db", withClaim, "", "")},
@@ -219,7 +223,7 @@ func TestQuotaIsWorkedOutOverTheRollout(t *testing.T) {
 		"larger Pods":          under(memory, []string{podsOf("StatefulSet", "db", "replicas: 2", "", half)}, []string{podsOf("StatefulSet", "db", "replicas: 2", "", whole)}, "StatefulSet/db rollout ResourceQuota"),
 		"fewer and new Pods":   under(twoPods, []string{shopOf("replicas: 2", "")}, []string{shopOf("replicas: 1", nextImage)}),
 		"another one goes":     under(twoPods, []string{shopOf("", ""), other}, []string{shopOf("replicas: 2", "")}),
-		"two want one place":   under(quotaOf("hard: {pods: 3}"), []string{shopOf("", ""), other}, []string{shopOf("replicas: 2", ""), podsOf("Deployment", "other", "replicas: 2", "", "")}, "Deployment/shop scale ResourceQuota", "Deployment/other scale ResourceQuota"),
+		"two want one place":   under(quotaOf("hard: {pods: 3}"), []string{shopOf("", ""), other}, []string{shopOf("replicas: 2", ""), podsOf("Deployment", "other", "replicas: 2", "", "")}, "Deployment/shop race ResourceQuota", "Deployment/other race ResourceQuota"),
 		"two take turns":       under(quotaOf("hard: {pods: 3}"), []string{shopOf("", ""), other}, []string{shopOf("", nextImage), podsOf("Deployment", "other", "", "", nextImage)}),
 		"two billion replicas": under(twoPods, []string{shopOf("", "")}, []string{shopOf("replicas: 2000000000", nextImage)}, "Deployment/shop rollout ResourceQuota"),
 		"a Job runs in turn":   under(twoPods, nil, []string{podsOf("Job", "many", "parallelism: 5", "", "")}),

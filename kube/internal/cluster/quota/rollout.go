@@ -14,20 +14,43 @@ type Demand struct {
 	Claims   []Holding
 }
 
-// Judge returns why a rollout sticks, or nil, and whether it is for a claim. It starts once the
-// others have got as far as they can, which is the worst that a race between them leaves it. The budget does not change.
-func (b *Budget) Judge(demand Demand, others []Demand) (refusal *admission.Refusal, ofClaim bool) {
-	b = b.clone()
-	var rollouts []*progress
+// A Shortage says why a rollout sticks. Its Refusal is nil if it does not.
+type Shortage struct {
+	Refusal *admission.Refusal
+	// OfClaim is set if it is a claim that does not fit, and Racing if the rollout gets through when it is first.
+	OfClaim, Racing bool
+}
+
+// Judge starts a rollout once the others have got as far as they can, which
+// is the worst that a race between them leaves it. The budget does not change.
+func (b *Budget) Judge(demand Demand, others []Demand) Shortage {
+	p := b.clone().race(demand, others, true)
+	if p.refusal == nil {
+		return Shortage{}
+	}
+	return Shortage{
+		Refusal: p.refusal,
+		OfClaim: slices.ContainsFunc(p.Claims, func(h Holding) bool { return h.Count > 0 }),
+		Racing:  !demand.Transient && b.clone().race(demand, others, false).refusal == nil,
+	}
+}
+
+// race returns how far a rollout gets if it is the last to start, or else the first.
+func (b *Budget) race(demand Demand, others []Demand, last bool) *progress {
+	own := start(b, demand)
+	var rivals []*progress
 	for _, other := range others {
 		if !other.Transient {
-			rollouts = append(rollouts, start(b, other))
+			rivals = append(rivals, start(b, other))
 		}
 	}
-	last := start(b, demand)
-	finish(b, rollouts)
-	finish(b, append(rollouts, last))
-	return last.refusal, slices.ContainsFunc(last.Claims, func(h Holding) bool { return h.Count > 0 })
+	if last {
+		finish(b, rivals)
+	} else {
+		finish(b, []*progress{own})
+	}
+	finish(b, append([]*progress{own}, rivals...))
+	return own
 }
 
 // A progress is how far a rollout has got.

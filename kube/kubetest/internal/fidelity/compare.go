@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/preflux/preflux/kube/kubetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/generator"
@@ -15,7 +16,7 @@ import (
 // A comparison is how a plan fared against one merge.
 type comparison struct {
 	faults []string
-	// race is true if an object changed owners and the plan warned that it may be deleted first.
+	// race is true if the plan warned of one: for a quota, or between two owners of an object.
 	race bool
 	// truth is what the plan was held to, and text the plan as a user reads it.
 	truth kubetest.Truth
@@ -31,8 +32,8 @@ type plan struct {
 		Restarts              bool
 	}
 	Findings []struct {
-		Rule, Level, Object string
-		Objects             []string
+		Rule, Level, Object, Message string
+		Objects                      []string
 	}
 }
 
@@ -51,6 +52,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	if race {
 		c.Header["racy"] = []string{"yes"}
 	}
+	quotaRace := p.allowQuotaRaces(c)
 	// Which Pods there are depends on how far a failing owner got, or on who won.
 	if race || len(c.Truth.Failed) > 0 {
 		c.Truth.Stuck, c.Truth.Restarted = nil, nil
@@ -58,7 +60,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 			c.Header["rule"] = append(c.Header["rule"], "pod-refused error")
 		}
 	}
-	return comparison{faults: c.Faults(output), race: race, truth: c.Truth, text: output.Text}, nil
+	return comparison{faults: c.Faults(output), race: race || quotaRace, truth: c.Truth, text: output.Text}, nil
 }
 
 // allowOldFailures lets the plan leave out a failing owner that the change does not reach, and pass
@@ -88,12 +90,26 @@ func (p plan) allowUnreachedDrift(c *kubetest.Case, outcome *recorder.Outcome, e
 // allowOldStuckWorkloads accepts any word on restarts of a workload that was stuck before. If it still
 // is, the plan need not fail for it.
 func (p plan) allowOldStuckWorkloads(c *kubetest.Case, outcome *recorder.Outcome) {
-	for _, workload := range outcome.Before.Stuck() {
+	for _, workload := range outcome.StuckBefore {
 		c.Truth.Restarted = withMember(c.Truth.Restarted, workload, p.restarts(workload))
 		if !p.refuses(workload) {
 			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)
 		}
 	}
+}
+
+// allowQuotaRaces lets a workload win a race for a quota that the plan warned it may lose, and reports whether one did.
+func (p plan) allowQuotaRaces(c *kubetest.Case) (won bool) {
+	for _, f := range p.Findings {
+		if f.Rule != "pod-refused" || f.Level != "error" || !strings.Contains(f.Message, "use up the quota first") {
+			continue
+		}
+		for _, workload := range append(f.Objects, f.Object) {
+			won = won || !slices.Contains(c.Truth.Stuck, workload)
+			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, true)
+		}
+	}
+	return won
 }
 
 // withMember returns a sorted list with or without a name. It is never nil.

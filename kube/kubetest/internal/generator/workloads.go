@@ -16,7 +16,7 @@ func DrawWorkloads(seed uint64, merges int) History {
 
 func (d *drawer) firstWorkloads() {
 	d.add(kindVariables)
-	d.constrain(d.add(kindNamespace), 35)
+	d.constrain(d.add(kindNamespace), 60)
 	d.add(kindApp)
 	for range 2 + d.IntN(2) {
 		d.addWorkload()

@@ -46,13 +46,29 @@ func (r *Run) shortOfPods(ctx context.Context, chosen func(cronJob state.Object)
 	return short, nil
 }
 
+// failingToo returns the stuck CronJobs that do not run in their earlier form either.
+func (r *Run) failingToo(ctx context.Context, before state.State, stuck []string) (failing []string, err error) {
+	for _, cronJob := range before.Select(func(obj state.Object) bool {
+		return obj.GetKind() == "CronJob" && slices.Contains(stuck, state.Name(obj))
+	}) {
+		ran, err := r.fire(ctx, cronJob)
+		if err != nil {
+			return nil, err
+		}
+		if !ran {
+			failing = append(failing, state.Name(cronJob))
+		}
+	}
+	return failing, nil
+}
+
 // fire makes a CronJob's Job, reports whether it ran, and deletes it again.
 func (r *Run) fire(ctx context.Context, cronJob state.Object) (ran bool, err error) {
 	job := &unstructured.Unstructured{Object: jobTemplate(cronJob)}
 	job.SetAPIVersion("batch/v1")
 	job.SetKind("Job")
 	job.SetNamespace(cronJob.GetNamespace())
-	job.SetName(cronJob.GetName() + "-fired")
+	job.SetGenerateName(cronJob.GetName() + "-fired-")
 	if err := r.Client.Create(ctx, job); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 		return false, nil
 	} else if err != nil {

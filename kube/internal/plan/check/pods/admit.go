@@ -41,7 +41,7 @@ func (n *namespace) admitPod(ctx context.Context, t *trial) (*corev1.Pod, *admis
 // verdict returns the server's refusal if it stands, and otherwise preflux's own.
 // Where the two agree, preflux's own adds what the server's words do not tell apart.
 func (h hearing) verdict(own *admission.Refusal, err error) (*admission.Refusal, error) {
-	if !h.stands {
+	if !h.stands || own != nil && own.Cause == admission.LimitRange && h.refusal.AboutResources() {
 		return own, err
 	}
 	if own != nil && own.Cause == h.refusal.Cause && cmp.Or(h.refusal.By, own.By) == own.By {

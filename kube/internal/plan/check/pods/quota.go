@@ -47,7 +47,8 @@ func (n *namespace) judgeQuotas(ctx context.Context, trials []*trial) error {
 		if !demand.NeedsPods() {
 			demand.Rollout = demand.Replacing()
 		}
-		t.refusal, t.ofClaim = budget.Judge(demand, slices.Delete(slices.Clone(demands), i, i+1))
+		shortage := budget.Judge(demand, slices.Delete(slices.Clone(demands), i, i+1))
+		t.refusal, t.ofClaim, t.racing = shortage.Refusal, shortage.OfClaim, shortage.Racing
 	}
 	return nil
 }

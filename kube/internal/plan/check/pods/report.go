@@ -80,6 +80,8 @@ func (s *site) blame(t *trial) change {
 // consequence returns the word for what a refusal does to a rollout, as kube.PodRefused lists them.
 func (t *trial) consequence() redact.Text {
 	switch r := t.rollout; {
+	case t.racing:
+		return redact.Const("race")
 	case t.ofClaim:
 		return redact.Const("claim")
 	case r.Transient:

@@ -32,9 +32,9 @@ type trial struct {
 	// pod is set if it is admitted, quota aside, and claims are those that come with it.
 	pod    *corev1.Pod
 	claims []quota.Holding
-	// refusal is about a claim if ofClaim is set.
-	refusal *admission.Refusal
-	ofClaim bool
+	// refusal is about a claim if ofClaim is set. If racing is, it comes only when other rollouts are faster.
+	refusal         *admission.Refusal
+	ofClaim, racing bool
 	// limit is what keeps preflux from judging, for good.
 	limit error
 }
