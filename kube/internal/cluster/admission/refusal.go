@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
@@ -26,7 +28,7 @@ const group = "admissionregistration.k8s.io"
 // A Cause is the part of admission that refuses.
 type Cause int
 
-// The causes.
+// The causes, in the order in which the server gets to them.
 const (
 	// Invalid is validation, and any plugin that has no cause of its own.
 	Invalid Cause = iota
@@ -36,9 +38,9 @@ const (
 	PodSecurity
 	Policy
 	Webhook
+	// QuotaTerms is what quotas ask apart from room: that containers state their resources, or that some quota covers the Pod.
+	QuotaTerms
 	Quota
-	// QuotaRequired is the server's own setting that only a quota can let some Pods in.
-	QuotaRequired
 )
 
 // A Refusal says why an object is not admitted.
@@ -67,8 +69,9 @@ var (
 		{violation, PodSecurity, schema.GroupKind{}},
 		{regexp.MustCompile(`^ValidatingAdmissionPolicy '([^']+)'`), Policy, PolicyKind},
 		{regexp.MustCompile(`^(admission webhook "|Internal error occurred: failed calling webhook)`), Webhook, schema.GroupKind{}},
-		{regexp.MustCompile(`^(?:exceeded|failed|status unknown for) quota: ([^,:]+)`), Quota, QuotaKind},
-		{regexp.MustCompile(`^insufficient quota to `), QuotaRequired, schema.GroupKind{}},
+		{regexp.MustCompile(`^failed quota: ([^:]+)`), QuotaTerms, QuotaKind},
+		{regexp.MustCompile(`^insufficient quota to `), QuotaTerms, schema.GroupKind{}},
+		{regexp.MustCompile(`^(?:exceeded|status unknown for) quota: ([^,]+)`), Quota, QuotaKind},
 	}
 )
 
@@ -91,6 +94,22 @@ func Read(refusal error, namespace string) *Refusal {
 		break
 	}
 	return r
+}
+
+var exceeded = regexp.MustCompile(`^exceeded quota: [^,]+, requested: (\S+), used: `)
+
+// Requested returns what a Pod asks for of the resources that a full quota lacks, or nil.
+func (r *Refusal) Requested() corev1.ResourceList {
+	match := exceeded.FindStringSubmatch(r.Message)
+	if match == nil {
+		return nil
+	}
+	requested := corev1.ResourceList{}
+	for entry := range strings.SplitSeq(match[1], ",") {
+		name, amount, _ := strings.Cut(entry, "=")
+		requested[corev1.ResourceName(name)], _ = resource.ParseQuantity(amount) // The server has written it.
+	}
+	return requested
 }
 
 // AboutResources reports whether validation has refused a Pod's resources, as it does when a LimitRange's default limit is below a request.

@@ -72,7 +72,7 @@ func (b *Budget) refuse(u Usage, n int64) *admission.Refusal {
 		refusal := &admission.Refusal{Cause: admission.Quota, By: flux.NewID(admission.QuotaKind, quota.Namespace, quota.Name)}
 		if names := u.unspecified(quota); len(names) > 0 {
 			refusal.Rule = "every container must specify " + listed(names, func(name corev1.ResourceName) string { return string(name) })
-			refusal.Message = refusal.Rule
+			refusal.Cause, refusal.Message = admission.QuotaTerms, refusal.Rule
 			return refusal
 		}
 		added := u.under(quota, n)

@@ -20,6 +20,8 @@ type Usage struct {
 	resources corev1.ResourceList
 	// pod is nil for a claim.
 	pod *corev1.Pod
+	// stated is set if the server has found all resources stated that the quotas ask for.
+	stated bool
 }
 
 var one = resource.MustParse("1")
@@ -28,7 +30,7 @@ var one = resource.MustParse("1")
 func OfPod(pod *corev1.Pod) Usage {
 	resources := corev1.ResourceList{"count/pods": one}
 	if workload.Ended(pod) {
-		return Usage{resources, pod}
+		return Usage{resources: resources, pod: pod}
 	}
 	resources[corev1.ResourcePods] = one
 	for name, amount := range helpers.PodRequests(pod, helpers.PodResourcesOptions{}) {
@@ -39,7 +41,14 @@ func OfPod(pod *corev1.Pod) Usage {
 			resources["limits."+name] = amount
 		}
 	}
-	return Usage{quotas.RemoveZeros(resources), pod}
+	return Usage{resources: quotas.RemoveZeros(resources), pod: pod}
+}
+
+// AsCounted corrects a Pod's usage by what the server has counted of it, after mutations that it did not show.
+// sameQuotas says that the quotas are those which the server has held it to.
+func (u Usage) AsCounted(requested corev1.ResourceList, sameQuotas bool) Usage {
+	u.resources, u.stated = workload.WithDefaults(requested, u.resources), sameQuotas
+	return u
 }
 
 // OfClaim returns the usage of a claim that has been admitted.
@@ -71,7 +80,7 @@ func (u Usage) under(quota *corev1.ResourceQuota, n int64) corev1.ResourceList {
 
 // unspecified returns the resources of a quota that every container must state, and some does not.
 func (u Usage) unspecified(quota *corev1.ResourceQuota) (names []corev1.ResourceName) {
-	if u.pod == nil || !u.inScope(quota) || helpers.IsPodLevelResourcesSet(u.pod) {
+	if u.pod == nil || u.stated || !u.inScope(quota) || helpers.IsPodLevelResourcesSet(u.pod) {
 		return nil
 	}
 	for name := range quota.Spec.Hard {

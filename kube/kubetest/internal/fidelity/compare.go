@@ -90,7 +90,7 @@ func (p plan) allowUnreachedDrift(c *kubetest.Case, outcome *recorder.Outcome, e
 // allowOldStuckWorkloads accepts any word on restarts of a workload that was stuck before. If it still
 // is, the plan need not fail for it.
 func (p plan) allowOldStuckWorkloads(c *kubetest.Case, outcome *recorder.Outcome) {
-	for _, workload := range outcome.StuckBefore {
+	for _, workload := range append(outcome.Before.Stuck(), outcome.FailingBefore...) {
 		c.Truth.Restarted = withMember(c.Truth.Restarted, workload, p.restarts(workload))
 		if !p.refuses(workload) {
 			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)

@@ -108,8 +108,8 @@ type Outcome struct {
 	Before, After state.State
 	// Truth leaves Fragile nil.
 	Truth kubetest.Truth
-	// StuckBefore names the workloads that were short of Pods before the merge.
-	StuckBefore []string
+	// FailingBefore names the stuck CronJobs that did not run before the merge either.
+	FailingBefore []string
 }
 
 // Merge merges a revision into the state that Prepare returned, and waits for the controllers.
@@ -130,14 +130,15 @@ func (r *Run) Merge(ctx context.Context, revision int, before state.State) (*Out
 	for _, change := range state.Changes(before, after) {
 		truth.Changes = append(truth.Changes, kubetest.Change(change))
 	}
-	stuckBefore := before.Stuck()
+	var failing []string
 	if r.Controllers.RunsWorkloads() {
 		truth.Restarted = state.Restarted(before, after)
 		truth.Stuck, err = r.shortOfPods(ctx, func(cronJob state.Object) bool { return newJobTemplate(before[state.Key(cronJob)], cronJob) })
-		failing, fireErr := r.failingToo(ctx, before, truth.Stuck)
-		stuckBefore, err = append(stuckBefore, failing...), errors.Join(err, fireErr)
+		if err == nil {
+			failing, err = r.failingToo(ctx, before, truth.Stuck)
+		}
 	}
-	return &Outcome{Before: before, After: after, Truth: truth, StuckBefore: stuckBefore}, err
+	return &Outcome{Before: before, After: after, Truth: truth, FailingBefore: failing}, err
 }
 
 // Close deletes what would slow down the other parts of the cluster: Flux's objects, CRDs and policies.

@@ -13,14 +13,15 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/policy"
+	"github.com/preflux/preflux/kube/internal/cluster/quota"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 )
 
-// admitPod returns a workload's Pod as it is admitted, quota aside, or else why it is not.
-func (n *namespace) admitPod(ctx context.Context, t *trial) (*corev1.Pod, *admission.Refusal, error) {
+// admitPod returns what a workload's Pod counts for if it is admitted, given room, or else why it is not.
+func (n *namespace) admitPod(ctx context.Context, t *trial) (*quota.Usage, *admission.Refusal, error) {
 	wanted := workload.NewPod(t.rollout.Source)
 	sent, altered, missing := n.withoutArriving(t, wanted)
 	if missing != nil {
@@ -35,7 +36,11 @@ func (n *namespace) admitPod(ctx context.Context, t *trial) (*corev1.Pod, *admis
 	if refusal, err = h.verdict(refusal, err); refusal != nil || err != nil {
 		return nil, refusal, err
 	}
-	return pod, nil, nil
+	usage := quota.OfPod(pod)
+	if h.refusal != nil && h.refusal.Requested() != nil && !n.newLimits && !n.relabelled {
+		usage = usage.AsCounted(h.refusal.Requested(), !n.newQuotas)
+	}
+	return &usage, nil, nil
 }
 
 // verdict returns the server's refusal if it stands, and otherwise preflux's own.
@@ -135,7 +140,7 @@ func (n *namespace) judgePod(ctx context.Context, t *trial, h hearing, pod *core
 	return n.judgePolicies(ctx, t, h, workload.Pod, pod)
 }
 
-// admitClaim is [namespace.admitPod] for a StatefulSet's claim.
+// admitClaim returns a StatefulSet's claim as it is admitted, given room, and any refusal.
 func (n *namespace) admitClaim(ctx context.Context, t *trial, claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, *admission.Refusal, error) {
 	h, err := n.hear(ctx, t, flux.ClaimKind, claim, false)
 	if err != nil {

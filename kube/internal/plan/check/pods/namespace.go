@@ -56,7 +56,7 @@ type namespace struct {
 	// all is set if the workloads that need no Pod now are judged too.
 	all bool
 
-	isNew, relabelled, newLevel, newLimits bool
+	isNew, relabelled, newLevel, newLimits, newQuotas bool
 }
 
 func (s *side) namespace(name string, all bool) *namespace {
@@ -66,6 +66,7 @@ func (s *side) namespace(name string, all bool) *namespace {
 		n.newLevel = n.isNew || n.relabelled && !sameLevel(e.Live, e.After.Real)
 	}
 	n.newLimits = n.isNew || len(n.changed(admission.LimitRangeKind)) > 0
+	n.newQuotas = len(n.changed(admission.QuotaKind)) > 0
 	return n
 }
 

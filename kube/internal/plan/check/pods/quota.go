@@ -36,7 +36,7 @@ func (n *namespace) judgeQuotas(ctx context.Context, trials []*trial) error {
 		// A workload whose Pods are not admitted can still scale down.
 		demands[i] = quota.Demand{Rollout: workload.Rollout{Running: t.rollout.Running, Wanted: min(t.rollout.Running, t.rollout.Wanted)}, Old: running[i]}
 		if t.pod != nil {
-			demands[i] = quota.Demand{Rollout: t.rollout, Old: running[i], New: quota.OfPod(t.pod), Claims: t.claims}
+			demands[i] = quota.Demand{Rollout: t.rollout, Old: running[i], New: *t.pod, Claims: t.claims}
 		}
 	}
 	for i, t := range trials {

@@ -107,8 +107,8 @@ func (n *namespace) stands(ctx context.Context, t *trial, h hearing, cause error
 		return !n.isNew, nil
 	case admission.Quota:
 		return false, nil
-	case admission.QuotaRequired:
-		return !n.isNew && len(n.changed(admission.QuotaKind)) == 0, nil
+	case admission.QuotaTerms:
+		return !n.newLimits && !n.newQuotas && !n.relabelled, nil
 	default:
 		// A namespace that is not found is made outside the plan's effects, or is reported already.
 		return !apierrors.IsNotFound(cause) && (!n.isNew || apierrors.IsInvalid(cause)) && (!n.newLimits || !r.AboutResources()), nil

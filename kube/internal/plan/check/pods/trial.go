@@ -29,8 +29,8 @@ type trial struct {
 	unknown bool
 	rollout workload.Rollout
 
-	// pod is set if it is admitted, quota aside, and claims are those that come with it.
-	pod    *corev1.Pod
+	// pod is set if it is admitted, given room, and claims are those that come with it.
+	pod    *quota.Usage
 	claims []quota.Holding
 	// refusal is about a claim if ofClaim is set. If racing is, it comes only when other rollouts are faster.
 	refusal         *admission.Refusal
