@@ -51,13 +51,12 @@ type Options struct {
 type Set struct {
 	Git   *githost.Host
 	Index *index.Index
-	// Storage is the address at which source-controller serves its artifacts.
-	Storage string
 
-	options   Options
-	client    client.Client
-	dir       string
-	processes []process
+	options Options
+	client  client.Client
+	// dir holds the controllers' files, and storage is the address at which source-controller serves its artifacts.
+	dir, storage string
+	processes    []process
 	// life ends when the set is stopped, or with the error of a controller that has exited.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -106,14 +105,14 @@ func (s *Set) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.Storage, err = freeAddress(); err != nil {
+	if s.storage, err = freeAddress(); err != nil {
 		return err
 	}
 	artifacts, err := os.MkdirTemp(s.dir, "artifacts-")
 	if err != nil {
 		return err
 	}
-	return s.runFlux("source-controller", "--storage-path="+artifacts, "--storage-addr="+s.Storage, "--storage-adv-addr="+s.Storage)
+	return s.runFlux("source-controller", "--storage-path="+artifacts, "--storage-addr="+s.storage, "--storage-adv-addr="+s.storage)
 }
 
 // StartOwners starts kustomize-controller and helm-controller.
@@ -123,6 +122,12 @@ func (s *Set) StartOwners() error {
 
 // RunsWorkloads reports whether workloads get Pods.
 func (s *Set) RunsWorkloads() bool { return s.options.Workloads }
+
+// Portable returns a text without this set's folder and address. Nothing listens on port 1, so a
+// plan that asked for a recorded artifact would fail at once.
+func (s *Set) Portable(text string) string {
+	return strings.NewReplacer(s.storage, "127.0.0.1:1", s.dir, "/tmp").Replace(text)
+}
 
 // Stop ends the controllers, and removes their files.
 func (s *Set) Stop() {

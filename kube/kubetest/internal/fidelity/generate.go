@@ -5,9 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,9 +13,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/tools/txtar"
 
-	"github.com/preflux/preflux/kube/kubetest/internal/controllers"
 	"github.com/preflux/preflux/kube/kubetest/internal/generator"
 )
 
@@ -32,13 +28,6 @@ type search struct {
 	mu    sync.Mutex
 	tally tally
 	found []disagreement
-}
-
-type disagreement struct {
-	seed uint64
-	// history ends with the merge that disagreed.
-	history generator.History
-	comparison
 }
 
 // generate plans and merges generated changes, and fails if a plan and the controllers disagree.
@@ -64,7 +53,7 @@ func generate(ctx context.Context, args []string) (err error) {
 	fmt.Printf("Playing %d merges to each fleet of the seeds %d to %d.\n", s.merges, s.seed, s.seed+uint64(s.fleets)-1)
 	played := s.each(ctx, s.fleets, func(i int) error { return s.playFleet(ctx, s.seed+uint64(i)) })
 	fmt.Printf("\n%sThe merges took %s.\n", s.tally, time.Since(started).Round(time.Second))
-	if err := errors.Join(played, s.each(ctx, len(s.found), func(i int) error { return s.save(ctx, s.found[i]) })); err != nil {
+	if err := errors.Join(played, s.each(ctx, len(s.found), func(i int) error { return s.shrinkAndSave(ctx, s.found[i]) })); err != nil {
 		return err
 	}
 	if len(s.found) > 0 {
@@ -93,27 +82,28 @@ func (s *search) playFleet(ctx context.Context, seed uint64) error {
 		draw = generator.DrawWorkloads
 	}
 	history := draw(seed, s.merges)
+	var unsaved error
 	err := s.bench.play(ctx, history, 1, func(revision int, c comparison) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.tally.count(c)
 		if len(c.faults) > 0 {
-			s.found = append(s.found, disagreement{seed, history[:revision+1], c})
+			d := disagreement{filepath.Join(s.out, fmt.Sprintf("seed-%d-merge-%d", seed, revision)), history[:revision+1], c}
+			s.found, unsaved = append(s.found, d), errors.Join(unsaved, d.save())
 			fmt.Printf("Seed %d, merge %d disagrees:\n  %s\n", seed, revision, strings.Join(c.faults, "\n  "))
 		}
 		if s.tally.merges%50 == 0 {
 			fmt.Printf("%d merges are done.\n", s.tally.merges)
 		}
 	})
-	if err != nil {
+	if err = errors.Join(err, unsaved); err != nil {
 		return fmt.Errorf("seed %d: %w", seed, err)
 	}
 	return nil
 }
 
-// save shrinks a disagreement, and writes it as a scenario for the recorder, beside the plan and the truth.
-func (s *search) save(ctx context.Context, d disagreement) error {
-	name := filepath.Join(s.out, fmt.Sprintf("seed-%d-merge-%d", d.seed, len(d.history)-1))
+// shrinkAndSave replaces a saved disagreement with the smallest history that is found to have its first fault.
+func (s *search) shrinkAndSave(ctx context.Context, d disagreement) error {
 	anyFleet := func(fault string) string { return fleetPrefix.ReplaceAllString(fault, "") }
 	wanted := anyFleet(d.faults[0])
 	d.history = d.history.Shrink(s.shrink, func(smaller generator.History) (holds bool) {
@@ -124,34 +114,6 @@ func (s *search) save(ctx context.Context, d disagreement) error {
 		})
 		return holds && err == nil
 	})
-	scenario, err := d.history.Scenario(generator.Names{Prefix: "shop", Home: controllers.Namespace})
-	if err != nil {
-		return err
-	}
-	scenario.Comment = "A generated merge.\n\n"
-	if slices.ContainsFunc(d.faults, func(fault string) bool {
-		return strings.HasPrefix(fault, "pod-refused") || strings.HasPrefix(fault, "restarts")
-	}) {
-		scenario.Comment += "workloads: yes\n"
-	}
-	archive, err := scenario.Archive()
-	if err != nil {
-		return err
-	}
-	fmt.Printf("Saved %s.txtar, with %d revisions.\n", name, len(d.history))
-	return errors.Join(os.MkdirAll(s.out, 0o750),
-		os.WriteFile(name+".txtar", txtar.Format(archive), 0o644), os.WriteFile(name+".txt", []byte(d.describe()), 0o644))
-}
-
-func (d disagreement) describe() string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "The history:\n%s\nThe disagreement:\n%s\n\nWhat the controllers did:\n", d.history, strings.Join(d.faults, "\n"))
-	for _, owner := range slices.Sorted(maps.Keys(d.truth.Messages)) {
-		fmt.Fprintf(&text, "%s fails: %s\n", owner, d.truth.Messages[owner])
-	}
-	for _, change := range d.truth.Changes {
-		fmt.Fprintln(&text, change.Action, change.Object, strings.Join(change.Fields, " "))
-	}
-	fmt.Fprintf(&text, "stuck %v, restarted %v\n\nThe plan:\n%s", d.truth.Stuck, d.truth.Restarted, d.text)
-	return text.String()
+	fmt.Printf("Saved %s.txtar, with %d revisions.\n", d.file, len(d.history))
+	return d.save()
 }

@@ -1,7 +1,6 @@
 package recorder
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -91,14 +90,16 @@ func (r *Run) record(ctx context.Context, play func(context.Context) (*Outcome, 
 			return nil, err
 		}
 	}
+	for owner, message := range recording.Truth.Messages {
+		recording.Truth.Messages[owner] = r.Controllers.Portable(message)
+	}
 	for _, key := range slices.Sorted(maps.Keys(outcome.Before)) {
 		if obj := outcome.Before[key]; worthKeeping(obj) {
 			line, err := restorable(obj).MarshalJSON()
 			if err != nil {
 				return nil, err
 			}
-			// Nothing listens on port 1, so a plan that asked for an artifact would fail at once.
-			recording.Live = append(recording.Live, bytes.ReplaceAll(line, []byte(r.Controllers.Storage), []byte("127.0.0.1:1"))...)
+			recording.Live = append(recording.Live, r.Controllers.Portable(string(line))...)
 		}
 	}
 	return recording, nil

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/preflux/preflux/kube/kubetest"
+	"github.com/preflux/preflux/kube/kubetest/internal/recorder"
+	"github.com/preflux/preflux/kube/kubetest/internal/state"
+)
+
+// cluster returns a state with a Kustomization that is ready or not, and a ConfigMap that has an owner.
+func cluster(t *testing.T, ready, owner string) state.State {
+	t.Helper()
+	apps := kubetest.Object(t, fmt.Sprintf(`{"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
+		"metadata": {"name": "apps", "namespace": "flux"}, "status": {"conditions": [{"type": "Ready", "status": %q, "message": "no"}]}}`, ready))
+	settings := kubetest.Object(t, fmt.Sprintf(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": "web",
+		"labels": {"kustomize.toolkit.fluxcd.io/name": %q, "kustomize.toolkit.fluxcd.io/namespace": "flux"}}}`, owner))
+	return state.State{state.Key(apps): apps, state.Key(settings): settings}
+}
+
+func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
+	const (
+		empty  = `{"conclusion": "success"}`
+		warned = `{"conclusion": "success", "findings": [{"rule": "ownership", "level": "warning"}]}`
+	)
+	healthy, failing, moved := cluster(t, "True", "apps"), cluster(t, "False", "apps"), cluster(t, "True", "other")
+	failed := kubetest.Truth{Failed: []string{"Kustomization/flux/apps"}}
+	recreated := kubetest.Truth{Changes: []kubetest.Change{{Object: "ConfigMap/web/a", Action: "recreate"}}}
+	missedFailure, missedChange := "predicted failures [], but Flux had [Kustomization/flux/apps]", "missing: recreate ConfigMap/web/a"
+	for name, test := range map[string]struct {
+		plan          string
+		before, after state.State
+		truth         kubetest.Truth
+		faults        []string
+		race          bool
+	}{
+		"a new failure":                 {empty, healthy, failing, failed, []string{missedFailure, "conclusion success, want failure"}, false},
+		"an old failure, not reached":   {empty, failing, failing, failed, nil, false},
+		"a race with a warning":         {warned, healthy, moved, recreated, nil, true},
+		"a race without a warning":      {empty, healthy, moved, recreated, []string{missedChange}, false},
+		"a warning where nothing moves": {warned, healthy, healthy, recreated, []string{missedChange}, false},
+		"an old failure that is reached": {
+			`{"conclusion": "success", "owners": [{"id": "Kustomization/flux/apps", "outcome": "applied"}]}`,
+			failing, failing, failed, []string{missedFailure}, false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := compare(kubetest.Output{JSON: test.plan}, &recorder.Outcome{Before: test.before, After: test.after, Truth: test.truth}, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(test.faults, got.faults); diff != "" || got.race != test.race {
+				t.Errorf("race: got %t, want %t; faults (-want +got):\n%s", got.race, test.race, diff)
+			}
+		})
+	}
+}
