@@ -67,7 +67,8 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cluster, error) {
 	env := l.env
 	resolved, err := outcome.Resolve(ctx, outcome.Inputs{
-		Env: env, Overlay: settled, Verdicts: l.sortedVerdicts(), Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
+		Env: env, Overlay: settled, Verdicts: l.sortedVerdicts(),
+		Evaluate: l.evaluator.Owner, Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
 	})
 	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: overlay.New(env.Flux.Owners, l.seeds(resolved.Verdicts), resolved.Verdicts)}
 	if err == nil {

@@ -19,6 +19,8 @@ type Inputs struct {
 	// Overlay is the one that Verdicts make. They are sorted by owner, and not modified.
 	Overlay  *overlay.Overlay
 	Verdicts []*effect.Verdict
+	// Evaluate returns an owner's verdict over another overlay.
+	Evaluate func(context.Context, *overlay.Overlay, flux.ID) (*effect.Verdict, error)
 	// Removal returns what a live owner's finalizer does.
 	Removal func(ctx context.Context, deletion *effect.Effect) (*effect.Verdict, error)
 	// ChangedFile returns the first changed file that an owner reads from its source, or "".
@@ -33,6 +35,8 @@ type Outcome struct {
 	byOwner map[flux.ID]*effect.Verdict
 	// waiting holds the owners that never get to apply, and unready those that never become ready.
 	waiting, unready map[flux.ID]bool
+	// failsMeanwhile holds the waiting owners that fail on the changed files with their present spec and inputs.
+	failsMeanwhile map[flux.ID]bool
 }
 
 // A resolver fills in an outcome.
@@ -52,7 +56,7 @@ type resolver struct {
 
 // Resolve returns the outcome. After an error, it still holds what was checked.
 func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
-	out := &Outcome{byOwner: map[flux.ID]*effect.Verdict{}, waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}}
+	out := &Outcome{byOwner: map[flux.ID]*effect.Verdict{}, waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}, failsMeanwhile: map[flux.ID]bool{}}
 	for _, v := range in.Verdicts {
 		clone := v.Clone()
 		out.Verdicts, out.byOwner[v.Owner.ID] = append(out.Verdicts, clone), clone
@@ -89,6 +93,8 @@ func (o *Outcome) followsUnready(e *effect.Effect) bool {
 // Of returns how an owner's reconciliation ends.
 func (o *Outcome) Of(v *effect.Verdict) result.Outcome {
 	switch id := v.Owner.ID; {
+	case o.failsMeanwhile[id]:
+		return result.Failed
 	case o.waiting[id] && v.Outcome != result.Suspended, o.unready[id] && v.Outcome == result.Applied:
 		return result.Blocked
 	case v.Outcome == result.Applied && slices.ContainsFunc(v.Effects, func(e *effect.Effect) bool { return e.Status == effect.Unjudged }):

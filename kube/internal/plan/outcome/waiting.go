@@ -2,10 +2,13 @@ package outcome
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"sync"
 
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -49,6 +52,7 @@ var bearsOnBuild = effect.InSpec("interval", "retryInterval", "timeout", "wait",
 
 // noteGoingAhead tells of the owners that wait only for a new spec or input, and so apply changed files as they are meanwhile.
 func (r *resolver) noteGoingAhead(ctx context.Context) error {
+	unheld := sync.OnceValue(r.withoutHeld)
 	for _, v := range r.Verdicts {
 		current := r.live[v.Owner.ID]
 		if current == nil || !r.waiting[current.ID] || current.Suspended || !slices.ContainsFunc(v.Deps, r.Held) ||
@@ -59,12 +63,45 @@ func (r *resolver) noteGoingAhead(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if file != "" {
-			v.Add(result.Note{
-				Kind: result.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
-				Detail: redact.Const("until the owner that it waits for is mended, it applies the changed files with its present spec and inputs, and that was not planned"),
-			}, nil)
+		if file == "" {
+			continue
 		}
+		meanwhile, err := r.in.Evaluate(ctx, unheld(), current.ID)
+		if err != nil {
+			return err
+		}
+		r.noteMeanwhile(v, meanwhile, file)
 	}
 	return nil
+}
+
+// withoutHeld returns the cluster as it is until the faults are mended.
+func (r *resolver) withoutHeld() *overlay.Overlay {
+	var verdicts []*effect.Verdict
+	for _, v := range r.Verdicts {
+		v = v.Clone()
+		v.Effects = slices.DeleteFunc(v.Effects, r.Held)
+		verdicts = append(verdicts, v)
+	}
+	return overlay.New(r.live, nil, verdicts)
+}
+
+// noteMeanwhile adds to a waiting owner's verdict what comes of a changed file under its present spec and inputs.
+func (r *resolver) noteMeanwhile(v, meanwhile *effect.Verdict, file string) {
+	switch {
+	case meanwhile.Outcome == result.Failed:
+		r.failsMeanwhile[v.Owner.ID] = true
+		known := slices.Collect(maps.Values(v.Causes))
+		for i, note := range meanwhile.Notes {
+			if cause, fails := meanwhile.Causes[i]; fails && !slices.Contains(known, cause) {
+				note.Hint = redact.Const("It keeps its present spec and inputs until the owner that it waits for is mended. Mend that owner first.")
+				v.Notes = append(v.Notes, note)
+			}
+		}
+	case meanwhile.Outcome != result.Applied || slices.ContainsFunc(meanwhile.Effects, (*effect.Effect).Changes):
+		v.Add(result.Note{
+			Kind: result.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
+			Detail: redact.Const("until the owner that it waits for is mended, it applies the changed files with its present spec and inputs, and those changes are not listed"),
+		}, nil)
+	}
 }
