@@ -67,7 +67,7 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 	}
 	result.Verbs = applyVerbs(live)
 	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.force || k.forceMarker.On(desired, live)) {
-		result, err = t.anew(ctx, desired, request.Manager, false)
+		result, err = t.anew(ctx, desired, request.Manager, true)
 		result.Forced, result.Verbs = refusal, []string{"patch", "delete", "create"}
 	}
 	result.Fields, result.Ignored = Fields(live, result.After), ignored

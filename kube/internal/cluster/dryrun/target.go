@@ -2,6 +2,7 @@
 package dryrun
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -15,6 +16,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
 )
 
 // A Target is where an object is applied, as it will be by then.
@@ -129,7 +131,7 @@ func (t Target) elsewhere(ctx context.Context, request cluster.DryRun, desired *
 	moved := desired.DeepCopy()
 	moved.SetNamespace(metav1.NamespaceDefault)
 	t.Client = t.Client.As("")
-	result, err := t.create(ctx, moved, request.Manager, request.Strict || request.Patch == types.ApplyPatchType)
+	result, err := t.create(ctx, moved, request.Manager, request.Patch == types.ApplyPatchType)
 	if result.Refusal != nil && fromSubstitute(result.Refusal) {
 		result = Result{After: moved}
 	}
@@ -157,25 +159,31 @@ func fromSubstitute(refusal error) bool {
 }
 
 // anew judges an object as if its live namesake had been deleted.
-func (t Target) anew(ctx context.Context, object *unstructured.Unstructured, manager string, strict bool) (result Result, err error) {
+func (t Target) anew(ctx context.Context, object *unstructured.Unstructured, manager string, applied bool) (result Result, err error) {
 	if t.Schema != nil {
 		result.After, result.Refusal = t.Schema.Apply(ctx, object, nil)
 		result.BySchema = true
 	} else {
-		result, err = t.create(ctx, object, manager, strict)
+		result, err = t.create(ctx, object, manager, applied)
 	}
 	result.Recreated = true
 	return result, err
 }
 
-// create judges an object as a new one. The server validates it before it
-// finds the name taken, so a taken name means that it is valid.
-func (t Target) create(ctx context.Context, object *unstructured.Unstructured, manager string, strict bool) (Result, error) {
+// create judges an object as a new one, which may be applied server-side. The server
+// validates it before it finds the name taken, so a taken name means that it is valid.
+func (t Target) create(ctx context.Context, object *unstructured.Unstructured, manager string, applied bool) (Result, error) {
 	request, err := t.request(object, manager)
 	if err != nil {
 		return Result{}, err
 	}
-	request.Patch, request.Strict = "", strict
+	// A create drops the nulls that a CRD's schema does not allow, and an apply is refused for them.
+	if applied && flux.BuiltIn(object.GroupVersionKind()) == nil && bytes.Contains(request.Body, []byte(":null")) {
+		if result, err := t.byServer(ctx, request); err != nil || apierrors.HasStatusCause(result.Refusal, metav1.CauseTypeTypeInvalid) {
+			return result, err
+		}
+	}
+	request.Patch, request.Strict = "", applied
 	result, err := t.byServer(ctx, request)
 	if apierrors.IsAlreadyExists(result.Refusal) || result.Refusal != nil && allocated.MatchString(result.Refusal.Error()) {
 		result = Result{After: object.DeepCopy()}
