@@ -36,7 +36,7 @@ bench: build servers .tools/bin/flux ## Time preflux beside `flux diff`; BENCHFL
 	go run ./cmd/preflux/internal/bench $(BENCHFLAGS)
 
 fidelity: controllers ## Hold plans of generated merges against the real controllers; FIDELITYFLAGS=-h lists the choices
-	go test -tags fidelity -run Fidelity $(TESTFLAGS) $(sort $(dir $(shell grep -rlx '//go:build fidelity' ./bot ./cmd ./kube))) ./bot
+	go test -tags fidelity -run Fidelity $(TESTFLAGS) $(sort $(dir $(shell grep -rlx '//go:build fidelity' ./bot ./cmd ./kube)))
 	go run ./kube/kubetest/internal/fidelity generate $(FIDELITYFLAGS)
 
 record: controllers ## Play the scenarios or cases in CASES under the real controllers, and record what they do
