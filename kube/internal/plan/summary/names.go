@@ -49,7 +49,7 @@ func explain(ctx context.Context, env *view.Env, id, producer flux.ID) {
 	case !env.MayNameSecrets(producer):
 		env.Ledger.Trust(id)
 	default:
-		built, err := view.OfLive(env).BuildLive(ctx, producer)
+		built, err := view.OfLive(env).BuildLive(ctx, producer, "")
 		if err != nil {
 			env.Ledger.Distrust(id)
 		} else if built.Find(id) == nil {

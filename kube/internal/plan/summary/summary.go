@@ -63,7 +63,9 @@ func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []res
 		if c.Overlay.Owner(id) == nil {
 			return nil
 		}
-		built, _ := c.Env.Build(ctx, view.New(c.Env, c.Overlay, view.Merge, id), id) // A note can do without a place.
+		side := view.New(c.Env, c.Overlay, view.Merge, id)
+		side.Only = v.Owner.ID.Name
+		built, _ := c.Env.Build(ctx, side, id) // A note can do without a place.
 		return built
 	})
 	notes := slices.Clone(v.Notes)

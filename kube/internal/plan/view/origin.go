@@ -76,7 +76,7 @@ func (v *View) TraceOrigin(ctx context.Context, object *unstructured.Unstructure
 	var from mask.Object
 	passesSecrets := v.Env.MayPassSecrets(producer)
 	if id.GroupKind != flux.SecretKind && v.Env.Flux.Owners[producer] != nil && !slices.Contains(v.tracing, producer) && (len(suspects) > 0 || passesSecrets) {
-		built, err := v.BuildLive(ctx, producer)
+		built, err := v.BuildLive(ctx, producer, id.Name)
 		if fault.Is(err, fault.Temporary) {
 			return mask.Object{}, err
 		}
@@ -95,10 +95,10 @@ func (v *View) TraceOrigin(ctx context.Context, object *unstructured.Unstructure
 	return traced, nil
 }
 
-// BuildLive builds a live owner as the base has it.
-func (v *View) BuildLive(ctx context.Context, id flux.ID) (*build.Build, error) {
+// BuildLive builds a live owner as the base has it. only is as [View.Only].
+func (v *View) BuildLive(ctx context.Context, id flux.ID, only string) (*build.Build, error) {
 	past := OfLive(v.Env)
-	past.tracing = append(slices.Clip(v.tracing), id)
+	past.tracing, past.Only = append(slices.Clip(v.tracing), id), only
 	return v.Env.Build(ctx, past, id)
 }
 

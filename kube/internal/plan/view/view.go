@@ -32,6 +32,8 @@ type View struct {
 	Side    Side
 	// Reader is the owner that is evaluated with it, if there is one.
 	Reader flux.ID
+	// Only, if set, is the name of the one object that is wanted of a build. The build may then lack others.
+	Only string
 
 	// tracing lists the owners that are being built to trace a live object's origin.
 	tracing []flux.ID

@@ -65,6 +65,11 @@ type Kustomize struct {
 	StandIns bool
 	// Lint asks for notes, and for each object's File and Inputs.
 	Lint bool
+
+	// BuildOnly stops after kustomize: no object is decrypted, and Vars are not used.
+	BuildOnly bool
+	// Built, if set, is the output of the same job with BuildOnly, from which the render goes on.
+	Built *Output
 }
 
 // Helm asks for the objects of a HelmRelease.
@@ -175,6 +180,8 @@ type Output struct {
 // An Object is one rendered manifest.
 type Object struct {
 	JSON []byte
+	// Written names the object as kustomize built it, before variables were substituted.
+	Written ObjectID
 	// Template is the JSON before substitution, or nil if that changed nothing.
 	Template []byte
 	// File is the manifest, or the kustomization file that generates or fetches

@@ -64,7 +64,18 @@ func Build(j job.Kustomize, limits job.Limits, host Host) (*job.Output, error) {
 	return out, err
 }
 
-func (b *build) run() (*job.Output, error) {
+func (b *build) run() (built *job.Output, err error) {
+	if built = b.job.Built; built == nil {
+		built, err = b.build()
+	}
+	if err != nil || b.job.BuildOnly {
+		return built, err
+	}
+	return b.postBuild(*built)
+}
+
+// build returns what kustomize makes of the files.
+func (b *build) build() (*job.Output, error) {
 	if err := b.loadTop(); err != nil {
 		return nil, err
 	}
@@ -80,7 +91,7 @@ func (b *build) run() (*job.Output, error) {
 	if err != nil {
 		return nil, b.diagnose(err)
 	}
-	objects, err := b.finish(built.Resources())
+	objects, err := b.encode(built.Resources())
 	if err != nil {
 		return nil, err
 	}

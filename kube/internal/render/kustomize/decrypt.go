@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resource"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/render/job"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/render/sops"
 )
@@ -90,29 +92,41 @@ func (b *build) decrypt(data []byte, in, out sops.Format) ([]byte, error) {
 	return b.host.Decrypt(data, in, out)
 }
 
-// decryptObject decrypts a whole object, or else the entries of a Secret. If it fails, the object is unchanged.
-func (b *build) decryptObject(res *resource.Resource) error {
-	if b.host.Decrypt == nil || strings.EqualFold(res.GetAnnotations(decryptKey)[decryptKey], kustomizev1.DisabledValue) {
-		return nil
+// decryptObject returns an object's JSON with the whole of it decrypted, or else the entries of a Secret.
+func (b *build) decryptObject(o job.Object) ([]byte, error) {
+	if b.host.Decrypt == nil || o.Written.Kind != "Secret" && !bytes.Contains(o.JSON, []byte(`"sops"`)) {
+		return o.JSON, nil
 	}
-	if metadata := res.Field("sops"); !metadata.IsNilOrEmpty() && !metadata.Value.Field("mac").IsNilOrEmpty() {
-		encrypted, err := res.MarshalJSON()
-		if err != nil {
-			return errInvalid
-		}
-		plain, err := b.decrypt(encrypted, sops.JSON, sops.JSON)
-		if err != nil {
-			return err
-		}
-		if res.UnmarshalJSON(plain) != nil {
-			return errInvalid
-		}
-		return nil
+	var res resource.Resource
+	if res.UnmarshalJSON(o.JSON) != nil {
+		return nil, errInvalid
 	}
-	if res.GetKind() != "Secret" {
-		return nil
+	var err error
+	switch metadata := res.Field("sops"); {
+	case strings.EqualFold(res.GetAnnotations(decryptKey)[decryptKey], kustomizev1.DisabledValue):
+		return o.JSON, nil
+	case !metadata.IsNilOrEmpty() && !metadata.Value.Field("mac").IsNilOrEmpty():
+		var plain []byte
+		if plain, err = b.decrypt(o.JSON, sops.JSON, sops.JSON); err == nil && res.UnmarshalJSON(plain) != nil {
+			err = errInvalid
+		}
+	case o.Written.Kind == "Secret":
+		err = b.decryptEntries(&res)
+	default:
+		return o.JSON, nil
 	}
-	entries := res.GetDataMap()
+	if err != nil {
+		return nil, err
+	}
+	plain, err := res.MarshalJSON()
+	if err != nil {
+		return nil, errInvalid
+	}
+	return plain, nil
+}
+
+func (b *build) decryptEntries(secret *resource.Resource) error {
+	entries := secret.GetDataMap()
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		data, err := base64.StdEncoding.DecodeString(entries[key])
 		if format, encrypted := sops.Detect(data); err == nil && encrypted {
@@ -123,6 +137,6 @@ func (b *build) decryptObject(res *resource.Resource) error {
 			entries[key] = base64.StdEncoding.EncodeToString(plain)
 		}
 	}
-	res.SetDataMap(entries)
+	secret.SetDataMap(entries)
 	return nil
 }

@@ -86,6 +86,11 @@ func (f *files) entry(p place) Entry {
 	if data, ok := f.written[p]; ok {
 		return Entry{Exists: true, Data: data}
 	}
+	return f.original(p)
+}
+
+// original returns what a tree has at a place, whatever the build has written there.
+func (f *files) original(p place) Entry {
 	e, ok := f.entries[p]
 	if ok || !f.trees[p.tree] || f.err != nil {
 		return e

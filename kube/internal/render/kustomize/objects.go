@@ -20,38 +20,52 @@ var resources = provider.NewDefaultDepProvider().GetResourceFactory()
 
 var errInvalid = fault.Failf("the result is not a valid Kubernetes object")
 
-// finish decrypts, substitutes and parses what kustomize has built.
-func (b *build) finish(built []*resource.Resource) ([]job.Object, error) {
-	checkVariables := sync.OnceValue(b.checkVariables)
-	objects := make([]job.Object, 0, len(built))
-	seen := make(map[job.ObjectID]bool, len(built))
+// encode returns what kustomize has built as JSON, with the place of each object.
+func (b *build) encode(built []*resource.Resource) ([]job.Object, error) {
 	declared := make([]declaration, len(built))
 	if b.job.Lint {
 		declared = b.trace(built)
 	}
+	objects := make([]job.Object, len(built))
 	for i, res := range built {
-		o := job.Object{File: declared[i].file, Inputs: declared[i].inputs}
 		if err := b.unmountOrigin(res); err != nil {
 			return nil, err
 		}
-		kind, name := res.GetKind(), res.GetName()
-		place := func(err error, text string) *fault.Error { return b.atObject(o.File, kind, name, text, err) }
-		if res.GetApiVersion() == "" || kind == "" || name == "" {
-			return nil, place(fault.Failf("an object of kind %q has no apiVersion or no name", kind).Fix("Add it."), "")
-		}
-
-		if err := b.decryptObject(res); fault.Is(err, fault.Temporary) {
-			return nil, err
-		} else if err != nil {
-			o.Err = place(fmt.Errorf("cannot decrypt it: %w", err), "")
+		o := job.Object{Written: writtenID(res), File: declared[i].file, Inputs: declared[i].inputs}
+		if o.Written.APIVersion == "" || o.Written.Kind == "" || o.Written.Name == "" {
+			return nil, b.atObject(o, "", fault.Failf("an object of kind %q has no apiVersion or no name", o.Written.Kind).Fix("Add it."))
 		}
 		var err error
 		if o.JSON, err = res.MarshalJSON(); err != nil {
 			return nil, b.diagnose(err)
 		}
+		objects[i] = o
+	}
+	return objects, b.limits.TooMany(len(objects))
+}
+
+func writtenID(res *resource.Resource) job.ObjectID {
+	return job.ObjectID{APIVersion: res.GetApiVersion(), Kind: res.GetKind(), Namespace: res.GetNamespace(), Name: res.GetName()}
+}
+
+// postBuild decrypts, substitutes and parses what kustomize has built.
+func (b *build) postBuild(built job.Output) (*job.Output, error) {
+	checkVariables := sync.OnceValue(b.checkVariables)
+	objects := make([]job.Object, 0, len(built.Objects))
+	seen := make(map[job.ObjectID]bool, len(built.Objects))
+	for _, o := range built.Objects {
+		place := func(err error, text string) *fault.Error { return b.atObject(o, text, err) }
+		switch plain, err := b.decryptObject(o); {
+		case fault.Is(err, fault.Temporary):
+			return nil, err
+		case err != nil:
+			o.Err = place(fmt.Errorf("cannot decrypt it: %w", err), "")
+		default:
+			o.JSON = plain
+		}
 
 		// An object that stays encrypted is substituted too, so that it gets its true name.
-		if b.substitutes(res) {
+		if b.substitutes(o.JSON) {
 			if err := checkVariables(); err != nil {
 				return nil, err
 			}
@@ -79,8 +93,14 @@ func (b *build) finish(built []*resource.Resource) ([]job.Object, error) {
 		}
 		seen[id] = true
 		objects = append(objects, parsed...)
+		for i, note := range built.Notes {
+			if note.Object == o.Written && id.Name != "" {
+				built.Notes[i].Object = id
+			}
+		}
 	}
-	return objects, b.limits.TooMany(len(objects))
+	built.Objects = objects
+	return &built, b.limits.TooMany(len(objects))
 }
 
 // parse returns what Flux takes an object for: itself, its items, or an empty
@@ -111,14 +131,14 @@ func idOf(u *unstructured.Unstructured) job.ObjectID {
 }
 
 // atObject points an error at an object in its file, or at the first line from there that holds text.
-func (b *build) atObject(file, kind, name, text string, err error) *fault.Error {
-	if file == "" {
+func (b *build) atObject(o job.Object, text string, err error) *fault.Error {
+	if o.File == "" {
 		return fault.Of(err).At("", 0)
 	}
-	data := b.files.entries[place{path: file}].Data
-	line := locate.Line(data, kind, name, "")
+	data := b.files.original(place{path: o.File}).Data
+	line := locate.Line(data, o.Written.Kind, o.Written.Name, "")
 	if lines := bytes.SplitAfterN(data, []byte("\n"), line); len(lines) > 0 {
 		line += locate.Text(lines[len(lines)-1], text) - 1
 	}
-	return fault.Of(err).At(file, line)
+	return fault.Of(err).At(o.File, line)
 }

@@ -74,7 +74,7 @@ func (b *build) patchDrops(objects []job.Object) []job.Note {
 	}
 	var notes []job.Note
 	for _, res := range probed.Resources() {
-		notes = append(notes, b.dropsIn(res, suspects)...)
+		notes = append(notes, dropsIn(res, suspects)...)
 	}
 	return notes
 }
@@ -144,7 +144,7 @@ func (b *build) placeOfPatch(l *layer, patch types.Patch, doc *resource.Resource
 }
 
 // dropsIn compares the snapshots in an object of the second build with what became of them.
-func (b *build) dropsIn(res *resource.Resource, suspects []suspect) []job.Note {
+func dropsIn(res *resource.Resource, suspects []suspect) []job.Note {
 	if hasSchema(res.GetApiVersion(), res.GetKind()) {
 		return nil
 	}
@@ -160,21 +160,8 @@ func (b *build) dropsIn(res *resource.Resource, suspects []suspect) []job.Note {
 		}
 		subject := strings.Join(s.path, ".")
 		if lost := appendLost(nil, subject, before, itemsAt(content, s.path)); len(lost) > 0 {
-			notes = append(notes, job.Note{Kind: job.PatchDrops, File: s.file, Line: s.line, Subject: subject, Object: b.finalID(res, content), Items: lost})
+			notes = append(notes, job.Note{Kind: job.PatchDrops, File: s.file, Line: s.line, Subject: subject, Object: writtenID(res), Items: lost})
 		}
 	}
 	return notes
-}
-
-// finalID returns the name that an object of the second build has in the output.
-func (b *build) finalID(res *resource.Resource, content map[string]any) job.ObjectID {
-	head := maps.Clone(content)
-	maps.DeleteFunc(head, func(key string, _ any) bool { return key != "apiVersion" && key != "kind" && key != "metadata" })
-	u := &unstructured.Unstructured{Object: head}
-	if text, err := json.Marshal(head); err == nil && b.substitutes(res) {
-		if text, _, err = b.substitute(text); err == nil {
-			_ = u.UnmarshalJSON(text) // On failure it keeps the name as written.
-		}
-	}
-	return idOf(u)
 }

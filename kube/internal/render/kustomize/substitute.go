@@ -20,10 +20,13 @@ var (
 )
 
 // substitutes reports whether Flux substitutes variables in an object.
-func (b *build) substitutes(res *resource.Resource) bool {
-	return b.job.Vars != nil &&
-		res.GetLabels(substituteKey)[substituteKey] != kustomizev1.DisabledValue &&
-		res.GetAnnotations(substituteKey)[substituteKey] != kustomizev1.DisabledValue
+func (b *build) substitutes(object []byte) bool {
+	if b.job.Vars == nil || !bytes.Contains(object, []byte(substituteKey)) {
+		return b.job.Vars != nil
+	}
+	var res resource.Resource
+	return res.UnmarshalJSON(object) != nil ||
+		res.GetLabels(substituteKey)[substituteKey] != kustomizev1.DisabledValue && res.GetAnnotations(substituteKey)[substituteKey] != kustomizev1.DisabledValue
 }
 
 // checkVariables refuses a bad name, used or not. It does not quote it, since it may be a Secret's key.

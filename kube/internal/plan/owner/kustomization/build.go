@@ -44,8 +44,8 @@ func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, 
 		}
 		keysID = b.keys.id
 	}
-	b.key = memo.DigestOf(b.paths, content, b.jobs.real, s.decrypts(), s.controller.NoRemoteBases)
-	shared, err := k.builds.Do(ctx, memo.DigestOf(b.key, b.jobs.standIn, keysID, b.jobs.undecrypted, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true)),
+	b.content, b.only = memo.DigestOf(b.paths, content, s.decrypts(), s.controller.NoRemoteBases), v.Only
+	shared, err := k.builds.Do(ctx, memo.DigestOf(b.content, b.only, b.jobs.real, b.jobs.standIn, keysID, b.jobs.undecrypted, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true)),
 		func() (*build.Build, error) { return b.build(ctx) })
 
 	origin := build.Origin{Files: artifact.Files, InRepo: func(name string) string {
@@ -68,8 +68,10 @@ type builder struct {
 	jobs  jobs
 	// keys is nil if the Kustomization does not decrypt.
 	keys *keyring
-	// key stands for all that the real render depends on, but for keys and remote content.
-	key memo.Digest
+	// content stands for all that kustomize's output depends on, but for the spec, keys and remote content.
+	content memo.Digest
+	// only repeats [view.View.Only].
+	only string
 }
 
 func (b builder) build(ctx context.Context) (*build.Build, error) {
@@ -101,65 +103,4 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	hideCopiedSecrets(built.Manifests, b.files, rendered.Real.Reads)
 	built.Finish(b.env.Ledger)
 	return built, nil
-}
-
-func (b builder) render(ctx context.Context, decrypted *decrypter) (build.Rendering, error) {
-	tools := b.kind.Tools
-	secret := b.jobs.hasSecretInputs() || !reflect.DeepEqual(b.spec.commonMetadata(false), b.spec.commonMetadata(true))
-	if kept, ok := tools.renders.Get(b.key); ok && !secret {
-		return build.Rendering{Real: kept}, nil
-	}
-	renders := build.Renders{
-		Real: func() (*render.Output, error) {
-			job := b.jobs.real
-			job.Lint = true
-			return tools.workers.Kustomize(ctx, job, b.host(decrypted.real))
-		},
-		HasSecretInputs: func() bool { return secret || decrypted.used },
-	}
-	if b.jobs.standIn != nil {
-		renders.StandIn = func(bool) (*render.Output, error) {
-			job := *b.jobs.standIn
-			job.StandIns = true
-			return tools.workers.Kustomize(ctx, job, b.host(decrypted.standIn))
-		}
-	}
-	rendered, err := renders.Run()
-	if err == nil && !rendered.HasSecretInputs && keepable(rendered.Real) {
-		tools.renders.Add(b.key, rendered.Real, weigh(rendered.Real))
-	}
-	return rendered, err
-}
-
-// host serves a worker with what it cannot get by itself.
-func (b builder) host(decrypt func(context.Context, []byte, sops.Format, sops.Format) ([]byte, error)) render.KustomizeHost {
-	host := render.KustomizeHost{Files: b.files, File: b.env.Fetcher.File, Base: b.env.Fetcher.Base}
-	if b.spec.controller.NoRemoteBases {
-		host.Base = func(context.Context, string) (*tree.Tree, string, error) {
-			return nil, "", fault.Failf("kustomize-controller runs with --no-remote-bases").Fix("Give the base a GitRepository and a Kustomization of its own.")
-		}
-	}
-	if b.keys != nil {
-		host.Decrypt = decrypt
-	}
-	return host
-}
-
-// keepable reports whether a render without secret inputs may outlive its plan.
-func keepable(output *render.Output) bool {
-	return !output.Remote && !slices.ContainsFunc(output.Objects, func(object render.Object) bool {
-		var head struct {
-			Kind string `json:"kind"`
-		}
-		return json.Unmarshal(object.JSON, &head) != nil || head.Kind == flux.SecretKind.Kind
-	})
-}
-
-func weigh(output *render.Output) int64 {
-	const overhead = 256
-	size := overhead * (1 + len(output.Reads))
-	for _, object := range output.Objects {
-		size += overhead + len(object.JSON) + len(object.Template)
-	}
-	return int64(size)
 }

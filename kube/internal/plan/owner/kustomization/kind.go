@@ -23,15 +23,15 @@ import (
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-// keptRenders bounds, in bytes, the renders that are kept between plans.
-const keptRenders = 8 << 20
+// keptOutput bounds, in bytes, the output of kustomize that is kept between plans.
+const keptOutput = 8 << 20
 
 // Tools are what all plans share. They hold no secret of a cluster's.
 type Tools struct {
 	workers *render.Pool
 	reads   *reads.Index
-	// renders holds only those that no secret went into or came out of.
-	renders *memo.Cache[memo.Digest, *render.Output]
+	// kustomized holds only output that no secret went into or came out of.
+	kustomized *memo.Cache[memo.Digest, *render.Output]
 	keys    Keys
 }
 
@@ -45,7 +45,7 @@ type Keys struct {
 
 // NewTools returns Tools that render in workers.
 func NewTools(workers *render.Pool, keys Keys) *Tools {
-	return &Tools{workers: workers, reads: reads.NewIndex(), renders: memo.NewCache[memo.Digest, *render.Output](keptRenders), keys: keys}
+	return &Tools{workers: workers, reads: reads.NewIndex(), kustomized: memo.NewCache[memo.Digest, *render.Output](keptOutput), keys: keys}
 }
 
 // Kind is the owner.Kind of Kustomizations.
@@ -55,6 +55,7 @@ type Kind struct {
 	Rewrite func(mask.Object) mask.Object
 
 	keyrings memo.Group[memo.Digest, *keyring]
+	kustomized memo.Group[memo.Digest, *render.Output]
 	builds   memo.Group[memo.Digest, *build.Build]
 }
 

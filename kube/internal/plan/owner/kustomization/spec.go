@@ -74,7 +74,12 @@ type jobs struct {
 
 // hasSecretInputs reports whether a secret goes into the render.
 func (j jobs) hasSecretInputs() bool {
-	return j.standIn == nil || !reflect.DeepEqual(j.real.Spec, j.standIn.Spec) || !maps.Equal(j.real.Vars, j.standIn.Vars)
+	return j.hasSecretSpec() || !maps.Equal(j.real.Vars, j.standIn.Vars)
+}
+
+// hasSecretSpec reports whether a secret may go into kustomize itself, as one in a patch does.
+func (j jobs) hasSecretSpec() bool {
+	return j.standIn == nil || !reflect.DeepEqual(j.real.Spec, j.standIn.Spec)
 }
 
 func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
