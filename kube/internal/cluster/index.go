@@ -17,7 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const pageSize = "500"
+// pageSize is large, since each further page costs a round trip.
+const pageSize = "5000"
 
 // decode keeps whole numbers as int64, as unstructured objects need.
 func decode(data []byte, into any) error {

@@ -45,7 +45,7 @@ func Diagnose(ctx context.Context, e *engine.Engine, target engine.Target, repos
 	}
 	for _, url := range repositoryURLs {
 		d := Diagnosis{Check: "source", Detail: "follows " + url}
-		if err := found.Follows(url, target.Sources); err != nil {
+		if err := found.Follows(ctx, url, target.Sources); err != nil {
 			d = Diagnosis{Check: d.Check, Err: err.Error(), Fix: "List the cluster only under repositories that it follows, or set its sources."}
 		}
 		all = append(all, d)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/source/git"
 )
 
@@ -26,6 +27,9 @@ func SameRepository(a, b string) bool {
 	}
 	return x.Path != "" && y.Path != "" && identity(x) == identity(y)
 }
+
+// RepositoryOf returns a digest that is equal for two URLs if they are [SameRepository].
+func RepositoryOf(url string) memo.Digest { return memo.DigestOf(identity(git.ParseAddress(url))) }
 
 func identity(a git.Address) string {
 	host := cmp.Or(webHosts[a.Host], a.Host)

@@ -1,28 +1,15 @@
 package main
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
-	"net/http"
 	"strings"
-	"sync"
-	"testing/fstest"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/preflux/preflux/kube/kubetest"
-)
-
-const (
-	// releasesApp names the Kustomization that holds the releases, and their namespace.
-	releasesApp = "releases"
-	nextChart   = "1.1.0"
 )
 
 const helmRepository = `apiVersion: source.toolkit.fluxcd.io/v1
@@ -31,7 +18,7 @@ metadata:
   name: charts
 spec:
   interval: 1h
-  url: %s
+  url: http://$SERVER/$NAME
 `
 
 const helmRelease = `apiVersion: helm.toolkit.fluxcd.io/v2
@@ -55,21 +42,21 @@ kind: Secret
 type: helm.sh/release.v1
 metadata:
   name: sh.helm.release.v1.$NAME.v1
-  namespace: releases
+  namespace: $SPACE
   labels: {name: $NAME, owner: helm, status: deployed, version: "1"}
 stringData: {release: %s}
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
-metadata: {name: $NAME, namespace: releases}
+metadata: {name: $NAME, namespace: $SPACE}
 status:
   observedGeneration: 1
-  storageNamespace: releases
+  storageNamespace: $SPACE
   conditions:
     - {type: Ready, status: "True", reason: InstallSucceeded, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}
   history:
     - name: $NAME
-      namespace: releases
+      namespace: $SPACE
       version: 1
       status: deployed
       chartName: app
@@ -80,31 +67,19 @@ status:
       lastDeployed: "2026-01-01T00:00:00Z"
 `
 
-const storedRelease = `{"name": "$NAME", "namespace": "releases", "version": 1, "info": {"status": "deployed"},
+const storedRelease = `{"name": "$NAME", "namespace": "$SPACE", "version": 1, "info": {"status": "deployed"},
 "chart": {"metadata": {"name": "app", "version": "$VERSION"}}, "apply_method": "ssa", "manifest": %q}`
 
-func releaseName(i int) string { return fmt.Sprintf("release-%02d", i) }
+func releaseName(i int) string { return fmt.Sprintf("release-%03d", i) }
 
-func (f fleet) releaseFiles(chartURL string) map[string]string {
-	manifests := map[string]string{
-		"namespace.yaml":  manifest(namespace, releasesApp, ""),
-		"repository.yaml": fmt.Sprintf(helmRepository, chartURL),
-	}
-	for i := range f.releases {
-		manifests[releaseName(i)+".yaml"] = manifest(helmRelease, releaseName(i), baseVersion)
-	}
+// bumpChart changes some HelmReleases, and through the chart each one's Deployment.
+func (f fleet) bumpChart(first, count int, version string) edit {
 	files := map[string]string{}
-	addFolder(files, appPath(releasesApp), manifests, "namespace: "+releasesApp+"\n")
-	return files
-}
-
-// bumpChart changes every HelmRelease, and through the chart every release's Deployment.
-func (f fleet) bumpChart() edit {
-	files := map[string]string{}
-	for i := range f.releases {
-		files[appPath(releasesApp)+"/"+releaseName(i)+".yaml"] = manifest(helmRelease, releaseName(i), nextChart)
+	for n := range count {
+		i := (first + n) % f.releases
+		files[appPath(appName(i%f.apps))+"/"+releaseName(i)+".yaml"] = manifest(helmRelease, releaseName(i), version)
 	}
-	return edit{files, 2 * f.releases, nextChart}
+	return edit{files, 2 * count, version}
 }
 
 // chartManifests returns what the chart renders, or with template actions for arguments, its template.
@@ -117,80 +92,26 @@ func chartManifests(release, version string) string {
 }
 
 // install plays helm-controller for one release.
-func install(ctx context.Context, cluster *kubetest.Cluster, name string) error {
-	rendered := chartManifests(name, baseVersion)
+func (l *lab) install(ctx context.Context, release int) error {
+	name, space := releaseName(release), appName(release%l.fleet.apps)
+	fill := func(template string) string {
+		return strings.ReplaceAll(manifest(template, name, baseVersion), "$SPACE", space)
+	}
+	rendered := l.charts.fill(chartManifests(name, baseVersion))
 	objects, err := kubetest.Objects(rendered)
 	if err != nil {
 		return err
 	}
 	for _, obj := range objects {
-		obj.SetNamespace(releasesApp)
-		obj.SetAnnotations(labels.Set{"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": releasesApp})
+		obj.SetNamespace(space)
+		obj.SetAnnotations(labels.Set{"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": space})
 		obj.SetLabels(labels.Set{
-			"app.kubernetes.io/managed-by": "Helm", "helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": releasesApp,
+			"app.kubernetes.io/managed-by": "Helm", "helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": space,
 		})
 	}
-	if err := cluster.ApplyObjects(ctx, "helm-controller", objects...); err != nil {
+	if err := l.cluster.ApplyObjects(ctx, "helm-controller", objects...); err != nil {
 		return err
 	}
-	stored := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, manifest(storedRelease, name, baseVersion), rendered))
-	return cluster.Apply(ctx, "helm-controller", fmt.Sprintf(manifest(installed, name, baseVersion), stored, sha256.Sum256(nil)))
-}
-
-// A chartServer is a Helm repository that counts its downloads.
-type chartServer struct {
-	files map[string][]byte
-
-	mu      sync.Mutex
-	fetches map[string]int
-}
-
-func newChartServer() (*chartServer, error) {
-	s := &chartServer{files: map[string][]byte{}, fetches: map[string]int{}}
-	index := "apiVersion: v1\nentries:\n  app:\n"
-	for _, version := range []string{baseVersion, nextChart} {
-		archive, err := packageChart(version)
-		if err != nil {
-			return nil, err
-		}
-		s.files[archiveName(version)] = archive
-		index += fmt.Sprintf("    - {apiVersion: v2, name: app, version: %s, digest: \"%x\", urls: [%s]}\n", version, sha256.Sum256(archive), archiveName(version))
-	}
-	s.files["index.yaml"] = []byte(index)
-	return s, nil
-}
-
-func archiveName(version string) string { return "app-" + version + ".tgz" }
-
-func packageChart(version string) ([]byte, error) {
-	var packed bytes.Buffer
-	zipped := gzip.NewWriter(&packed)
-	archive := tar.NewWriter(zipped)
-	err := errors.Join(archive.AddFS(fstest.MapFS{
-		"app/Chart.yaml":         {Data: []byte("apiVersion: v2\nname: app\nversion: " + version + "\n")},
-		"app/templates/app.yaml": {Data: []byte(chartManifests("{{ .Release.Name }}", "{{ .Chart.Version }}"))},
-	}), archive.Close(), zipped.Close())
-	return packed.Bytes(), err
-}
-
-func (s *chartServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	name := strings.TrimPrefix(r.URL.Path, "/")
-	content, ok := s.files[name]
-	if !ok {
-		http.NotFound(w, r)
-		return
-	}
-	s.mu.Lock()
-	s.fetches[name]++
-	s.mu.Unlock()
-	_, _ = w.Write(content) // A client that hangs up reports that itself.
-}
-
-// mostFetches returns how often the most fetched version was fetched since the last call.
-func (s *chartServer) mostFetches() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	most := max(s.fetches[archiveName(baseVersion)], s.fetches[archiveName(nextChart)])
-	clear(s.fetches)
-	return most
+	stored := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, fill(storedRelease), rendered))
+	return l.cluster.Apply(ctx, "helm-controller", fmt.Sprintf(fill(installed), stored, sha256.Sum256(nil)))
 }

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/preflux/preflux/internal/agetest"
 )
 
 const (
@@ -17,14 +20,32 @@ const (
 	baseVersion = "1.0.0"
 )
 
-// A fleet is a repository's size: Kustomizations of so many objects, and releases of one chart.
-type fleet struct{ apps, objects, releases int }
+// A fleet describes a repository and its cluster.
+type fleet struct {
+	// apps counts the Kustomizations under the root, each of which has so many objects.
+	apps, objects int
+	// releases counts the HelmReleases. They are dealt out to the apps, and each app that has one has its own HelmRepository.
+	releases int
+	// others counts the Kustomizations that follow other repositories.
+	others int
+	// secrets gives every Kustomization a variable from a Secret, and each app a SOPS file.
+	secrets bool
+	// delay is the time of a round trip to the API server.
+	delay time.Duration
+}
 
 func (f fleet) String() string {
-	if f.apps == 0 {
-		return fmt.Sprintf("%d releases", f.releases)
+	text := fmt.Sprintf("%d Kustomizations of %d objects, %d releases, %d other repositories", f.apps, f.objects, f.releases, f.others)
+	if f.secrets {
+		text += ", secrets"
 	}
-	return fmt.Sprintf("%d Kustomizations of %d objects", f.apps, f.objects)
+	return fmt.Sprintf("%s, %s away", text, f.delay)
+}
+
+// times returns a fleet with a multiple of the Kustomizations, sources and releases.
+func (f fleet) times(factor int) fleet {
+	f.apps, f.releases, f.others = factor*f.apps, factor*f.releases, factor*f.others
+	return f
 }
 
 // An edit is a change to the repository, with what a tool must find in it.
@@ -35,42 +56,62 @@ type edit struct {
 	version string
 }
 
-// children names the Kustomizations under the root.
-func (f fleet) children() []string {
-	var names []string
-	for i := range f.apps {
-		names = append(names, appName(i))
-	}
-	if f.releases > 0 {
-		names = append(names, releasesApp)
-	}
-	return names
-}
-
 func appName(i int) string       { return fmt.Sprintf("app-%04d", i) }
 func appPath(name string) string { return "apps/" + name }
 
+func (f fleet) kustomization(name, path string) string {
+	if f.secrets {
+		return kustomization(name, path, root) + withSecrets
+	}
+	return kustomization(name, path, root)
+}
+
+// bootstrap returns the objects that no Kustomization applies.
+func (f fleet) bootstrap(url string) string {
+	objects := []string{manifest(namespace, fluxNamespace, ""), gitRepository(root, url), f.kustomization(root, rootPath), clusterSecrets()}
+	for i := range f.others {
+		name := fmt.Sprint("team-", i)
+		objects = append(objects, gitRepository(name, "https://git.invalid/acme/"+name), kustomization(name, "deploy", name))
+	}
+	return strings.Join(objects, "---\n")
+}
+
 // files returns the repository before any change.
-func (f fleet) files(chartURL string) map[string]string {
+func (f fleet) files() (map[string]string, error) {
 	files := f.shareVersion(baseVersion).files
 	children := map[string]string{}
-	for _, name := range f.children() {
-		children[name+".yaml"] = kustomization(name, appPath(name))
-	}
-	addFolder(files, rootPath, children, "")
 	for i := range f.apps {
 		name := appName(i)
-		objects := map[string]string{"namespace.yaml": manifest(namespace, name, "")}
-		for n := range f.objects - 1 {
-			kind, part := parts[n%len(parts)], fmt.Sprint("part-", n/len(parts))
-			objects[part+"-"+kind.name+".yaml"] = manifest(kind.template, part, baseVersion)
+		objects, err := f.appObjects(i)
+		if err != nil {
+			return nil, err
 		}
 		addFolder(files, appPath(name), objects, "namespace: "+name+"\ncomponents: [../../components/shared]\n")
+		children[name+".yaml"] = f.kustomization(name, appPath(name))
 	}
-	if f.releases > 0 {
-		maps.Copy(files, f.releaseFiles(chartURL))
+	addFolder(files, rootPath, children, "")
+	return files, nil
+}
+
+// appObjects returns an app's manifests by their file's name.
+func (f fleet) appObjects(app int) (objects map[string]string, err error) {
+	objects = map[string]string{"namespace.yaml": manifest(namespace, appName(app), "")}
+	for n := range f.objects - 1 {
+		kind, part := parts[n%len(parts)], fmt.Sprint("part-", n/len(parts))
+		text := manifest(kind.template, part, baseVersion)
+		if f.secrets && kind.template == configMap {
+			text += "  HOST: " + part + ".${DOMAIN}\n"
+		}
+		objects[part+"-"+kind.name+".yaml"] = text
 	}
-	return files
+	for i := app; i < f.releases; i += f.apps {
+		objects["repository.yaml"] = manifest(helmRepository, appName(app), "")
+		objects[releaseName(i)+".yaml"] = manifest(helmRelease, releaseName(i), baseVersion)
+	}
+	if f.secrets {
+		objects["login.sops.yaml"], err = agetest.Encrypt(login)
+	}
+	return objects, err
 }
 
 // bumpImage changes one file of one Kustomization.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/fluxcd/pkg/kustomize"
 	"github.com/fluxcd/pkg/ssa/normalize"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/bot/githubtest"
 	"github.com/preflux/preflux/kube/kubetest"
@@ -26,9 +26,11 @@ type lab struct {
 	dir           string
 	checkout      kubetest.Repo
 	cluster       *kubetest.Cluster
-	hub           *githubtest.Server
-	remote        *githubtest.Repo
-	charts        *chartServer
+	// kubeconfig reaches the cluster with the fleet's delay.
+	kubeconfig string
+	hub        *githubtest.Server
+	remote     *githubtest.Repo
+	charts     *chartServer
 	// versions counts the edits so far, so that no two are alike and none is answered from a cache.
 	versions int
 	closers  []func()
@@ -70,6 +72,16 @@ func (l *lab) startServers(ctx context.Context) (err error) {
 		return err
 	}
 	l.closers = append(l.closers, func() { warn(l.cluster.Stop()) })
+	if l.kubeconfig = l.cluster.Kubeconfig; l.fleet.delay > 0 {
+		l.kubeconfig = filepath.Join(l.dir, "kubeconfig")
+		stop, err := moveAway(l.cluster.Kubeconfig, l.kubeconfig, l.fleet.delay)
+		if err != nil {
+			return err
+		}
+		l.closers = append(l.closers, stop)
+	}
+	l.charts = startChartServer()
+	l.closers = append(l.closers, l.charts.Close)
 	if l.hub, err = githubtest.Start(); err != nil {
 		return err
 	}
@@ -79,20 +91,18 @@ func (l *lab) startServers(ctx context.Context) (err error) {
 }
 
 // commit writes the fleet and packs it, as a clone would have it.
-func (l *lab) commit(ctx context.Context) (err error) {
-	if l.charts, err = newChartServer(); err != nil {
+func (l *lab) commit(ctx context.Context) error {
+	files, err := l.fleet.files()
+	if err = errors.Join(err, l.charts.publish(baseVersion)); err != nil {
 		return err
 	}
-	charts := httptest.NewServer(l.charts)
-	l.closers = append(l.closers, charts.Close)
-
 	if l.checkout, err = kubetest.NewRepo(ctx, filepath.Join(l.dir, "fleet")); err != nil {
 		return err
 	}
 	if err := l.git(ctx, "remote set-url origin "+l.remote.URL, "config gc.auto 0"); err != nil {
 		return err
 	}
-	if _, err := l.checkout.Commit(ctx, "Add the fleet", l.fleet.files(charts.URL)); err != nil {
+	if _, err := l.checkout.Commit(ctx, "Add the fleet", l.filled(files)); err != nil {
 		return err
 	}
 	if err := l.git(ctx, "repack -adq"); err != nil {
@@ -100,6 +110,15 @@ func (l *lab) commit(ctx context.Context) (err error) {
 	}
 	defer l.hub.Take() // No service is listening yet.
 	return l.remote.Import(l.checkout.Dir)
+}
+
+// filled returns files with the address of the lab's charts and images in them.
+func (l *lab) filled(files map[string]string) map[string]string {
+	filled := map[string]string{}
+	for name, text := range files {
+		filled[name] = l.charts.fill(text)
+	}
+	return filled
 }
 
 func (l *lab) git(ctx context.Context, commands ...string) error {
@@ -113,23 +132,27 @@ func (l *lab) git(ctx context.Context, commands ...string) error {
 
 // load leaves the cluster as Flux would.
 func (l *lab) load(ctx context.Context) error {
-	bootstrap := []string{manifest(namespace, fluxNamespace, ""), gitRepository(l.remote.URL), kustomization(root, rootPath)}
-	if err := l.cluster.Apply(ctx, "flux", strings.Join(bootstrap, "---\n")); err != nil {
+	if err := l.cluster.Apply(ctx, "flux", l.fleet.bootstrap(l.remote.URL)); err != nil {
 		return err
 	}
 	if err := l.reconcile(ctx, root, rootPath); err != nil {
 		return err
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
+	err := each(ctx, l.fleet.apps, func(ctx context.Context, i int) error { return l.reconcile(ctx, appName(i), appPath(appName(i))) })
+	if err != nil {
+		return err
+	}
+	return each(ctx, l.fleet.releases, l.install)
+}
+
+// each does some work for each number below count, a few at a time.
+func each(ctx context.Context, count int, work func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for _, name := range l.fleet.children() {
-		group.Go(func() error { return l.reconcile(groupCtx, name, appPath(name)) })
+	for i := range count {
+		group.Go(func() error { return work(ctx, i) })
 	}
-	err := group.Wait()
-	for i := 0; i < l.fleet.releases && err == nil; i++ {
-		err = install(ctx, l.cluster, releaseName(i))
-	}
-	return err
+	return group.Wait()
 }
 
 func (l *lab) reconcile(ctx context.Context, name, path string) error {
@@ -144,7 +167,13 @@ func (l *lab) reconcile(ctx context.Context, name, path string) error {
 	if err != nil {
 		return err
 	}
-	objects, err := kubetest.Objects(string(text))
+	objects, err := kubetest.Objects(strings.ReplaceAll(string(text), "${DOMAIN}", domain))
+	for _, object := range objects {
+		if _, encrypted := object.Object["sops"]; encrypted {
+			delete(object.Object, "sops")
+			err = errors.Join(err, unstructured.SetNestedField(object.Object, password, "stringData", "password"))
+		}
+	}
 	if err = errors.Join(err, normalize.UnstructuredList(objects)); err != nil {
 		return err
 	}
@@ -162,7 +191,7 @@ func (l *lab) checkOut(ctx context.Context, branch string, e edit) error {
 	if err := l.git(ctx, "checkout -B "+branch+" "+kubetest.BaseBranch); err != nil {
 		return err
 	}
-	_, err := l.checkout.Commit(ctx, "Move to "+e.version, e.files)
+	_, err := l.checkout.Commit(ctx, "Move to "+e.version, l.filled(e.files))
 	return err
 }
 

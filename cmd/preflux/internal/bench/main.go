@@ -22,9 +22,9 @@ import (
 type options struct {
 	preflux, flux                         string
 	rows                                  []string
-	small, large, objects, releases       int
+	apps, objects, factor                 int
 	repeats, fluxRepeats, plans, hookRate int
-	hookTime                              time.Duration
+	delay, hookTime                       time.Duration
 	keep                                  bool
 }
 
@@ -32,26 +32,37 @@ type options struct {
 type row struct {
 	name    string
 	fleet   fleet
-	measure func(context.Context, *lab) ([]line, error)
+	measure measure
 }
+
+type measure = func(context.Context, *lab) ([]line, error)
 
 // A bench holds the figures that several rows share.
 type bench struct {
 	options
-	warmSmall time.Duration
+	// aimed is the time of flux diff aimed by hand, and warm those of the service, by fleet.
+	aimed map[fleet]time.Duration
+	warm  map[fleet]warmTimes
 }
 
 // allRows lists those that share a fleet together, so that each fleet is loaded once.
 func (b *bench) allRows() []row {
-	small := fleet{apps: b.small, objects: b.objects}
+	realistic := fleet{apps: b.apps, objects: b.objects, releases: max(b.apps*4/5, 1), others: b.apps / 5, secrets: true, delay: b.delay}
+	nearby := realistic
+	nearby.delay = 0
+	plain := fleet{apps: 2 * b.apps, objects: b.objects}
 	return []row{
-		{"one", small, b.oneFile},
-		{"warm", small, b.warm},
-		{"all", small, b.sharedComponent},
-		{"webhook", small, b.webhooks},
-		{"memory", small, b.memory},
-		{"chart", fleet{releases: b.releases}, b.chartBump},
-		{"scale", fleet{apps: b.large, objects: b.objects}, b.scale},
+		{"one", realistic, b.coldOneFile(1.0 / 3)},
+		{"warm", realistic, b.warmChecks(1.0 / 3)},
+		{"all", realistic, b.changeToAll(1.0 / 20)},
+		{"scale", realistic.times(b.factor), b.scale(realistic, 1.5)},
+		{"memory", nearby, b.memory},
+		{"plain-one", plain, b.coldOneFile(1)},
+		{"plain-warm", plain, b.warmChecks(2)},
+		{"plain-all", plain, b.changeToAll(1.0 / 2)},
+		{"webhook", plain, b.webhooks},
+		{"plain-scale", plain.times(b.factor), b.scale(plain, 3)},
+		{"charts", fleet{apps: 1, objects: 1, releases: max(b.apps/2, 1)}, b.bumpAllCharts},
 	}
 }
 
@@ -60,7 +71,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	o, err := parseFlags()
 	if err == nil {
-		err = (&bench{options: o}).run(ctx)
+		err = (&bench{options: o, aimed: map[fleet]time.Duration{}, warm: map[fleet]warmTimes{}}).run(ctx)
 	}
 	stop()
 	if err != nil {
@@ -73,15 +84,15 @@ func parseFlags() (o options, err error) {
 	for _, r := range new(bench).allRows() {
 		names = append(names, r.name)
 	}
-	rows := flag.String("rows", strings.Join(names, ","), "the rows to measure; scale brings warm with it")
+	rows := flag.String("rows", strings.Join(names, ","), "the rows to measure; a scale row brings its warm row with it")
 	flag.StringVar(&o.preflux, "preflux", filepath.Join(kubetest.Root(), "bin", "preflux"), "the program to measure")
-	flag.IntVar(&o.small, "small", 200, "Kustomizations in the fleet")
-	flag.IntVar(&o.large, "large", 2000, "Kustomizations in the fleet of the scale row")
+	flag.IntVar(&o.apps, "apps", 100, "Kustomizations in the realistic fleet; the plain one has twice as many")
 	flag.IntVar(&o.objects, "objects", 20, "objects in each Kustomization, at least 2")
-	flag.IntVar(&o.releases, "releases", 50, "HelmReleases in the chart row")
+	flag.IntVar(&o.factor, "factor", 10, "how many times as large the fleets of the scale rows are")
+	flag.DurationVar(&o.delay, "delay", 20*time.Millisecond, "a round trip to the realistic fleet's API server")
 	flag.IntVar(&o.repeats, "repeats", 9, "runs behind each median")
 	flag.IntVar(&o.fluxRepeats, "flux-repeats", 3, "runs behind each median of flux diff --recursive")
-	flag.IntVar(&o.plans, "plans", 500, "plans in the memory row, at least 10")
+	flag.IntVar(&o.plans, "plans", 2000, "plans in the memory row, at least 10")
 	flag.IntVar(&o.hookRate, "webhook-rate", 100, "deliveries a second in the webhook row")
 	flag.DurationVar(&o.hookTime, "webhook-time", 30*time.Second, "length of the webhook row, at least 1s")
 	flag.BoolVar(&o.keep, "keep", false, "leave the last fleet up until interrupted, and print the commands to profile on it")
@@ -92,11 +103,11 @@ func parseFlags() (o options, err error) {
 		if !slices.Contains(names, name) {
 			return o, fmt.Errorf("there is no row %q: choose from %s", name, strings.Join(names, ", "))
 		}
+		if prefix, scales := strings.CutSuffix(name, "scale"); scales {
+			o.rows = append(o.rows, prefix+"warm")
+		}
 	}
-	if slices.Contains(o.rows, "scale") {
-		o.rows = append(o.rows, "warm")
-	}
-	if min(o.small, o.large, o.releases, o.repeats, o.fluxRepeats, o.hookRate) < 1 || o.objects < 2 || o.plans < 2*stretches || o.hookTime < time.Second {
+	if min(o.apps, o.factor, o.repeats, o.fluxRepeats, o.hookRate) < 1 || o.objects < 2 || o.plans < 2*stretches || o.hookTime < time.Second {
 		return o, errors.New("a size or a count is too small: see -h")
 	}
 	if o.preflux, err = filepath.Abs(o.preflux); err != nil {
@@ -133,9 +144,10 @@ func (b *bench) run(ctx context.Context) error {
 			errs = append(errs, fmt.Errorf("row %s: %w", r.name, err))
 		}
 		for _, line := range measured {
-			log.Printf("%s: %s", line.work, line.measured)
+			log.Printf("%s: %s; %s", line.work, line.measured, line.beside)
+			line.row = r.name
+			lines = append(lines, line)
 		}
-		lines = append(lines, measured...)
 	}
 	printTable(lines, b.flux)
 	failure := errors.Join(append(errs, ctx.Err())...)

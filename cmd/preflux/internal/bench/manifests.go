@@ -3,9 +3,11 @@ package main
 import (
 	"fmt"
 	"strings"
+
+	"github.com/preflux/preflux/internal/agetest"
 )
 
-// manifest fills a template in.
+// manifest fills a template in, but for $SERVER, which is the address of a lab's charts and images.
 func manifest(template, name, version string) string {
 	return strings.NewReplacer("$NAME", name, "$VERSION", version).Replace(template)
 }
@@ -32,7 +34,7 @@ spec:
       serviceAccountName: $NAME
       containers:
         - name: app
-          image: registry.example.com/app:$VERSION
+          image: $SERVER/app:$VERSION
           ports:
             - name: http
               containerPort: 8080
@@ -96,7 +98,38 @@ patches:
           example.com/platform: $VERSION
 `
 
-func kustomization(name, path string) string {
+const (
+	domain   = "fleet.example.net"
+	password = "q7vd2kx9ht4mzw6r"
+)
+
+// withSecrets is added to the spec of each Kustomization of a realistic fleet.
+const withSecrets = `  decryption:
+    provider: sops
+    secretRef:
+      name: sops-age
+  postBuild:
+    substituteFrom:
+      - kind: Secret
+        name: cluster-secrets
+`
+
+const login = `apiVersion: v1
+kind: Secret
+metadata:
+  name: login
+stringData:
+  password: ` + password + "\n"
+
+// clusterSecrets returns the Secrets that [withSecrets] names.
+func clusterSecrets() string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: sops-age, namespace: %s}, stringData: {age.agekey: %s}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: cluster-secrets, namespace: %[1]s}, stringData: {DOMAIN: %[3]s}}
+`, fluxNamespace, agetest.Key(), domain)
+}
+
+func kustomization(name, path, source string) string {
 	return fmt.Sprintf(`apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -109,10 +142,10 @@ spec:
   sourceRef:
     kind: GitRepository
     name: %s
-`, name, fluxNamespace, path, root)
+`, name, fluxNamespace, path, source)
 }
 
-func gitRepository(url string) string {
+func gitRepository(name, url string) string {
 	return fmt.Sprintf(`apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
@@ -123,5 +156,5 @@ spec:
   url: %s
   ref:
     branch: main
-`, root, fluxNamespace, url)
+`, name, fluxNamespace, url)
 }

@@ -30,7 +30,7 @@ sweepInterval: 24h
 clusters:
   fleet: {kubeconfig: %q}
 repositories:
-  %s: {clusters: [fleet]}
+  %s: {clusters: [fleet], checkImages: true}
 `
 
 // A server is a running `preflux serve`, with an empty queue and no mirror to start with.
@@ -49,7 +49,7 @@ func (l *lab) serve(ctx context.Context) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := fmt.Sprintf(configuration, l.hub.URL, githubtest.AppID, addresses[0], addresses[1], l.cluster.Kubeconfig, repository)
+	config := fmt.Sprintf(configuration, l.hub.URL, githubtest.AppID, addresses[0], addresses[1], l.kubeconfig, repository)
 	for name, content := range map[string][]byte{"config.yaml": []byte(config), "key.pem": l.hub.PrivateKey, "secret": l.hub.WebhookSecret} {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
 			return nil, err
@@ -113,9 +113,18 @@ func (s *server) checkOneFile(ctx context.Context) (time.Duration, error) {
 	return s.check(ctx, s.fleet.bumpImage(s.versions, version))
 }
 
+// checkChartBump checks the move of one release to a version that was published just now.
+func (s *server) checkChartBump(ctx context.Context) (time.Duration, error) {
+	version := s.newVersion()
+	if err := s.charts.publish(version); err != nil {
+		return 0, err
+	}
+	return s.check(ctx, s.fleet.bumpChart(s.versions, 1, version))
+}
+
 // check opens a pull request, and returns the time from its webhook to its finished check.
 func (s *server) check(ctx context.Context, e edit) (time.Duration, error) {
-	if _, err := s.remote.Push(e.version, e.files); err != nil {
+	if _, err := s.remote.Push(e.version, s.filled(e.files)); err != nil {
 		return 0, err
 	}
 	if err := s.hub.Deliver(ctx); err != nil {

@@ -14,8 +14,8 @@ import (
 
 // A line is one result in the table.
 type line struct {
-	work, measured, beside, target string
-	met                            bool
+	row, work, measured, beside, target string
+	met                                 bool
 }
 
 // versus holds a time against a multiple of another.
@@ -65,13 +65,13 @@ func medianOf(n int, measure func() (time.Duration, error)) (time.Duration, erro
 
 // printTable prints Markdown, and what the figures were measured on.
 func printTable(lines []line, flux string) {
-	fmt.Print("\n| Work | preflux | Beside | Target | |\n|---|---|---|---|---|\n")
+	fmt.Print("\n| Row | Work | preflux | Beside | Target | |\n|---|---|---|---|---|---|\n")
 	for _, l := range lines {
 		verdict := "missed"
 		if l.met {
 			verdict = "met"
 		}
-		fmt.Printf("| %s | %s | %s | %s | %s |\n", l.work, l.measured, l.beside, l.target, verdict)
+		fmt.Printf("| `%s` | %s | %s | %s | %s | %s |\n", l.row, l.work, l.measured, l.beside, l.target, verdict)
 	}
 	version, _ := exec.Command(flux, "--version").Output() // The table stands without it.
 	fmt.Printf("\n%d cores of %s; %s; %s\n", runtime.NumCPU(), processor(), runtime.Version(), strings.TrimSpace(string(version)))

@@ -22,14 +22,14 @@ func (l *lab) command(ctx context.Context, program string, args ...string) *exec
 }
 
 func (l *lab) planCommand(ctx context.Context) *exec.Cmd {
-	return l.command(ctx, l.preflux, "plan", "--kubeconfig", l.cluster.Kubeconfig,
-		"--repo", l.checkout.Dir, "--base", kubetest.BaseBranch, "--head", "HEAD", "--output", "json")
+	return l.command(ctx, l.preflux, "plan", "--kubeconfig", l.kubeconfig,
+		"--repo", l.checkout.Dir, "--base", kubetest.BaseBranch, "--head", "HEAD", "--output", "json", "--check-images")
 }
 
 // diffCommand lifts the client's rate limit, which would otherwise be most of what is measured.
 func (l *lab) diffCommand(ctx context.Context, name, path string, args ...string) *exec.Cmd {
 	return l.command(ctx, l.flux, append([]string{
-		"diff", "kustomization", name, "--path", filepath.Join(l.checkout.Dir, path), "--kubeconfig", l.cluster.Kubeconfig,
+		"diff", "kustomization", name, "--path", filepath.Join(l.checkout.Dir, path), "--kubeconfig", l.kubeconfig,
 		"--progress-bar=false", "--timeout=1h", "--kube-api-qps=100000", "--kube-api-burst=100000",
 	}, args...)...)
 }

@@ -58,7 +58,7 @@ func (l *lab) busyPull(app int) (pull *githubtest.Pull, e edit, err error) {
 	branch := fmt.Sprint("busy-", app)
 	for range pushesPerPull {
 		e = l.fleet.bumpImage(app, l.newVersion())
-		if _, err = l.remote.Push(branch, e.files); err == nil && pull == nil {
+		if _, err = l.remote.Push(branch, l.filled(e.files)); err == nil && pull == nil {
 			pull, err = l.remote.Open(branch, "dev")
 		}
 		if err != nil {

@@ -38,6 +38,13 @@ func (c *Cluster) Get(ctx context.Context, id flux.ID) (*unstructured.Unstructur
 	})
 }
 
+// Prefetch starts a [Cluster.Get] of each object, and does not wait for it.
+func (c *Cluster) Prefetch(ctx context.Context, ids ...flux.ID) {
+	for _, id := range ids {
+		go func() { _, _ = c.Get(ctx, id) }()
+	}
+}
+
 // List is [Cluster.Get] for the objects of a kind, in one namespace or in all.
 func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace string) ([]*unstructured.Unstructured, error) {
 	return c.lists.Do(ctx, flux.NewID(kind, namespace, ""), func() ([]*unstructured.Unstructured, error) {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
@@ -22,6 +21,7 @@ type Connection struct {
 	Client *cluster.Client
 	// indexes has an entry for each of [flux.OwnerKinds].
 	indexes []index
+	sources [len(sourceKinds)]cluster.Index[*Source]
 }
 
 type index struct {
@@ -56,14 +56,15 @@ func Connect(kubeconfig, kubeContext string, concurrency int) (*Connection, erro
 	return c, nil
 }
 
-// Watch has the owners and controllers followed by watches until ctx ends. Call it before Discover.
+// Watch has the owners, sources and controllers followed by watches until ctx ends. Call it before Discover.
 func (c *Connection) Watch(ctx context.Context) {
 	for i := range c.indexes {
 		c.indexes[i].owners.Lifetime, c.indexes[i].controllers.Lifetime = ctx, ctx
 	}
+	for i := range c.sources {
+		c.sources[i].Lifetime = ctx
+	}
 }
-
-var sourceKinds = [...]string{"GitRepository", "HelmRepository", "OCIRepository"}
 
 // Discover asks the cluster what it serves, and for Flux's objects.
 func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
@@ -75,7 +76,7 @@ func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 		local       = &Cluster{Client: c.Client, Catalog: catalog}
 		owners      = make([][]*flux.Owner, len(c.indexes))
 		controllers = make([][]*deployment, len(c.indexes))
-		sources     [len(sourceKinds)][]*unstructured.Unstructured
+		sources     [len(sourceKinds)][]*Source
 		tasks       errgroup.Group
 	)
 	for i, kind := range flux.OwnerKinds {
@@ -94,10 +95,12 @@ func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 		})
 	}
 	for i, kind := range sourceKinds {
-		tasks.Go(func() (err error) {
-			sources[i], err = local.Select(ctx, schema.GroupKind{Group: flux.SourceGroup, Kind: kind}, cluster.Selector{})
-			return err
-		})
+		if resource, served := catalog.Preferred(schema.GroupKind{Group: flux.SourceGroup, Kind: kind}); served {
+			tasks.Go(func() (err error) {
+				sources[i], err = c.sources[i].All(ctx, c.Client, resource)
+				return err
+			})
+		}
 	}
 	if err := tasks.Wait(); err != nil {
 		if cluster.Denied(err) {
@@ -105,7 +108,10 @@ func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 		}
 		return nil, fmt.Errorf("Flux's objects cannot be read: %w; `preflux doctor` checks the access", err) //nolint:staticcheck // A name.
 	}
-	found := &Flux{Local: local, Owners: map[flux.ID]*flux.Owner{}, Controllers: map[string]flux.Controller{}, Sources: slices.Concat(sources[:]...)}
+	found := &Flux{Local: local, Owners: map[flux.ID]*flux.Owner{}, Controllers: map[string]flux.Controller{}, Sources: map[flux.ID]*Source{}}
+	for _, source := range slices.Concat(sources[:]...) {
+		found.Sources[source.ID] = source
+	}
 	for _, owner := range slices.Concat(owners...) {
 		found.Owners[owner.ID] = owner
 	}

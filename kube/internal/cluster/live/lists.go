@@ -2,6 +2,7 @@ package live
 
 import (
 	"context"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,11 +15,16 @@ import (
 // worthListing is the number of objects of a kind from which one list is cheaper than reading each.
 const worthListing = 50
 
-// Lists reads the objects of many Kustomizations from one list for each kind.
+// mostPrefetched bounds the objects of one owner that are read ahead. More would only hold up what its build needs.
+const mostPrefetched = 64
+
+// Lists reads owners' objects in few round trips: from one list for each kind, or while the owner is built.
 type Lists struct {
 	flux      *Flux
 	listed    map[schema.GroupKind]bool
 	snapshots memo.Group[cluster.Resource, cluster.Snapshot]
+	// prefetched holds a function that waits for each object.
+	prefetched sync.Map
 }
 
 // NewLists returns Lists that hold no kind yet.
@@ -51,9 +57,45 @@ func (l *Lists) Choose(owners []flux.ID) {
 	}
 }
 
-// Get returns an owner's object. It returns nil if there is no list for it, or if the object is not in that.
+type objectKey struct {
+	resource cluster.Resource
+	id       flux.ID
+}
+
+func (l *Lists) lists(owner, id flux.ID) bool {
+	return l.listed[id.GroupKind] && owner.GroupKind == flux.KustomizationKind
+}
+
+// Prefetch starts to read the objects in a live owner's inventory that no list has.
+func (l *Lists) Prefetch(ctx context.Context, id flux.ID) {
+	owner, local := l.flux.Owners[id], l.flux.Local
+	if owner == nil {
+		return
+	}
+	entries := owner.Inventory()
+	for _, entry := range entries[:min(len(entries), mostPrefetched)] {
+		resource, served := local.Catalog.Find(entry.WithVersion(entry.Version))
+		if !served || l.lists(id, entry.ID) {
+			continue
+		}
+		read := sync.OnceValue(func() *unstructured.Unstructured {
+			object, _ := local.Client.Get(ctx, resource, entry.Namespace, entry.Name) // After an error, it is read again.
+			return object
+		})
+		l.prefetched.Store(objectKey{resource, entry.ID}, read)
+		go read()
+	}
+}
+
+// Get returns an owner's object, which is the caller's to change. It returns nil if the object must be read by itself.
 func (l *Lists) Get(ctx context.Context, c *Cluster, resource cluster.Resource, owner, id flux.ID) *unstructured.Unstructured {
-	if !l.listed[id.GroupKind] || c != l.flux.Local || owner.GroupKind != flux.KustomizationKind {
+	if c != l.flux.Local {
+		return nil
+	}
+	if read, started := l.prefetched.LoadAndDelete(objectKey{resource, id}); started {
+		return read.(func() *unstructured.Unstructured)()
+	}
+	if !l.lists(owner, id) {
 		return nil
 	}
 	snapshot, _ := l.snapshots.Do(ctx, resource, func() (cluster.Snapshot, error) { // After an error, each object is read by itself.

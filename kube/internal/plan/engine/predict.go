@@ -49,7 +49,7 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 			return result.Cluster{}, err
 		}
 		l.seeds, kustomizations.Rewrite = made.Seeds, made.KeepRoot
-	} else if err := env.Flux.Follows(env.Revisions.URL, env.Mapped); err != nil {
+	} else if err := env.Flux.Follows(ctx, env.Revisions.URL, env.Mapped); err != nil {
 		return result.Cluster{}, err
 	}
 

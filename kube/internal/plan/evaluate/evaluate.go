@@ -39,6 +39,7 @@ func (ev *Evaluator) TooDeep() bool { return ev.tooDeep.Load() }
 // Owner returns an owner's verdict on the merge. It fails only on a temporary
 // error, and the verdict then tells no more than what it has read.
 func (ev *Evaluator) Owner(ctx context.Context, o *overlay.Overlay, id flux.ID) (*effect.Verdict, error) {
+	ev.prefetch(ctx, o, id)
 	merge, err := ev.onSide(ctx, view.New(ev.Env, o, view.Merge, id))
 	if err != nil || merge.Outcome != result.Failed || !ev.Env.Mode.IsOld(ev.Env.OnBaseToo(o, id)) {
 		return merge, err

@@ -10,17 +10,21 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/source"
 )
 
 // A Finder serves one cluster's plan, from one goroutine.
 type Finder struct {
 	env   *view.Env
 	kinds owner.Kinds
+	// repository stands for the one that is planned.
+	repository memo.Digest
 
 	sources map[flux.ID]*sourceChange
 	// untouched holds, by owner, the state of its source in which its files were found not to change.
@@ -34,7 +38,7 @@ type Finder struct {
 // NewFinder returns a Finder that has looked at nothing yet.
 func NewFinder(env *view.Env, kinds owner.Kinds) *Finder {
 	return &Finder{
-		env: env, kinds: kinds, builds: map[flux.ID]effect.Reads{},
+		env: env, kinds: kinds, repository: source.RepositoryOf(env.Revisions.URL), builds: map[flux.ID]effect.Reads{},
 		sources: map[flux.ID]*sourceChange{}, untouched: map[flux.ID]*sourceChange{}, pinned: map[flux.ID]pin{},
 	}
 }
@@ -42,6 +46,9 @@ func NewFinder(env *view.Env, kinds owner.Kinds) *Finder {
 // Among returns those of some owners that the changed files or an overlay's effects reach.
 func (f *Finder) Among(ctx context.Context, o *overlay.Overlay, ids []flux.ID) ([]flux.ID, error) {
 	maps.DeleteFunc(f.sources, func(_ flux.ID, change *sourceChange) bool { return o.Differs(change.reads) })
+	if !f.env.Mode.Bootstraps() {
+		f.prefetchSources(ctx, o, ids)
+	}
 	broad := broadChangesIn(f.env, o)
 	var reached []flux.ID
 	for _, id := range ids {

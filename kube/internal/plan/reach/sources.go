@@ -27,9 +27,34 @@ type sourceChange struct {
 	changed     []string
 }
 
+// leavesAlone reports whether a source is certain to serve what it did, and none of the repository's files.
+// Most of a cluster's are such, and so need not be read.
+func (f *Finder) leavesAlone(o *overlay.Overlay, id flux.ID) bool {
+	known := f.env.Flux.Sources[id]
+	if _, mapped := f.env.Mapped[id.String()]; mapped || known == nil || known.MayServe(f.repository) {
+		return false
+	}
+	changes := func(id flux.ID) bool { return len(o.Changes(effect.OnLocal(id))) > 0 }
+	return !changes(id) && !slices.ContainsFunc(known.Needs, changes)
+}
+
+// prefetchSources starts to read the sources that must be looked at for some owners.
+func (f *Finder) prefetchSources(ctx context.Context, o *overlay.Overlay, owners []flux.ID) {
+	started := map[flux.ID]bool{}
+	for _, id := range owners {
+		if source := o.Owner(id).Source; !started[source] && f.sources[source] == nil && !f.leavesAlone(o, source) {
+			started[source] = true
+			f.env.Flux.Prefetch(ctx, source)
+		}
+	}
+}
+
 func (f *Finder) sourceChange(ctx context.Context, o *overlay.Overlay, id flux.ID) (*sourceChange, error) {
 	if known := f.sources[id]; known != nil {
 		return known, nil
+	}
+	if f.leavesAlone(o, id) {
+		return &sourceChange{}, nil
 	}
 	before, after := view.OfLive(f.env), view.New(f.env, o, view.Merge, flux.ID{})
 	change := &sourceChange{}

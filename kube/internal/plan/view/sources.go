@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -21,10 +22,8 @@ func (v *View) Resolver() *source.Resolver {
 	resolver := &source.Resolver{
 		Repo: revisions.Repo, URL: revisions.URL, Branch: revisions.Branch, Commit: revisions.HeadCommit, Tree: revisions.Merge,
 		Mapped: v.Env.Mapped, Objects: sourceObjects{v}, Absent: v.absent, Remote: v.Env.Fetcher, Cache: v.Env.Artifacts,
-		HelmRepositories: func(_ context.Context, namespace string) ([]*unstructured.Unstructured, error) {
-			return slices.DeleteFunc(slices.Clone(v.Env.Flux.Sources), func(r *unstructured.Unstructured) bool {
-				return r.GetKind() != "HelmRepository" || r.GetNamespace() != namespace
-			}), nil
+		HelmRepositories: func(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
+			return v.Env.Flux.Local.List(ctx, schema.GroupKind{Group: flux.SourceGroup, Kind: "HelmRepository"}, namespace)
 		},
 	}
 	if v.Side == Base {

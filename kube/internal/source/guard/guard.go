@@ -5,6 +5,7 @@ package guard
 
 import (
 	"context"
+	"crypto/sha256"
 	"net"
 	"net/http"
 	"net/netip"
@@ -24,7 +25,7 @@ const dialTime = 10 * time.Second
 // A Guard refuses internal addresses, except those of its allowed hosts. A proxy's own
 // address is not judged, but that of the host behind it is. It is safe for concurrent use.
 type Guard struct {
-	allowed          map[string]bool
+	allowed          map[Host]bool
 	environmentProxy func(*url.URL) (*url.URL, error)
 	resolve          func(ctx context.Context, network, host string) ([]netip.Addr, error)
 
@@ -32,18 +33,25 @@ type Guard struct {
 	pools map[route]*http.Transport
 }
 
-// New returns a guard that must be closed. A host is a name or an IP address,
-// and is allowed on every port unless it comes with one.
-func New(allowedHosts []string) *Guard {
+// A Host stands for a name or an IP address, and does not hold it.
+type Host [sha256.Size]byte
+
+// HostOf returns a host. It is allowed on every port unless it comes with one.
+func HostOf(host string) Host { return sha256.Sum256([]byte(strings.ToLower(host))) }
+
+// New returns a guard that must be closed. It allows some hosts by name, and more.
+func New(allowedHosts []string, more ...Host) *Guard {
 	g := &Guard{
-		allowed: map[string]bool{}, pools: map[route]*http.Transport{},
+		allowed: map[Host]bool{}, pools: map[route]*http.Transport{},
 		environmentProxy: httpproxy.FromEnvironment().ProxyFunc(), resolve: net.DefaultResolver.LookupNetIP,
 	}
 	for _, host := range allowedHosts {
-		if host != "" {
-			g.allowed[strings.ToLower(host)] = true
-		}
+		g.allowed[HostOf(host)] = true
 	}
+	for _, host := range more {
+		g.allowed[host] = true
+	}
+	delete(g.allowed, HostOf(""))
 	return g
 }
 
@@ -66,9 +74,8 @@ func (g *Guard) dial(ctx context.Context, network, address string) (net.Conn, er
 }
 
 func (g *Guard) allows(address string) bool {
-	address = strings.ToLower(address)
 	host, _, _ := net.SplitHostPort(address)
-	return g.allowed[address] || g.allowed[host]
+	return g.allowed[HostOf(address)] || g.allowed[HostOf(host)]
 }
 
 func vet(address string) error {

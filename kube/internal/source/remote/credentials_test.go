@@ -138,7 +138,7 @@ func TestTokenService(t *testing.T) {
 		_, err := session(t, registry, storage).Chart(t.Context(), app(registry.Registry, "1.0.0"), login)
 		treetest.WantError(t, err, fault.Unverified, "loopback")
 
-		wantChart(t, newClient(t, git.Limits{}, registry, storage).Session([]string{byName}), registry.Registry, "1.0.0", login, "1.0.0")
+		wantChart(t, newClient(t, git.Limits{}, registry, storage).Session([]guard.Host{guard.HostOf(byName)}), registry.Registry, "1.0.0", login, "1.0.0")
 		wantOnlyAnonymous(t, storage)
 	})
 	t.Run("that redirects", func(t *testing.T) {
@@ -148,7 +148,7 @@ func TestTokenService(t *testing.T) {
 			return true
 		}})
 		registry := tokenRegistry(t, strings.Replace(realm.URL, "127.0.0.1", "localhost", 1), storage)
-		s := newClient(t, git.Limits{}, registry).Session([]string{"localhost"})
+		s := newClient(t, git.Limits{}, registry).Session([]guard.Host{guard.HostOf("localhost")})
 		if _, err := s.Chart(t.Context(), app(registry.Registry, "1.0.0"), login); err == nil {
 			t.Error("the registry let in a client without a token")
 		}
@@ -158,7 +158,7 @@ func TestTokenService(t *testing.T) {
 		realm := start(t, private)
 		demanding := tokenRegistry(t, strings.Replace(realm.URL, "127.0.0.1", "localhost", 1), storage)
 		registry := tokenRegistry(t, "", demanding)
-		s := newClient(t, git.Limits{}, registry, demanding).Session([]string{"localhost"})
+		s := newClient(t, git.Limits{}, registry, demanding).Session([]guard.Host{guard.HostOf("localhost")})
 		if _, err := s.Chart(t.Context(), app(registry.Registry, "1.0.0"), login); err == nil {
 			t.Error("the storage let in a client without a token")
 		}

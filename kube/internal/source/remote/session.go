@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -120,8 +119,8 @@ type Session struct {
 }
 
 // Session starts a session, which must be closed. The hosts of the cluster's live sources are allowed in it.
-func (c *Client) Session(liveHosts []string) *Session {
-	s := &Session{client: c, guard: guard.New(slices.Concat(c.options.AllowedHosts, liveHosts))}
+func (c *Client) Session(liveHosts []guard.Host) *Session {
+	s := &Session{client: c, guard: guard.New(c.options.AllowedHosts, liveHosts...)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sessions[s] = true

@@ -156,7 +156,7 @@ func TestGuardAndOfflineStopEveryFetch(t *testing.T) {
 
 func TestFile(t *testing.T) {
 	server := start(t, remotetest.Options{})
-	s := newClient(t, git.Limits{}).Session([]string{server.Host})
+	s := newClient(t, git.Limits{}).Session([]guard.Host{guard.HostOf(server.Host)})
 	for range 2 {
 		if got, err := s.File(t.Context(), server.AddFile("a.yaml", []byte("content"))); string(got) != "content" || err != nil {
 			t.Errorf("got %q, %v", got, err)

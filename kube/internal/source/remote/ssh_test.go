@@ -12,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/git/gittest"
+	"github.com/preflux/preflux/kube/internal/source/guard"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 	"github.com/preflux/preflux/kube/internal/source/tree/treetest"
 )
@@ -21,7 +22,7 @@ func keyOf(server *remotetest.SSHServer) Access {
 }
 
 func sshSession(t *testing.T, server *remotetest.SSHServer) *Session {
-	return newClient(t, git.Limits{}).Session([]string{server.Host})
+	return newClient(t, git.Limits{}).Session([]guard.Host{guard.HostOf(server.Host)})
 }
 
 func TestCloneOverSSH(t *testing.T) {
@@ -103,7 +104,7 @@ func TestSSHRefusals(t *testing.T) {
 	}
 	_, err := session(t).Clone(t.Context(), server.URL, git.Ref{}, opened)
 	treetest.WantError(t, err, fault.Unverified, "loopback")
-	_, err = newClient(t, git.Limits{Bytes: 100}).Session([]string{server.Host}).Clone(t.Context(), server.URL, git.Ref{}, opened)
+	_, err = newClient(t, git.Limits{Bytes: 100}).Session([]guard.Host{guard.HostOf(server.Host)}).Clone(t.Context(), server.URL, git.Ref{}, opened)
 	treetest.WantError(t, err, fault.Failed, "limit of 100 bytes")
 }
 

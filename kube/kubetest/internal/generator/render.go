@@ -11,6 +11,7 @@ import (
 	"golang.org/x/tools/txtar"
 	"sigs.k8s.io/yaml"
 
+	"github.com/preflux/preflux/internal/agetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/scenario"
 )
 
@@ -20,7 +21,7 @@ var templateFiles embed.FS
 // The delimiters are not Helm's, since the templates hold charts.
 var templates = template.Must(template.New("").Delims("<<", ">>").Option("missingkey=zero").Funcs(template.FuncMap{
 	"secret":   func(i int) string { return secrets[i] },
-	"identity": func() string { return identity().String() },
+	"identity": agetest.Key,
 }).ParseFS(templateFiles, "templates/*"))
 
 // Names keep a fleet apart from the others in its cluster.
@@ -86,7 +87,7 @@ func (f *fleet) files(encrypted map[string]string) (scenario.Files, error) {
 		if strings.HasPrefix(text, "apiVersion: v1\nkind: Secret\n") {
 			if encrypted[text] == "" {
 				var err error
-				if encrypted[text], err = encrypt(text); err != nil {
+				if encrypted[text], err = agetest.Encrypt(text); err != nil {
 					return nil, fmt.Errorf("encrypting %s: %w", file.Name, err)
 				}
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,8 +13,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/view"
-	"github.com/preflux/preflux/kube/internal/render"
-	"github.com/preflux/preflux/kube/internal/render/sops"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 

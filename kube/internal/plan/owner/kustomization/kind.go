@@ -32,7 +32,7 @@ type Tools struct {
 	reads   *reads.Index
 	// kustomized holds only output that no secret went into or came out of.
 	kustomized *memo.Cache[memo.Digest, *render.Output]
-	keys    Keys
+	keys       Keys
 }
 
 // Keys are the operator's choices for decryption.
@@ -54,9 +54,9 @@ type Kind struct {
 	// Rewrite, if set, has the last word on each object that is built.
 	Rewrite func(mask.Object) mask.Object
 
-	keyrings memo.Group[memo.Digest, *keyring]
+	keyrings   memo.Group[memo.Digest, *keyring]
 	kustomized memo.Group[memo.Digest, *render.Output]
-	builds   memo.Group[memo.Digest, *build.Build]
+	builds     memo.Group[memo.Digest, *build.Build]
 }
 
 // Describe implements owner.Kind.

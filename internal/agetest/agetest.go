@@ -1,4 +1,5 @@
-package generator
+// Package agetest encrypts manifests for generated fleets.
+package agetest
 
 import (
 	"crypto/rand"
@@ -13,14 +14,16 @@ import (
 	"github.com/getsops/sops/v3/stores/yaml"
 )
 
-// identity is the throwaway key of every fleet in this process.
+// Key returns the throwaway private key of every fleet in this process.
+func Key() string { return identity().String() }
+
 var identity = sync.OnceValue(func() *age.X25519Identity {
 	key, _ := age.GenerateX25519Identity() // Reading random bytes does not fail.
 	return key
 })
 
-// encrypt returns a Secret's manifest as the sops program encrypts it.
-func encrypt(manifest string) (string, error) {
+// Encrypt returns a Secret's manifest as the sops program encrypts it.
+func Encrypt(manifest string) (string, error) {
 	store := yaml.NewStore(&config.YAMLStoreConfig{})
 	branches, err := store.LoadPlainFile([]byte(manifest))
 	if err != nil {

@@ -1,0 +1,23 @@
+package evaluate
+
+import (
+	"context"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/overlay"
+)
+
+// prefetch starts the reads that an owner's evaluation would make one after the other:
+// what it is built from, the same for the owners that explain its spec, and its objects.
+func (ev *Evaluator) prefetch(ctx context.Context, o *overlay.Overlay, id flux.ID) {
+	for _, built := range append([]flux.ID{id}, o.Ancestors(id)...) {
+		owner := o.Owner(built)
+		if owner == nil {
+			return
+		}
+		ev.Env.Flux.Prefetch(ctx, append([]flux.ID{built, owner.Source}, owner.Inputs...)...)
+	}
+	if owner := o.Owner(id); o.Exists(id) && !owner.Remote && !owner.Suspended {
+		ev.Shared.Lists.Prefetch(ctx, id)
+	}
+}
