@@ -66,7 +66,7 @@ func (g gap) locate(ctx context.Context) (after.Finding, source, error) {
 	finding.Object.Name = redact.LiveName(g.user)
 	finding.OptOut = effect.OptOuts(g.user.GetAnnotations()[flux.OptOutAnnotation])
 	if owner := flux.OwnerIn(g.user.GetLabels()); env.Flux.Owners[owner] != nil {
-		built, err := view.OfLive(env).BuildLive(ctx, owner)
+		built, err := view.OfLive(env).BuildLive(ctx, owner, "")
 		if fault.Is(err, fault.Temporary) {
 			return finding, written, err
 		}
