@@ -227,6 +227,9 @@ spec:
   values: {api: v1, kind: ConfigMap, suffix: one, "word": MODE}
   valuesFrom: [{kind: ConfigMap, name: a, valuesKey: mode, targetPath: nested.mode}]
   postRenderers: [{kustomize: {images: [{name: shop, newTag: v2}]}}]`},
+		{name: "private source", companions: object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web/shop", "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: shop}}"),
+			manifest: `{apiVersion: source.toolkit.fluxcd.io/v1, kind: OCIRepository, metadata: {name: shop, namespace: web},
+  spec: {interval: 1h, url: "oci://registry.invalid/shop", secretRef: {name: MODE}}}`},
 		{name: "pull secrets", online: true, companions: runsImage("shop-${TOKEN:0:12}", strings.TrimPrefix(chartServer, "http://")+"/shop:missing", "serviceAccountName: puller"),
 			manifest: `{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller, namespace: web}, imagePullSecrets: [{name: MODE}]}`},
 		{name: "remote chart", online: true, companions: helmRepository(chartServer, ""), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2

@@ -110,6 +110,18 @@ func TestASourceFailsWithoutTheSecretThatItNames(t *testing.T) {
 	f.plan(files{"apps/login.yaml": ""}).wantOwners("applied "+apps, "failed "+shop).wantFacts(kube.BuildFailed)
 }
 
+func TestASourcesSecretMayComeFromAnotherNamespace(t *testing.T) {
+	charts := serveShop(t, remotetest.Options{})
+	f := newFleet(t, oneApp(""), secret("flux-system/login", "username: a"),
+		object("v1", "Secret", "flux-system/copied", "  annotations: {reflector.v1.k8s.emberstack.com/reflection-auto-enabled: 'true'}"))
+	f.settings.AllowedHosts = []string{charts.Host}
+	plan := func(name string) result {
+		return f.plan(files{"apps/shop.yaml": stream(helmRepository(charts.URL, "secretRef: {name: "+name+"}"), helmRelease("shop", "shop", "1.0.0", ""))})
+	}
+	plan("login").wantOwners("applied "+apps, "failed "+shop)
+	plan("copied").wantOwners("applied "+apps, "applied "+shop)
+}
+
 func TestTheControllersFlagsHoldForCharts(t *testing.T) {
 	f, charts := withCharts(t)
 	controller := func(name, flag string) {

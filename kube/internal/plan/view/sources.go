@@ -32,12 +32,6 @@ func (v *View) Resolver() *source.Resolver {
 	return resolver
 }
 
-// absent reports whether an object does not exist on this side, and nothing may make it.
-func (v *View) absent(ctx context.Context, id flux.ID) (bool, error) {
-	object, err := v.Object(ctx, id)
-	return object == nil && err == nil && v.MadeLater(id, false) == nil, err
-}
-
 // ChartLimits returns those of the source-controller that runs in a namespace.
 func (v *View) ChartLimits(ctx context.Context, namespace string) (chart.Limits, error) {
 	id := flux.NewID(flux.DeploymentKind, cmp.Or(namespace, flux.SystemNamespace), flux.SourceController)
