@@ -201,6 +201,17 @@ spec:
   prune: true
   path: child
   sourceRef: {kind: GitRepository, name: flux-system}`},
+		{name: "Kustomization's health", manifest: `apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: child, namespace: flux-system}
+spec:
+  interval: 1h
+  prune: true
+  path: child
+  sourceRef: {kind: GitRepository, name: flux-system}
+  dependsOn: [{name: apps, readyExpr: "true"}]
+  healthChecks: [{apiVersion: v1, kind: ConfigMap, name: MODE, namespace: web}]
+  healthCheckExprs: [{apiVersion: example.com/v1, kind: Widget, current: status.ready}]`},
 		{name: "GitRepository", manifest: `apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata: {name: pinned, namespace: flux-system}

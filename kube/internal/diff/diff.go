@@ -19,6 +19,8 @@ var Null any = null{}
 
 type null struct{}
 
+func (null) String() string { return "null" }
+
 // Plain returns a [Field]'s value as decoded JSON has it.
 func Plain(value any) any {
 	if value == Null {

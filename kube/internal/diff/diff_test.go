@@ -25,6 +25,7 @@ func TestValues(t *testing.T) {
 	}{
 		"a new map is listed by its leaves": {"{}", "{a: {b: 1, c/d: 2}}", []string{"/a/b <nil> 1", "/a/c~1d <nil> 2"}},
 		"an empty map is a value":           {"{a: {}}", "{}", []string{"/a map[] <nil>"}},
+		"null is not absent":                {"{a: null, b: 1}", "{b: null, c: {d: null}}", []string{"/a null <nil>", "/b 1 null", "/c/d <nil> null"}},
 		"a type changes":                    {"{a: {b: 1}}", "{a: x}", []string{"/a map[b:1] x"}},
 		"an inserted item is one field":     {"[a, b]", "[x, a, b]", []string{"/0 <nil> x"}},
 		"an edited item is followed":        {"[a, {p: 1}]", "[a, {p: 2}]", []string{"/1/p 1 2"}},

@@ -56,6 +56,13 @@ func (s *Schema) Apply(ctx context.Context, desired, live *unstructured.Unstruct
 	return obj, nil
 }
 
+// Reread returns a live object as the server shows it under this schema, although nobody has written it.
+func (s *Schema) Reread(live *unstructured.Unstructured) *unstructured.Unstructured {
+	live = live.DeepCopy()
+	s.readBack(live, s.storedAlike && s.defaults.addedTo(live.Object) <= maxDefaults)
+	return live
+}
+
 // CheckManagers returns the server's refusal of any apply over live, if its managedFields name a version that the CRD lacks.
 func (s *Schema) CheckManagers(live *unstructured.Unstructured) error {
 	for _, entry := range live.GetManagedFields() {

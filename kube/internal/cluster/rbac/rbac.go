@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/component-helpers/auth/rbac/validation"
 )
@@ -61,4 +63,25 @@ func Allows(object *unstructured.Unstructured, request Request) bool {
 	}
 	allowed, _ := validation.Covers(role.Rules, []rbacv1.PolicyRule{wanted})
 	return allowed
+}
+
+// Aggregated returns those of all ClusterRoles whose own rules a role that aggregates others gets, at any depth.
+func Aggregated(role *unstructured.Unstructured, all []*unstructured.Unstructured) (members []*unstructured.Unstructured) {
+	seen := map[string]bool{role.GetName(): true}
+	for queue := []*unstructured.Unstructured{role}; len(queue) > 0; queue = queue[1:] {
+		fields, aggregates := queue[0].Object["aggregationRule"].(map[string]any)
+		var rule rbacv1.AggregationRule
+		if !aggregates || runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &rule) != nil {
+			members = append(members, queue[0])
+		}
+		for _, term := range rule.ClusterRoleSelectors {
+			selector, err := metav1.LabelSelectorAsSelector(&term)
+			for _, other := range all {
+				if err == nil && !seen[other.GetName()] && selector.Matches(labels.Set(other.GetLabels())) {
+					seen[other.GetName()], queue = true, append(queue, other)
+				}
+			}
+		}
+	}
+	return members
 }

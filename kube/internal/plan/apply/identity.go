@@ -118,15 +118,20 @@ func (a *Applier) May(ctx context.Context, e *effect.Effect, verb string) (bool,
 
 // mayDelete reports whether the owner's account may delete an effect's object. If not, the owner fails on it.
 func (a *Applier) mayDelete(ctx context.Context, e *effect.Effect) (bool, error) {
-	allowed, err := a.May(ctx, e, "delete")
-	if !allowed && err == nil {
-		a.refuse(e, result.Note{
-			Kind:   result.Refused,
-			Detail: redact.Sprintf("its service account may not delete %s", redact.Reference(e.Resource.Name)),
-			Hint:   redact.Const("Give the account that right, or keep the object."),
-		}, nil)
+	for _, verb := range []string{"delete", "get"} { // The controllers read an object before they delete it.
+		allowed, err := a.May(ctx, e, verb)
+		if !allowed && err == nil {
+			a.refuse(e, result.Note{
+				Kind:   result.Refused,
+				Detail: redact.Sprintf("its service account may not %s %s", redact.Foreign(verb), redact.Reference(e.Resource.Name)),
+				Hint:   redact.Const("Give the account that right, or keep the object."),
+			}, nil)
+		}
+		if !allowed {
+			return false, err
+		}
 	}
-	return allowed, err
+	return true, nil
 }
 
 func (a *Applier) noteRightsUnchecked(e *effect.Effect) {

@@ -69,7 +69,7 @@ func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
 	}
 	r.spreadWaiting()
 	r.resolveMoves()
-	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.cascadeMoves, r.listContents, r.noteRaces} {
+	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.cascadeMoves, r.listContents, r.listRedefined, r.noteRaces} {
 		if err := step(ctx); err != nil {
 			return out, err
 		}

@@ -20,9 +20,10 @@ import (
 func kind(name string) schema.GroupKind { return schema.GroupKind{Group: rbacv1.GroupName, Kind: name} }
 
 var (
+	clusterRole  = kind("ClusterRole")
 	roleBinding  = kind("RoleBinding")
 	bindingKinds = []schema.GroupKind{roleBinding, kind("ClusterRoleBinding")}
-	allKinds     = append([]schema.GroupKind{kind("Role"), kind("ClusterRole")}, bindingKinds...)
+	allKinds     = append([]schema.GroupKind{kind("Role"), clusterRole}, bindingKinds...)
 )
 
 // IsBinding reports whether id is a RoleBinding or a ClusterRoleBinding.
@@ -97,12 +98,29 @@ func grant(ctx context.Context, identity live.Identity, changed []*effect.Effect
 			} else if err != nil {
 				return nil, err
 			}
-			if role != nil && rbac.Allows(role, request) {
-				return []flux.ID{flux.IDOf(binding), roleID}, nil
+			if role == nil {
+				continue
+			}
+			members, err := membersOf(ctx, identity.Cluster, changed, role)
+			if err != nil {
+				return nil, err
+			}
+			if i := slices.IndexFunc(members, func(member *unstructured.Unstructured) bool { return rbac.Allows(member, request) }); i >= 0 {
+				return []flux.ID{flux.IDOf(binding), roleID, flux.IDOf(members[i])}, nil
 			}
 		}
 	}
 	return nil, nil
+}
+
+// membersOf returns the roles whose rules a role has once some effects have taken place: itself, or those that it aggregates.
+func membersOf(ctx context.Context, c *live.Cluster, changed []*effect.Effect, role *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	changed = slices.DeleteFunc(slices.Clone(changed), func(e *effect.Effect) bool { return e.GroupKind != clusterRole })
+	if len(changed) == 0 || role.Object["aggregationRule"] == nil {
+		return []*unstructured.Unstructured{role}, nil
+	}
+	all, err := c.List(ctx, clusterRole, "")
+	return rbac.Aggregated(role, effect.LayOver(all, changed)), err
 }
 
 // MayLose reports whether one of an account's bindings is among the edited objects, or a role that it is bound to.

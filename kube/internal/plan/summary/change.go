@@ -22,6 +22,10 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 		Owner: redact.Object(e.Owner), Object: result.ObjectOf(e.ID, e.Resource.Version),
 		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Restarts: restarts(ctx, v, e), Place: v.Merge.Place(e.Manifest, ""),
 	}
+	if e.Action == result.Update && e.Manifest == nil { // Only its CRD changes.
+		change.Fields = fieldsOf(e, e.Lens(nil))
+		return change, nil
+	}
 	gone := e.Action == result.Delete || e.Manifest == nil
 	if e.GroupKind == flux.SecretKind || gone && !notable.Reads(e.GroupKind) {
 		return change, nil
@@ -44,13 +48,18 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 	if e.Action == result.Create && change.Summary == nil {
 		change.Manifest = lens.JSON(nil, withoutEmpty(dryrun.Content(e.Manifest.Real)))
 	}
+	change.Fields = fieldsOf(e, lens)
+	return change, nil
+}
+
+func fieldsOf(e *effect.Effect, lens redact.Lens) (fields []result.Field) {
 	for _, field := range e.Fields {
-		change.Fields = append(change.Fields, result.Field{
+		fields = append(fields, result.Field{
 			Pointer: lens.Pointer(field.Path), Name: lens.NamedPath(field.Path), Volatile: lens.Volatile(field.Path, field.After),
 			Before: lens.JSON(field.Path, field.Before), After: lens.JSON(field.Path, field.After),
 		})
 	}
-	return change, nil
+	return fields
 }
 
 func restarts(ctx context.Context, v *effect.Verdict, e *effect.Effect) bool {

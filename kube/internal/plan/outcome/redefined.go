@@ -1,0 +1,77 @@
+package outcome
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/preflux/preflux/kube/internal/cluster/crd"
+	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// listRedefined adds the objects that nobody writes, and that change all the same: the
+// server gives them their CRD's new defaults, and drops the fields that it no longer has.
+func (r *resolver) listRedefined(ctx context.Context) error {
+	deleted := map[effect.Key]bool{}
+	for _, v := range r.Verdicts {
+		for _, e := range v.Effects {
+			deleted[e.Key] = deleted[e.Key] || e.Deletes()
+		}
+	}
+	for _, v := range r.Verdicts {
+		for _, definition := range v.Effects { // Its objects are appended, and not visited.
+			if !definition.Narrows || definition.Action != result.Update || r.Held(definition) {
+				continue
+			}
+			on, kind := v.Identity.Cluster, flux.DefinedKind(definition.Live)
+			resource, _ := on.Catalog.Preferred(kind)
+			schema, err := crd.Compile(definition.After.Real, resource.Version)
+			if err != nil {
+				continue // The objects cannot be compared at a version that goes.
+			}
+			objects, err := on.List(ctx, kind, "")
+			if fault.Is(err, fault.Temporary) {
+				return err
+			} else if err != nil {
+				note := result.NoteOf(fault.Of(err))
+				note.Items = redact.Objects(definition.ID)
+				v.Add(note, nil)
+			}
+			for _, object := range objects {
+				e := &effect.Effect{Key: effect.Key{Host: on.Host, ID: flux.IDOf(object)}, Resource: resource, Live: object}
+				if !deleted[e.Key] && !isByproduct(object) {
+					r.redefine(v, definition, e, schema.Reread(object))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// redefine records that an object reads as after, unless an owner changes it anyway. e is an effect on it that no verdict holds yet.
+func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, after *unstructured.Unstructured) {
+	fields, declarers := dryrun.Fields(e.Live, after), r.declared[e.Key]
+	if len(fields) == 0 || slices.ContainsFunc(declarers, func(e *effect.Effect) bool { return e.Action != result.NoAction || e.Live == nil }) {
+		return
+	}
+	if producer := flux.OwnerIn(e.Live.GetLabels()); len(declarers) > 0 {
+		e = declarers[0]
+		e.Become(mask.PropagateTaint(after, e.Manifest.Object, view.Suspects(e.ID)...))
+	} else {
+		if r.in.Env.MayPassSecrets(producer) {
+			fields = nil // No render says which of its keys are secret.
+		}
+		e.Owner, e.Stage, e.DespiteFailure = cmp.Or(producer, definition.Owner), definition.Stage, true
+		v.Effects = append(v.Effects, e)
+	}
+	e.Action, e.Fields, e.Drift, e.Verified = result.Update, fields, definition.Drift, result.BySchema
+}
