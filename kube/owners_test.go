@@ -111,3 +111,29 @@ func TestATenantThatMayNotDeleteCannotPrune(t *testing.T) {
 		grant("tenant", "flux-system", "apiGroups: [''], resources: [configmaps], verbs: [get, create, patch]"),
 	).plan(files{"apps/b.yaml": ""}).wantOwners("failed " + apps).wantChanges().shows("may not delete configmaps")
 }
+
+func TestATenantGainsARightThroughAnAggregatedRole(t *testing.T) {
+	const rbac = "rbac.authorization.k8s.io/v1"
+	rule := func(resource string) string {
+		return "rules: [{apiGroups: [''], resources: [" + resource + "], verbs: ['*']}]"
+	}
+	f := newFleet(t, oneApp("serviceAccountName: tenant"),
+		object(rbac, "ClusterRole", "team", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {team: shop}}]}\n"+rule("configmaps")),
+		object(rbac, "ClusterRole", "settings", "  labels: {team: shop}\n"+rule("configmaps")),
+		object(rbac, "RoleBinding", "web/team", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: team}\n"+
+			"subjects: [{kind: ServiceAccount, name: tenant, namespace: flux-system}]"))
+	change := files{"apps/account.yaml": object("v1", "ServiceAccount", "web/shop", "")}
+	f.plan(change).wantOwners("failed " + apps)
+	f.plan(change.with(files{"cluster/role.yaml": object(rbac, "ClusterRole", "accounts", "  labels: {team: shop}\n"+rule("serviceaccounts"))})).
+		wantOwners("applied "+root, "applied "+apps)
+}
+
+func TestAClassThatCannotBeListedIsUnverified(t *testing.T) {
+	f := newFleet(t, oneApp(""), limitedRole, widgets("storageClassName: {type: string}"))
+	f.cluster.MustApply(t, "admin", strings.Replace(grant("widgets", "flux-system", "apiGroups: [example.com], resources: [widgets], verbs: ['*']"), "name: tenant", "name: limited", 1))
+	request := f.propose(files{"apps/w.yaml": widget("web/w", "storageClassName: fast")})
+	var err error
+	request.Clusters[0].Kubeconfig, err = f.cluster.KubeconfigFor(t.Context(), "flux-system", "limited")
+	must(t, err)
+	f.run(request).wantChanges("create Widget/web/w").shows("storageclasses")
+}

@@ -43,6 +43,22 @@ func (a *Applier) Arriving(topic effect.Topic) (arrival *effect.Effect, waiting 
 	return nil, waiting
 }
 
+// VersionGone reports whether an API version is no longer served when the owner comes to it. If that depends
+// on which is quicker, it also returns the other owner. comesFirst says which of the owner's own CRDs count.
+func (a *Applier) VersionGone(kind schema.GroupVersionKind, comesFirst func(own *effect.Effect) bool) (gone bool, racer flux.ID) {
+	catalog, owners := a.Cluster().Catalog, a.View.Overlay
+	_, served := catalog.Find(kind)
+	definition, _ := a.Arriving(effect.DefinitionOf(a.Cluster().Host, kind.GroupKind()))
+	own := definition != nil && definition.Owner == a.Owner()
+	if definition == nil || definition.Status == effect.Refused || own && (definition.Action == result.Delete || !comesFirst(definition)) {
+		return !served && catalog.Available(kind.GroupVersion()) == nil, flux.ID{}
+	}
+	if served && !own && (!owners.Exists(a.Owner()) || !owners.LastingOrder().Waits(a.Owner(), definition.Owner)) {
+		racer = definition.Owner
+	}
+	return definition.Action == result.Delete || !slices.Contains(flux.ServedKinds(definition.After.Real), kind), racer
+}
+
 type schemaKey struct {
 	effect.Key
 	definition memo.Digest

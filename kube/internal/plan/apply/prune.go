@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -12,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 // A Pruning says which objects an owner puts up for deletion.
@@ -44,14 +46,15 @@ func (a *Applier) Prune(ctx context.Context, p Pruning) ([]*effect.Effect, error
 // prune returns the deletion of a stale object, or nil if it is gone or spared.
 func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effect.Effect, error) {
 	c := a.Cluster()
-	resource, served := c.Catalog.Find(entry.WithVersion(entry.Version))
+	kind := entry.WithVersion(entry.Version)
+	resource, served := c.Catalog.Find(kind)
 	if !served {
-		if resource, served = c.Catalog.Preferred(entry.GroupKind); !served {
-			return nil, nil
-		}
+		resource, served = c.Catalog.Preferred(entry.GroupKind)
 	}
 	e := &effect.Effect{Key: effect.Key{Host: c.Host, ID: entry.ID}, Owner: a.Owner(), Resource: resource, Stage: effect.PruneStage, Verified: result.ByServer}
-	e.Follows = a.awaited
+	if !a.Verdict.Owner.Kind().PrunesUnasked && a.cannotLookUp(ctx, e, kind) || !served {
+		return nil, nil
+	}
 	current, err := c.Client.Get(ctx, resource, entry.Namespace, entry.Name)
 	if err = live.UnlessDenied(err, resource); fault.Is(err, fault.Unverified) {
 		a.ExplainName(ctx, e)
@@ -73,6 +76,31 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 	}
 	a.noteUnfollowed(e)
 	return e, nil
+}
+
+// cannotLookUp deals with a stale object that the inventory has at an API version that is gone.
+// The controller's own client remembers the version, and takes the object for deleted.
+// One that it makes for an account or for another cluster does not, and fails.
+func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schema.GroupVersionKind) bool {
+	if gone, racer := a.VersionGone(kind, func(*effect.Effect) bool { return true }); !gone || racer != (flux.ID{}) {
+		return false
+	}
+	definition, _ := a.Arriving(effect.DefinitionOf(e.Host, e.GroupKind))
+	remembers := a.Verdict.Identity.IsPreflux()
+	if remembers && definition != nil && definition.Action == result.Delete {
+		return false // It goes with its CRD.
+	}
+	e.Resource.GroupVersionKind = kind
+	hint := redact.Const("Serve that version until Flux has pruned the object, and take it away in a later pull request.")
+	if a.ExplainName(ctx, e); remembers {
+		a.Note(result.Note{
+			Kind: result.NotVerified, Items: redact.Objects(e.ID), Hint: hint,
+			Detail: redact.Const("Flux cannot prune objects at an API version that is gone: it leaves them behind, or fails if its controller has restarted since"),
+		}, nil)
+	} else {
+		a.refuse(e, result.Note{Kind: result.Refused, Detail: redact.Const("Flux cannot prune it, since its API version will not be served"), Hint: hint}, nil)
+	}
+	return true
 }
 
 // prunesOnBase reports whether the owner would get as far as pruning without the change.

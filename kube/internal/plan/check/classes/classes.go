@@ -32,7 +32,9 @@ func Check(ctx context.Context, c *after.Cluster) (findings []after.Finding, err
 			if fault.Is(err, fault.Temporary) {
 				return findings, err
 			}
-			findings = append(findings, found...)
+			if findings = append(findings, found...); err != nil && e.Changes() && e.Status != effect.Unjudged {
+				findings = append(findings, after.Unverified(err, v, e))
+			}
 		}
 	}
 	return findings, nil

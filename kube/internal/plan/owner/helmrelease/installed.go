@@ -101,29 +101,21 @@ func objectsOf(c *live.Cluster, stored *flux.Release, namespace string) (install
 func checkServed(ctx context.Context, a *apply.Applier, stored installed, action redact.Text) {
 	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
 		kind := stored[id].GroupVersionKind()
-		resource, served := a.Cluster().Catalog.Find(kind)
-		certain := true
-		definition, _ := a.Arriving(effect.DefinitionOf(a.Cluster().Host, id.GroupKind))
-		switch {
-		case definition == nil || definition.Status == effect.Refused:
-			served = served || a.Cluster().Catalog.Available(kind.GroupVersion()) != nil
-		case definition.Owner != a.Owner() || definition.Incidental && definition.Action != result.Delete: // Its own templates come later.
-			certain = !served || definition.Owner == a.Owner() || a.View.Overlay.Exists(a.Owner()) && a.View.Overlay.LastingOrder().Waits(a.Owner(), definition.Owner)
-			served = definition.Action != result.Delete && slices.Contains(flux.ServedKinds(definition.After.Real), kind)
-		}
-		if served {
+		// Helm applies the CRDs among its own templates afterwards.
+		gone, racer := a.VersionGone(kind, func(own *effect.Effect) bool { return own.Incidental })
+		if !gone {
 			continue
 		}
-		resource.GroupVersionKind = kind
-		e := &effect.Effect{Key: effect.Key{Host: a.Cluster().Host, ID: id}, Resource: resource}
-		if a.ExplainName(ctx, e); certain {
+		e := &effect.Effect{Key: effect.Key{Host: a.Cluster().Host, ID: id}}
+		e.Resource.GroupVersionKind = kind
+		if a.ExplainName(ctx, e); racer == (flux.ID{}) {
 			a.Fail(flux.ClassStage)
 			a.NoteFailure(result.Note{Kind: result.StoredAPIRemoved, Subject: action}, e, kind.Version)
 			continue
 		}
 		a.Note(result.Note{
 			Kind: result.NotVerified, Items: redact.Objects(id),
-			Detail: redact.Sprintf("the %s fails if %s is quicker, and takes away the API version at which the stored release holds objects", action, redact.Object(definition.Owner)),
+			Detail: redact.Sprintf("the %s fails if %s is quicker, and takes away the API version at which the stored release holds objects", action, redact.Object(racer)),
 			Hint:   redact.Const("Change the release first, and the CRD in a later pull request."),
 		}, nil)
 	}
