@@ -27,11 +27,13 @@ func TestANewManifestThatNothingListsHasNoEffect(t *testing.T) {
 
 	f.plan(files{"apps/b.yaml": b}).wantOfKind(kube.FileUnlisted, "apps/b.yaml:1 apps/kustomization.yaml")
 	f.plan(folder).wantOfKind(kube.FileUnlisted, "apps/b/kustomization.yaml:1 apps/kustomization.yaml").shows("Add b to apps/kustomization.yaml")
+	f.plan(files{"apps/ks.yaml": kustomization("b", "apps/b", "")}.with(folder)).wantOfKind(kube.FileUnlisted, "apps/ks.yaml:1 apps/kustomization.yaml")
 	for name, change := range map[string]files{
 		"listed":                        {"apps/b.yaml": b, "apps/kustomization.yaml": lists("a.yaml, ./b.yaml")},
 		"listed for another cluster":    {"apps/b.yaml": b, "staging/kustomization.yaml": lists("../apps, ../apps/b.yaml")},
 		"in another cluster's folder":   {"staging/b.yaml": b},
 		"read by a Kustomization":       files{"cluster/b.yaml": kustomization("b", "apps/b", "")}.with(folder),
+		"read for another cluster":      files{"staging/b.yaml": kustomization("b", "./apps/b", "")}.with(folder),
 		"no manifest, or part of chart": {"apps/values.yaml": "mode: b\n", "apps/chart/Chart.yaml": "name: b\n", "apps/chart/templates/b.yaml": b},
 	} {
 		t.Log(name)

@@ -38,11 +38,18 @@ func (f *Finder) Unlisted(ctx context.Context, o *overlay.Overlay, verdicts []*e
 		return nil, nil
 	}
 	builders, err := f.buildersAbove(ctx, o, names)
+	paths := pathsIn(revisions.Merge, revisions.Changed)
 	for _, name := range names {
-		if builder := builders[name]; builder != (flux.ID{}) && isManifest(revisions.Merge, name) && !index.anyNames(name) && !underAnother(name, names) {
+		builder, above := builders[name], kustomizationAbove(revisions.Merge, name)
+		builtApart := slices.ContainsFunc(paths, func(dir string) bool {
+			_, holdsFile := tree.Within(dir, name)
+			_, holdsAbove := tree.Within(dir, above)
+			return holdsFile && !holdsAbove && dir != name
+		})
+		if builder != (flux.ID{}) && !builtApart && isManifest(revisions.Merge, name) && !index.anyNames(name) {
 			notes = append(notes, result.Note{
 				Kind: result.FileUnlisted, Owner: redact.Object(builder), OptOut: effect.OptOuts(o.Owner(builder).OptOut),
-				Place: result.At(name, 1), Other: redact.Reference(kustomizationAbove(revisions.Merge, name)),
+				Place: result.At(name, 1), Other: redact.Reference(above),
 			})
 		}
 	}
@@ -104,9 +111,19 @@ func kustomizationAbove(files *tree.Tree, name string) string {
 	return ""
 }
 
-// underAnother reports whether a file lies in a folder below that of another new file, which may be the Kustomization that reads it.
-func underAnother(name string, names []string) bool {
-	return kustfile.IsName(name) && slices.ContainsFunc(names, func(other string) bool { return path.Dir(other) == path.Dir(path.Dir(name)) && !kustfile.IsName(other) })
+var pathField = regexp.MustCompile(`\bpath: *["']?([\w./-]+)`)
+
+// pathsIn returns the values of the fields named path in some manifests. Their Kustomizations may be another cluster's, or unlisted too.
+func pathsIn(files *tree.Tree, names []string) (paths []string) {
+	for _, name := range names {
+		if kustfile.IsManifest(name) {
+			data, _ := fs.ReadFile(files, name) // A deleted file has none.
+			for _, match := range pathField.FindAllSubmatch(data, -1) {
+				paths = append(paths, tree.Clean(string(match[1])))
+			}
+		}
+	}
+	return paths
 }
 
 var kindLine = regexp.MustCompile(`(?m)^\x{FEFF}?(?:kind|\{.*\bkind"?):`)

@@ -87,6 +87,7 @@ func (known *knownValues) declare(root *knownValue, c *chart.Chart) {
 	declareDefaults(root, c.Values)
 	var schema valuesSchema
 	if json.Unmarshal(c.Schema, &schema) == nil {
+		schema.Ref = "" // A schema that lies elsewhere as a whole must not pass every value.
 		schema.declare(root)
 	}
 	for _, entry := range c.Metadata.Dependencies {
