@@ -313,18 +313,24 @@ func TestUndoingAStuckRolloutNeedsNoPod(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": inUndone(shopOf("", "image: 'shop:1.2'"))}).wantPods("Deployment/shop rollout ResourceQuota (old)")
 }
 
-func TestTheJobsOfAReleaseAreJudged(t *testing.T) {
+func TestTheHooksOfAReleaseAreJudged(t *testing.T) {
 	f, charts := withCharts(t)
-	hook := func(manifest string) string {
-		return strings.Replace(strings.ReplaceAll(manifest, "NS", "jobs"), "metadata:\n", "metadata:\n  annotations: {helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded}\n", 1)
+	hook := func(events, manifest string) string {
+		return strings.Replace(manifest, `namespace: "NS"`, "annotations: {helm.sh/hook: '"+events+"', helm.sh/hook-delete-policy: hook-succeeded}", 1)
 	}
-	charts.AddChart("shop", "1.0.0", templates(hook(object("v1", "ServiceAccount", "NS/migrate", "")),
-		hook(podsOf("Job", "migrate", "", "serviceAccountName: migrate, hostNetwork: {{ .Values.host }}", ""))))
-	release := func(host bool) files {
-		return files{"apps/shop.yaml": stream(strings.ReplaceAll(baseline, "NS", "jobs"), helmRelease("shop", "shop", "1.0.0", fmt.Sprintf("values: {host: %t}", host)))}
+	account := object("v1", "ServiceAccount", "NS/migrate", "")
+	job := podsOf("Job", "migrate", "", "serviceAccountName: migrate, hostNetwork: {{ .Values.host }}", "")
+	charts.AddChart("shop", "1.0.0", templates(hook("pre-install", account), hook("pre-install", job)))
+	charts.AddChart("shop", "1.1.0", templates(object("v1", "ServiceAccount", "migrate", ""), hook("pre-install", job)))
+	charts.AddChart("shop", "1.2.0", templates(object("v1", "ServiceAccount", "migrate", ""), hook("post-install,pre-upgrade", job)))
+	release := func(version string, host bool) files {
+		return files{"apps/shop.yaml": stream(strings.ReplaceAll(baseline, "NS", "jobs"),
+			helmRelease("shop", "shop", version, fmt.Sprintf("targetNamespace: jobs, values: {host: %t}", host)))}
 	}
-	f.plan(release(false)).wantPods()
-	f.plan(release(true)).wantPods("Job/migrate job Namespace")
+	f.plan(release("1.0.0", false)).wantPods()
+	f.plan(release("1.0.0", true)).wantPods("Job/migrate job Namespace")
+	f.plan(release("1.1.0", false)).wantPods("Job/migrate job ServiceAccount").shows("only after this hook has run")
+	f.plan(release("1.2.0", false)).wantPods()
 }
 
 func TestPodsAreJudgedOnlyWhereAWorkloadOrAConstraintChanges(t *testing.T) {

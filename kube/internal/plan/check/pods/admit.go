@@ -71,7 +71,7 @@ func (n *namespace) withoutArriving(t *trial, wanted *corev1.Pod) (sent *corev1.
 		e, isAccount := n.Changed(need.id), need.id.GroupKind == flux.AccountKind
 		switch {
 		case isAccount && need.id.Name == workload.DefaultAccount:
-		case e != nil && e.Action == result.Delete, e == nil && isAccount && n.isNew && n.staysMissing(t, need.id):
+		case e != nil && (e.Action == result.Delete || t.runsBefore(e)), e == nil && isAccount && n.isNew && n.staysMissing(t, need.id):
 			return nil, false, &admission.Refusal{Cause: admission.Missing, By: need.id}
 		case e != nil && e.Live == nil, isAccount && n.isNew:
 			need.drop()

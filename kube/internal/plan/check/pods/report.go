@@ -48,6 +48,9 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 		}
 	}
 	note.Other, note.Detail = n.refuser(ctx, t, base), s.reason(ctx, n, t, base)
+	if t.refusal.Cause == admission.Missing && t.runsBefore(n.Changed(t.refusal.By)) {
+		note.Hint = redact.Const("The release creates it only after this hook has run. Make it a hook too, with a lower helm.sh/hook-weight, or create it ahead of the release.")
+	}
 
 	blamed := s.blame(t)
 	if blamed.Effect == t.Effect {

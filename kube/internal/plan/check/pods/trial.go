@@ -2,6 +2,8 @@ package pods
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +49,15 @@ func (n *namespace) newTrial(m *member) *trial {
 		}
 	}
 	return t
+}
+
+// runsBefore reports whether the workload is a hook that Helm waits for before it creates an effect's object.
+func (t *trial) runsBefore(e *effect.Effect) bool {
+	if e == nil || !t.edited() || !t.Incidental || e.Incidental || e.Owner != t.Owner || e.Action != result.Create {
+		return false
+	}
+	events := strings.Split(t.Manifest.Real.GetAnnotations()["helm.sh/hook"], ",")
+	return !slices.ContainsFunc(events, func(event string) bool { return !strings.HasPrefix(strings.TrimSpace(event), "pre-") })
 }
 
 // settle keeps a lasting limit, and returns any other error.
