@@ -198,7 +198,7 @@ func TestServeRefusesToStart(t *testing.T) {
 	w := newWorld(t)
 	w.serve()
 	for want, spoil := range map[string]func(*bot.Config){
-		"no RSA key":           func(c *bot.Config) { c.GitHub.PrivateKey = []byte("nonsense") },
+		"not an RSA key":       func(c *bot.Config) { c.GitHub.PrivateKey = []byte("nonsense") },
 		"another preflux uses": func(c *bot.Config) { c.Database = w.config.Database },
 		"cannot use mysql://":  func(c *bot.Config) { c.Database = "mysql://db" },
 		"may hold a password":  func(c *bot.Config) { c.Database = "postgres://me:hunter2@db:port/" },

@@ -243,14 +243,14 @@ func TestSetupSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for want, spoil := range map[string]func(*bot.SetupOptions){
-		"is no web address":       func(o *bot.SetupOptions) { o.WebhookURL = "preflux.example.com" },
-		"is no repository's name": func(o *bot.SetupOptions) { o.Repositories = []string{"fleet"} },
-		"name a repository":       func(o *bot.SetupOptions) { o.Repositories = nil },
-		"is no image's name":      func(o *bot.SetupOptions) { o.Image = "https://registry.example.com/preflux" },
-		"is no chart's address":   func(o *bot.SetupOptions) { o.Chart = "oci://preflux" },
-		"values.yaml exists":      func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "values.yaml"), nil, 0o600)) },
-		"names no App":            func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "config.yaml"), nil, 0o600)) },
-		"did not hand over":       func(*bot.SetupOptions) {},
+		"not a web address":     func(o *bot.SetupOptions) { o.WebhookURL = "preflux.example.com" },
+		"not a repository name": func(o *bot.SetupOptions) { o.Repositories = []string{"fleet"} },
+		"name a repository":     func(o *bot.SetupOptions) { o.Repositories = nil },
+		"not an image name":     func(o *bot.SetupOptions) { o.Image = "https://registry.example.com/preflux" },
+		"not a chart address":   func(o *bot.SetupOptions) { o.Chart = "oci://preflux" },
+		"values.yaml exists":    func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "values.yaml"), nil, 0o600)) },
+		"names no App":          func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "config.yaml"), nil, 0o600)) },
+		"did not hand over":     func(*bot.SetupOptions) {},
 	} {
 		options := bot.SetupOptions{WebhookURL: "https://preflux.example.com", Repositories: []string{"acme/fleet"}, GitHubURL: w.hub.URL, Dir: t.TempDir()}
 		spoil(&options)

@@ -25,6 +25,6 @@ that empty cluster?", and prints the order of the stages.
 		RunE: flags.run,
 	}
 	flags.register(cmd)
-	cmd.Flags().BoolVar(&flags.request.Fresh, "fresh", false, "play a bootstrap of --root through, and list its stages")
+	cmd.Flags().BoolVar(&flags.request.Fresh, "fresh", false, "check that --root would bootstrap on an empty cluster, and list the stages")
 	return cmd
 }

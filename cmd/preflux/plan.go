@@ -66,8 +66,8 @@ func (f *planFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.request.Dir, "repo", ".", "`DIR` of the Git repository")
-	flags.StringVar(&f.request.Base, "base", "", "`REV` that is merged into (default: the remote's default branch)")
-	flags.StringVar(&f.request.Head, "head", "", "`REV` that is checked (default: the working tree)")
+	flags.StringVar(&f.request.Base, "base", "", "`REV` to merge into (default: the remote's default branch)")
+	flags.StringVar(&f.request.Head, "head", "", "`REV` to check (default: the working tree)")
 	flags.StringVar(&f.cluster.Kubeconfig, "kubeconfig", "", "kubeconfig `FILE` (default: as kubectl finds it)")
 	flags.StringVar(&f.cluster.Context, "context", "", "`NAME` of the kubeconfig's context (default: the current one)")
 	flags.StringVar(&f.request.URL, "repo-url", "", "`URL` by which Flux knows the repository (default: origin's)")

@@ -47,7 +47,7 @@ On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.
 		},
 	}
 	cmd.Flags().StringVar(&path, "config", serviceConfig, "configuration `FILE`")
-	cmd.Flags().StringVar(&levelName, "log-level", "info", "least `LEVEL` that is logged: debug, info, warn or error")
+	cmd.Flags().StringVar(&levelName, "log-level", "info", "lowest `LEVEL` to log: debug, info, warn or error")
 	return cmd
 }
 

@@ -72,7 +72,7 @@ func New(o Options) (*App, error) {
 	network.MaxIdleConnsPerHost = 32
 	signer, err := ghinstallation.NewAppsTransport(&limiter{next: network}, o.ID, o.PrivateKey)
 	if err != nil {
-		return nil, errors.New("the App's private key is no RSA key in PEM: generate one in the App's settings")
+		return nil, errors.New("the App's private key is not an RSA key in PEM format: generate one in the App's settings")
 	}
 	return &App{options: o, apiURL: apiURL, network: network, signer: signer, api: newClient(apiURL, signer), accounts: map[string]*limiter{}}, nil
 }

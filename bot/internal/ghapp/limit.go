@@ -13,7 +13,7 @@ import (
 type LimitError struct{ Until time.Time }
 
 func (e *LimitError) Error() string {
-	return "GitHub's rate limit holds until " + e.Until.UTC().Format(time.RFC3339)
+	return "GitHub's rate limit is used up until " + e.Until.UTC().Format(time.RFC3339)
 }
 
 // A limiter is a transport that sends nothing while GitHub has asked for a pause.

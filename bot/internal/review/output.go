@@ -31,8 +31,8 @@ func waitingOutput(r revision) ghapp.Output {
 	return ghapp.Output{
 		Conclusion: "action_required",
 		Title:      "Waiting for /recheck from someone with write access",
-		Summary: fmt.Sprintf("`%.7s` comes from a fork. preflux renders a commit with the cluster's secrets at hand, "+
-			"and even an exit code can confirm a guess at one.\n\n"+
+		Summary: fmt.Sprintf("`%.7s` comes from a fork. preflux uses the cluster's secrets to render a commit, "+
+			"and even an exit code can confirm that someone has guessed one.\n\n"+
 			"If you have write access, read the change, then comment `/recheck`. That approves this commit alone.", r.Head),
 	}
 }

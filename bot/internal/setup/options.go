@@ -99,7 +99,7 @@ func (p *params) outOfReach() []string {
 func webAddress(text string) (*url.URL, error) {
 	address, err := url.Parse(text)
 	if err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" {
-		return nil, fmt.Errorf("%q is no web address: give it in full, with https://", text)
+		return nil, fmt.Errorf("%q is not a web address: give it in full, with https://", text)
 	}
 	return address, nil
 }
@@ -111,7 +111,7 @@ func repositories(names []string) (unique []string, err error) {
 	}
 	for _, name := range names {
 		if !repositoryName.MatchString(name) {
-			return nil, fmt.Errorf("%q is no repository's name: write owner/name", name)
+			return nil, fmt.Errorf("%q is not a repository name: write owner/name", name)
 		}
 		if !slices.ContainsFunc(unique, func(other string) bool { return strings.EqualFold(name, other) }) {
 			unique = append(unique, name)
@@ -123,7 +123,7 @@ func repositories(names []string) (unique []string, err error) {
 func parseImage(text string) (*image, error) {
 	ref, err := name.ParseReference(text, name.WithDefaultRegistry(""))
 	if err != nil || strings.Contains(text, "://") {
-		return nil, fmt.Errorf("%q is no image's name: write REGISTRY/NAME:TAG, in lower case", text)
+		return nil, fmt.Errorf("%q is not an image name: write REGISTRY/NAME:TAG, in lower case", text)
 	}
 	if digest, pinned := ref.(name.Digest); pinned {
 		return &image{Repository: ref.Context().Name(), Digest: digest.DigestStr()}, nil
@@ -134,7 +134,7 @@ func parseImage(text string) (*image, error) {
 func parseChart(text string) (*ociChart, error) {
 	tag, err := name.NewTag(strings.TrimPrefix(text, "oci://"), name.WithDefaultRegistry(""), name.WithDefaultTag(""))
 	if err != nil || tag.RegistryStr() == "" {
-		return nil, fmt.Errorf("%q is no chart's address: write oci://REGISTRY/NAME:VERSION", text)
+		return nil, fmt.Errorf("%q is not a chart address: write oci://REGISTRY/NAME:VERSION", text)
 	}
 	return &ociChart{URL: "oci://" + tag.Context().Name(), Version: tag.TagStr()}, nil
 }

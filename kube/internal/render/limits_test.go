@@ -172,5 +172,5 @@ func TestOutputIsLimited(t *testing.T) {
 {apiVersion: v1, kind: ConfigMap, metadata: {name: a{{ . }}}, data: {a: {{ repeat 1000000 "x" }}}}
 {{ end }}`)
 	_, err := newPool(t, 1, render.Limits{Memory: 256 << 20}).Helm(t.Context(), job, render.HelmHost{})
-	wantError(t, err, fault.Failed, "output passes the limit of 16MiB")
+	wantError(t, err, fault.Failed, "output exceeds the limit of 16MiB")
 }

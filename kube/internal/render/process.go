@@ -98,10 +98,10 @@ func (w *process) converse(ctx context.Context, o order, limits Limits, respond 
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case !inTime:
-			return nil, fault.Failf("the render passes the time limit of %s", limits.Time).
+			return nil, fault.Failf("the render exceeds the time limit of %s", limits.Time).
 				Fix("Look for a loop that does not end, or raise the limit in preflux's configuration.")
 		case err != nil && w.room.N == 0:
-			return nil, fault.Failf("the render's output passes the limit of %sB", resource.NewQuantity(limits.Message(), resource.BinarySI)).
+			return nil, fault.Failf("the render's output exceeds the limit of %sB", resource.NewQuantity(limits.Message(), resource.BinarySI)).
 				Fix("Split it, or raise limits.buildMemory in preflux's configuration: the output may be a sixteenth of that.")
 		case err != nil:
 			return nil, w.death(limits)
@@ -121,10 +121,10 @@ func (w *process) death(limits Limits) error {
 	<-w.exited
 	switch w.cmd.ProcessState.ExitCode() {
 	case exitOutOfMemory:
-		return fault.Failf("the render passes the memory limit of %sB", resource.NewQuantity(limits.Memory, resource.BinarySI)).
+		return fault.Failf("the render exceeds the memory limit of %sB", resource.NewQuantity(limits.Memory, resource.BinarySI)).
 			Fix("Look for something that grows without end, or raise the limit in preflux's configuration.")
 	case exitOutOfStack:
-		return fault.Failf("the render passes the stack limit of %d MiB", maxStack>>20).
+		return fault.Failf("the render exceeds the stack limit of %d MiB", maxStack>>20).
 			Fix("Look for a template or a value that includes itself.")
 	default:
 		return fmt.Errorf("a render worker crashed (%s)", w.cmd.ProcessState)

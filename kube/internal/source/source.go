@@ -79,7 +79,7 @@ func (r *Resolver) load(ctx context.Context, ref flux.ID) (Object, error) {
 			return Object{}, err
 		}
 		if live == nil {
-			return Object{}, fault.Failf("the source is suspended from the start, so it has no artifact").Fix("Remove spec.suspend from it.")
+			return Object{}, fault.Failf("the new source is suspended, so it has no artifact").Fix("Remove spec.suspend from it.")
 		}
 		live = live.DeepCopy()
 		return Object{Unstructured: live}, unstructured.SetNestedField(live.Object, true, "spec", "suspend")

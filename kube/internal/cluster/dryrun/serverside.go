@@ -101,7 +101,7 @@ func (k ServerSide) takeOver(ctx context.Context, t Target, request cluster.DryR
 		return applied, nil
 	}
 	if len(predicted.Emptied) > 0 && flux.BuiltIn(desired.GroupVersionKind()) == nil {
-		return Result{}, fault.Unverifiedf("taking kubectl's fields over empties a map or list that Git declares, and a CRD's schema may refuse that").
+		return Result{}, fault.Unverifiedf("when Flux removes the fields that kubectl set, a map or list that Git declares becomes empty, and the CRD's schema may refuse that").
 			Fix("Remove the empty map or list from the manifest, or give it the entries that kubectl set.")
 	}
 	result := Result{After: predicted.Object, BySchema: applied.BySchema, Redefined: applied.Redefined}

@@ -121,7 +121,7 @@ func (o *object) read(ctx context.Context, listedWillDo bool) (err error) {
 		o.Live.SetGroupVersionKind(o.target.Resource.GroupVersionKind) // As a CRD without a conversion webhook converts it.
 	}
 	if cluster.Refusal(err) && !cluster.Denied(err) {
-		return fault.Unverifiedf("the server will not show the live objects")
+		return fault.Unverifiedf("the API server returns an error when the live objects are read")
 	}
 	return live.UnlessDenied(err, resource)
 }

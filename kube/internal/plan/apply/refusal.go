@@ -40,14 +40,14 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 	case cluster.WebhookDown(answer.Refusal):
 		note.Hint = redact.Const("Bring the admission webhook back, and check again.")
 	case cluster.Denied(answer.Refusal):
-		note.Hint = redact.Const("Give the service account that Flux applies it as the right to, or remove the object.")
+		note.Hint = redact.Const("Give the service account that Flux uses the right to apply the object, or remove the object.")
 	case dryrun.AboutManagers(answer.Refusal):
 		note.Hint = redact.Const("The live object's managedFields name an older API version. Keep that version in the CRD until they no longer do. " +
 			"With --feature-gates=MigrateAPIVersion=true, kustomize-controller moves them itself.")
 	case o.Manifest.Encrypted:
 		note = o.stillEncrypted(ctx, redact.Const("refused"))
 	case o.Manifest.Substituted && strings.Contains(message, "expected string, got"):
-		note.Hint = redact.Const("If a variable fills the field: kustomize drops the quotes around it, so a value like 80 or true is no string. " +
+		note.Hint = redact.Const("If the field holds a variable, kustomize drops the quotes around it, so a value like 80 or true is not read as a string. " +
 			"Write ${quote}${NAME}${quote}, with a variable named quote that holds a double quote.")
 	case strings.Contains(message, "may not be specified when strategy `type` is 'Recreate'"):
 		note.Hint = redact.Const("The server filled rollingUpdate in, and an apply cannot remove it. First merge a change that sets rollingUpdate in Git, and then this one.")

@@ -106,7 +106,7 @@ func (l *loop) pending(ctx context.Context, o *overlay.Overlay) ([]flux.ID, erro
 	return slices.SortedFunc(slices.Values(append(pending, reached...)), flux.ID.Compare), err
 }
 
-var errRestless = fault.Permanent(errors.New("it never settles, since owners keep changing each other's inputs"))
+var errRestless = fault.Permanent(errors.New("the result never settles, because Flux objects keep changing each other's inputs"))
 
 func (l *loop) evaluateAll(ctx context.Context, o *overlay.Overlay, wave []flux.ID) {
 	l.evaluator.Shared.Lists.Choose(wave)

@@ -36,7 +36,7 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 		case len(changes) > 0:
 			note.Other, note.Old = redact.Object(id), r.isOld(wasChecked && changes[0].Drift)
 		case served && resource.Namespaced && id.Namespace == "":
-			note.Old, note.Hint = r.isOld(wasChecked), redact.Sprintf("Give spec.healthChecks[%s] a namespace: Flux fills none in.", note.Subject)
+			note.Old, note.Hint = r.isOld(wasChecked), redact.Sprintf("Give spec.healthChecks[%s] a namespace, because Flux has no default for it.", note.Subject)
 		default:
 			object, err := on.Get(ctx, id)
 			if fault.Is(err, fault.Temporary) {

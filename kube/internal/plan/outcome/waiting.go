@@ -94,14 +94,14 @@ func (r *resolver) noteMeanwhile(v, meanwhile *effect.Verdict, file string) {
 		known := slices.Collect(maps.Values(v.Causes))
 		for i, note := range meanwhile.Notes {
 			if cause, fails := meanwhile.Causes[i]; fails && !slices.Contains(known, cause) {
-				note.Hint = redact.Const("It keeps its present spec and inputs until the owner that it waits for is mended. Mend that owner first.")
+				note.Hint = redact.Const("Its new spec and inputs arrive only once the owner that it waits for stops failing. Mend that owner first.")
 				v.Notes = append(v.Notes, note)
 			}
 		}
 	case meanwhile.Outcome != result.Applied || slices.ContainsFunc(meanwhile.Effects, (*effect.Effect).Changes):
 		v.Add(result.Note{
 			Kind: result.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
-			Detail: redact.Const("until the owner that it waits for is mended, it applies the changed files with its present spec and inputs, and those changes are not listed"),
+			Detail: redact.Const("it waits for a failing owner, and meanwhile applies the changed files with its old spec and inputs, so it makes changes that are not listed"),
 		}, nil)
 	}
 }

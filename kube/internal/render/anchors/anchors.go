@@ -78,7 +78,7 @@ func (b *Budget) Check(data []byte) *fault.Error {
 	case m.indentation > maxIndentation:
 		return tooLarge("%d MiB of indentation", maxIndentation>>20)
 	case !complete && olderParserReads(data, documents+1):
-		return fault.Unverifiedf("preflux cannot measure the YAML, since only a lenient parser reads it").
+		return fault.Unverifiedf("the YAML is not strictly valid, so preflux cannot tell whether it is safe to expand").
 			Fix("Run it through a YAML linter, and mend what that reports.")
 	}
 	return nil

@@ -46,7 +46,7 @@ func (l Limits) TooMany(count int) error {
 	if count <= l.Objects {
 		return nil
 	}
-	return fault.Failf("the build passes the limit of %d objects", l.Objects).
+	return fault.Failf("the build exceeds the limit of %d objects", l.Objects).
 		Fix("Split it, or raise the limit in preflux's configuration.")
 }
 

@@ -51,7 +51,7 @@ func inputsOf(provider job.Provider) ([]input, error) {
 	inputs := make([]input, len(provider.Inputs))
 	for i, data := range provider.Inputs {
 		if utiljson.Unmarshal(data, &inputs[i]) != nil || inputs[i] == nil {
-			return nil, fault.Failf("input %d of the %s is no map", i+1, provider.Kind).Fix("Write each input as keys and values.")
+			return nil, fault.Failf("input %d of the %s is not a map", i+1, provider.Kind).Fix("Write each input as keys and values.")
 		}
 		inputs[i]["provider"] = input{"apiVersion": flux.OperatorGroup + "/v1", "kind": provider.Kind, "name": provider.Name, "namespace": provider.Namespace}
 	}

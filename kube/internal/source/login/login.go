@@ -95,7 +95,7 @@ func HelmRepository(access *remote.Access, address string, secret corev1.Secret)
 	if !strings.HasPrefix(address, sourcev1.OCIRepositoryPrefix) || secret.Type != corev1.SecretTypeDockerConfigJson {
 		_, hasUsername := secret.Data["username"]
 		if _, hasPassword := secret.Data["password"]; hasUsername != hasPassword {
-			return fault.Failf("the Secret in spec.secretRef has only half of a login").Fix("Give it the keys username and password.")
+			return fault.Failf("the Secret in spec.secretRef has only one of username and password").Fix("Give it the keys username and password.")
 		}
 		access.Username, access.Password = entry(secret, "username"), entry(secret, "password")
 		return nil

@@ -68,7 +68,7 @@ func judge(ctx context.Context, c *after.Cluster, u use, deadline time.Time) ([]
 	case answer == remote.ImageMissing:
 		return u.finding(result.Note{Kind: result.ImageMissing}), nil
 	case answer == remote.ImageRefused:
-		return u.notChecked(redact.Const("the registry does not say without a login that preflux lacks"),
+		return u.notChecked(redact.Const("the registry asks for a login that preflux does not have"),
 			redact.Const("Check the repository's name, since some registries give the same answer for one that does not exist. "+
 				"preflux logs in with the workload's pull secrets, and not with the nodes' credentials.")), nil
 	case answer == remote.ImageRateLimited:

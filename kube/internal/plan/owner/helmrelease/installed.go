@@ -115,7 +115,7 @@ func checkServed(ctx context.Context, a *apply.Applier, stored installed, action
 		}
 		a.Note(result.Note{
 			Kind: result.NotVerified, Items: redact.Objects(id),
-			Detail: redact.Sprintf("the %s fails if %s is quicker, and takes away the API version at which the stored release holds objects", action, redact.Object(racer)),
+			Detail: redact.Sprintf("the %s fails if %s is applied first, because that removes an API version which the installed release still uses", action, redact.Object(racer)),
 			Hint:   redact.Const("Change the release first, and the CRD in a later pull request."),
 		}, nil)
 	}

@@ -95,7 +95,7 @@ func store(ctx context.Context, a *apply.Applier, r *release) error {
 	smaller := redact.Const("Leave large files out of the chart with .helmignore, move them or the CRDs to a subchart, or split the release.")
 	switch size := a.Verdict.Merge.StoredSize; {
 	case r.stored.Uninstalled && !r.Object.GetInstall().Replace:
-		refuseRelease(a, "name", redact.Const("the history that an uninstall keeps under keepHistory still holds the release's name"),
+		refuseRelease(a, "name", redact.Const("the release's name is still taken, because it was uninstalled with keepHistory"),
 			redact.Const("Set spec.install.replace: true."))
 	case size > job.MaxStored+margin:
 		refuseRelease(a, "size", redact.Const("the chart, its values and its manifest do not fit into the Secret of 1 MiB in which Helm stores them"), smaller)
