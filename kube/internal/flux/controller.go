@@ -53,12 +53,27 @@ func ReadController(object *unstructured.Unstructured) Controller {
 		return Controller{}
 	}
 	manager := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "manager" }))]
-	c := Controller{Namespace: deployment.Namespace, Gates: map[string]bool{}}
+	c := withFlags(manager.Args)
+	c.Namespace = deployment.Namespace
 	image, _, _ := strings.Cut(manager.Image, "@")
 	if version, err := semver.StrictNewVersion(strings.TrimPrefix(image[strings.LastIndex(image, ":")+1:], "v")); err == nil {
 		c.Version = semver.New(version.Major(), version.Minor(), version.Patch(), "", "").String()
 	}
+	for _, variable := range manager.Env { // Flux Operator prefers these to its flags.
+		switch {
+		case deployment.Name != Operator || variable.Value == "":
+		case variable.Name == "DEFAULT_SERVICE_ACCOUNT":
+			c.DefaultAccount = variable.Value
+		case variable.Name == "OVERRIDE_MANAGERS":
+			c.OverrideManagers = strings.Split(variable.Value, ",")
+		}
+	}
+	return c
+}
 
+// withFlags returns a controller of no particular version that runs with these arguments.
+func withFlags(arguments []string) Controller {
+	c := Controller{Gates: map[string]bool{}}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.Usage = func() {}
@@ -74,16 +89,7 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	gates := flags.StringSlice("feature-gates", nil, "")
 	customStage := flags.String("custom-apply-stage-kinds", "", "")
 	// With a flag that cannot be read, the controller would not start; the others still count.
-	_ = flags.Parse(manager.Args)
-	for _, variable := range manager.Env { // Flux Operator prefers these to its flags.
-		switch {
-		case deployment.Name != Operator || variable.Value == "":
-		case variable.Name == "DEFAULT_SERVICE_ACCOUNT":
-			c.DefaultAccount = variable.Value
-		case variable.Name == "OVERRIDE_MANAGERS":
-			c.OverrideManagers = strings.Split(variable.Value, ",")
-		}
-	}
+	_ = flags.Parse(arguments)
 	c.OwnNamespaceOnly = !*allNamespaces
 	c.CustomStage, _ = ssautils.ParseGroupKindSet(*customStage)
 	for _, gate := range *gates {

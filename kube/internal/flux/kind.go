@@ -14,7 +14,7 @@ type Kind struct {
 	Controller string
 	// LabelPrefix begins the two labels by which an object names its owner.
 	LabelPrefix string
-	// Variables is the field of its spec that holds free-form input. A value there is secret unless Git explains it.
+	// Variables is the field of its spec that holds free-form input, if it has one. A value there is secret unless Git explains it.
 	Variables []string
 	// NoPrune is the marker that keeps it from deleting an object, if it has one.
 	NoPrune Marker
@@ -30,6 +30,8 @@ type Kind struct {
 	PrunesUnasked bool
 	// LabelsOutlast is set if its labels stay on an object that an owner of another kind takes over, so that it still prunes it.
 	LabelsOutlast bool
+	// InstallsFlux is set if it is there before any other owner, even if one of those applies it later.
+	InstallsFlux bool
 }
 
 // OwnerKinds lists the kinds of owner. If an object has the labels of several, the first owns it:
@@ -47,6 +49,7 @@ var OwnerKinds = []*Kind{
 		GroupKind: ResourceSetKind, Controller: Operator, LabelPrefix: "resourceset." + OperatorPrefix, NoPrune: OperatorNoPrune,
 		Variables: []string{"spec", "inputs"}, MakesOwners: true, LabelsOutlast: true,
 	},
+	{GroupKind: InstanceKind, Controller: Operator, LabelPrefix: OperatorPrefix, NoPrune: OperatorNoPrune, LabelsOutlast: true, InstallsFlux: true},
 }
 
 // KindOf returns one of the [OwnerKinds], or nil.

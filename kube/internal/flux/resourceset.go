@@ -88,7 +88,7 @@ func (o *Owner) readOperatorFields(in *ownerJSON, data []byte) {
 	if len(in.Spec.InputsFrom) > 0 || takesData.Match(data) {
 		o.InputKinds = append(o.InputKinds, ConfigMapKind, SecretKind)
 	}
-	o.ReadsSecrets = len(o.InputKinds) > 0 || o.Parent == ID{}
+	o.ReadsSecrets = len(o.InputKinds) > 0 || o.Parent == ID{} && o.ID.GroupKind == ResourceSetKind
 	o.DependsOn, o.ReadyByExpr = nil, nil
 	for _, dependency := range in.Spec.DependsOn {
 		id := ID{schema.FromAPIVersionAndKind(dependency.APIVersion, dependency.Kind).GroupKind(), dependency.Namespace, dependency.Name}

@@ -110,7 +110,7 @@ func (s *Schema) keepServerFields(obj, live *unstructured.Unstructured) {
 
 // validate follows the server's order. On an update, a value that was invalid may stay as it is.
 func (s *Schema) validate(ctx context.Context, obj, live *unstructured.Unstructured) field.ErrorList {
-	errs := metavalidation.ValidateObjectMetaAccessor(obj, s.namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	errs := metavalidation.ValidateObjectMetaAccessor(obj, s.namespaced, s.validateName, field.NewPath("metadata"))
 	var old any
 	var ratchet []cel.Option
 	if live == nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -34,7 +35,8 @@ type Schema struct {
 	versions map[string]*structuralschema.Structural
 	stored   *structuralschema.Structural
 	// storedAlike is set unless some objects may still be stored in another version.
-	storedAlike bool
+	storedAlike  bool
+	validateName metavalidation.ValidateNameFunc
 }
 
 // Compile prepares a version of the definition. It fails if that version is not served, or its
@@ -52,7 +54,10 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, &definition); err != nil {
 		return nil, err
 	}
-	spec := definition.Spec
+	return compileSpec(definition.Spec, version)
+}
+
+func compileSpec(spec apiextensionsv1.CustomResourceDefinitionSpec, version string) (*Schema, error) {
 	i := slices.IndexFunc(spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
 	if i < 0 || !spec.Versions[i].Served {
 		return nil, errors.New("it is not served")
@@ -63,11 +68,12 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 		return nil, err
 	}
 	s := &Schema{
-		kind:       schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind},
-		namespaced: spec.Scope == apiextensionsv1.NamespaceScoped,
-		structure:  structure,
-		defaults:   measureDefaults("", structure),
-		rules:      cel.NewValidator(structure, true, celconfig.PerCallLimit),
+		kind:         schema.GroupVersionKind{Group: spec.Group, Version: version, Kind: spec.Names.Kind},
+		namespaced:   spec.Scope == apiextensionsv1.NamespaceScoped,
+		structure:    structure,
+		validateName: metavalidation.NameIsDNSSubdomain,
+		defaults:     measureDefaults("", structure),
+		rules:        cel.NewValidator(structure, true, celconfig.PerCallLimit),
 	}
 	if served.Subresources != nil {
 		s.subresources = *served.Subresources

@@ -31,6 +31,8 @@ type Target struct {
 	Today *crd.Schema
 	// NewNamespace is set if the object's namespace arrives first.
 	NewNamespace bool
+	// ReadOnly is set, along with Schema, if preflux may not ask the server.
+	ReadOnly bool
 }
 
 // A Result is what an apply does.
@@ -104,7 +106,7 @@ func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, l
 	if refusal != nil {
 		return Result{Refusal: refusal, BySchema: true}, context.Cause(ctx)
 	}
-	if t.NewKind || t.NewNamespace {
+	if t.NewKind || t.NewNamespace || t.ReadOnly {
 		return Result{After: after, BySchema: true}, nil
 	}
 	// Where today's schema accepts the object too, the server knows more: field owners and admission.

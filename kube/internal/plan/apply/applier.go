@@ -26,6 +26,8 @@ import (
 type Shared struct {
 	Lists   *live.Lists
 	schemas memo.Group[schemaKey, *crd.Schema]
+	// served holds the schemas of the kinds that preflux may not dry-run.
+	served memo.Group[servedKey, *crd.Schema]
 }
 
 // Traits are the ways in which a controller treats all objects of an owner.

@@ -43,7 +43,7 @@ func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
 		}
 	}
 	if err == nil && asPreflux && cluster.Denied(answer.Refusal) {
-		err = live.UnlessDenied(answer.Refusal, o.Resource)
+		return o.withoutServer(ctx, answer.Refusal)
 	}
 	return answer, err
 }

@@ -96,8 +96,7 @@ func (a *Applier) noteUnfollowed(e *effect.Effect) {
 	if e.GroupKind == flux.ProviderKind && e.After.Real != nil && !flux.IsStatic(e.After.Real) && e.Alters(effect.InSpec()) {
 		a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("it asks an outside service, so the inputs that it will export are not known"), Items: redact.Objects(e.ID)}, nil)
 	}
-	makesOthers := e.GroupKind == flux.InstanceKind || e.IsOwner() && e.Host != ""
-	if !makesOthers || !e.Changes() || e.Action == result.Adopt {
+	if !e.IsOwner() || e.Host == "" || !e.Changes() || e.Action == result.Adopt {
 		return
 	}
 	a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("preflux does not follow what a controller makes of this kind"), Items: redact.Objects(e.ID)}, nil)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -36,7 +37,8 @@ func New(ctx context.Context, env *view.Env) (*Bootstrap, error) {
 	}
 	b := &Bootstrap{env: env}
 	b.addSource(rootSourceID)
-	b.add(rootID, map[string]any{"path": root, "prune": true, "sourceRef": rootSourceRef()})
+	// The account keeps the root an administrator where tenants get a default one.
+	b.add(rootID, map[string]any{"path": root, "prune": true, "sourceRef": rootSourceRef(), "serviceAccountName": flux.KustomizeController})
 	namespace := flux.NewID(flux.NamespaceKind, "", flux.SystemNamespace)
 	found, err := env.Flux.Local.Get(ctx, namespace)
 	if err == nil && found == nil {
@@ -49,16 +51,18 @@ func rootSourceRef() map[string]any {
 	return map[string]any{"kind": rootSourceID.Kind, "name": rootSourceID.Name}
 }
 
-// Seeds returns the creation of each object. If the verdicts declare a FluxInstance that gives
-// its source a name of its own, that source is added. No owner may be evaluated meanwhile.
+// Seeds returns the creation of each object. If the verdicts declare a FluxInstance,
+// its source is added, whatever its kind and name. No owner may be evaluated meanwhile.
 func (b *Bootstrap) Seeds(verdicts []*effect.Verdict) []*effect.Effect {
 	for _, v := range verdicts {
 		for _, e := range v.Effects {
-			if e.GroupKind != flux.InstanceKind || !e.Declares() || e.Manifest.Tainted() {
+			if e.GroupKind != flux.InstanceKind || !e.Declares() {
 				continue
 			}
-			if name := flux.StringAt(e.Manifest.Real, "spec", "sync", "name"); name != "" {
-				b.addSource(flux.NewID(flux.GitRepositoryKind, e.Namespace, name))
+			// A name that a secret has made must not be shown as a seed's is.
+			secret := slices.Concat(e.Manifest.Derived("metadata", "namespace"), e.Manifest.Derived("spec", "sync", "name"), e.Manifest.Derived("spec", "sync", "kind"))
+			if spec, err := flux.ReadInstance(e.Manifest.Real); err == nil && spec.Sync != nil && len(secret) == 0 {
+				b.addSource(flux.NewID(schema.GroupKind{Group: flux.SourceGroup, Kind: spec.Sync.Kind}, e.Namespace, spec.Sync.Name))
 			}
 		}
 	}

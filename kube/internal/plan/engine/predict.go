@@ -18,6 +18,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
 	"github.com/preflux/preflux/kube/internal/plan/owner/helmrelease"
+	"github.com/preflux/preflux/kube/internal/plan/owner/instance"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
 	"github.com/preflux/preflux/kube/internal/plan/owner/resourceset"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -39,7 +40,7 @@ var checks = []after.Check{
 // predict makes one cluster's plan. After an error, the result still holds what was checked.
 func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress) (result.Cluster, error) {
 	kustomizations := &kustomization.Kind{Tools: e.kustomizations}
-	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}}
+	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers}}
 	env.Build = kinds.Build
 	l := newLoop(env, kinds, e.settings.Render.Nesting, progress)
 	l.reachAll = e.ReachAll

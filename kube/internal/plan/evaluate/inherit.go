@@ -13,6 +13,11 @@ import (
 // An owner may stop itself, by failing on its own effects or by suspending itself.
 // Those effects happen first, and without them it would flip between two results.
 func Inherit(o *overlay.Overlay, latest, earlier *effect.Verdict) *effect.Verdict {
+	if earlier != nil && latest.Outcome == result.Removed && latest.Owner.Kind().InstallsFlux {
+		v := *latest // The root that it has changed is what deletes it.
+		v.Effects, v.Merge = earlier.Effects, earlier.Merge
+		return &v
+	}
 	if earlier == nil || latest.Outcome == result.Removed || latest.Outcome != result.Failed && latest.Merge != nil {
 		return latest
 	}

@@ -101,10 +101,11 @@ func (o *Overlay) add(e *effect.Effect) {
 			o.owners[e.ID] = flux.OwnerOf(object)
 			o.owners[e.ID].Parent = e.Owner
 		}
+		if e.GroupKind == flux.InstanceKind {
+			topics = append(topics, effect.Controller(flux.KustomizeController), effect.Controller(flux.HelmController))
+		}
 	case e.GroupKind == flux.DeploymentKind && flux.IsController(e.Name):
 		topics = append(topics, effect.Controller(e.Name))
-	case e.GroupKind == flux.InstanceKind:
-		topics = append(topics, effect.Controller(flux.KustomizeController), effect.Controller(flux.HelmController))
 	case flux.BuiltIn(object.GroupVersionKind()) == nil && e.Group != flux.SourceGroup:
 		for _, name := range makers.Inputs(object) {
 			topics = append(topics, effect.MakersOf(e.Namespace, name))

@@ -69,6 +69,9 @@ func node(v *effect.Verdict) order.Node[flux.ID] {
 	if v.Outcome == result.Removed {
 		node.DependsOn = nil
 	}
+	if v.Owner.Kind().InstallsFlux {
+		return node // Its root would otherwise wait for all that lies between the two.
+	}
 	for _, e := range v.Deps {
 		goesAhead := e.ID == v.Owner.ID && e.Action == result.Update && v.Owner.Kind().AppliesOldSpec
 		if e.Owner != v.Owner.ID && e.Stage >= flux.LastStage && !goesAhead {
@@ -90,7 +93,7 @@ func (o *Overlay) lastingOrder() order.Graph[flux.ID] {
 			for _, e := range o.declared[effect.Key{ID: id}] {
 				node.DependsOn = slices.Concat(node.DependsOn, e.Follows)
 			}
-			if parent := o.Owner(owner.Parent); parent != nil && parent.ID != id {
+			if parent := o.Owner(owner.Parent); parent != nil && parent.ID != id && !owner.Kind().InstallsFlux {
 				node.Needs = []flux.ID{parent.ID}
 				if parent.Awaits(id) {
 					above := graph[parent.ID]

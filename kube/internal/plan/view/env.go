@@ -92,7 +92,7 @@ func (env *Env) ControllerAfter(name string, effects []*effect.Effect) flux.Cont
 		switch {
 		case e.Action == result.Delete:
 		case e.GroupKind == flux.InstanceKind:
-			controller = controller.In(name, flux.StringAt(e.After.Real, "spec", "distribution", "version"))
+			controller = controller.Under(name, e.Live, e.After.Real)
 		default:
 			controller = flux.ReadController(e.After.Real)
 		}

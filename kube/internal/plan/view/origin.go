@@ -46,7 +46,7 @@ func (v *View) Spec(ctx context.Context, id flux.ID) (Input, error) {
 // Suspects returns the parts of an object in which a value is secret unless Git explains it.
 func Suspects(id flux.ID) []diff.Path {
 	switch {
-	case id.IsOwner():
+	case id.IsOwner() && flux.KindOf(id.GroupKind).Variables != nil:
 		return []diff.Path{diff.Keys(flux.KindOf(id.GroupKind).Variables...)}
 	case id.GroupKind == flux.ProviderKind:
 		return []diff.Path{diff.Keys("spec", "defaultValues")}
@@ -60,9 +60,9 @@ func Suspects(id flux.ID) []diff.Path {
 // A producer that handles secrets may have put one into these fields of a Flux object's spec, too.
 var (
 	// shaping fields are secret unless Git explains them.
-	shaping = []string{"patches", "images", "postRenderers", "commonMetadata", "resources", "resourcesTemplate", "steps"}
+	shaping = []string{"patches", "images", "postRenderers", "commonMetadata", "resources", "resourcesTemplate", "steps", "kustomize"}
 	// locating fields are secret if Git has the object, and says something else.
-	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref", "inputsFrom"}
+	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref", "inputsFrom", "sync"}
 )
 
 // TraceOrigin finds the origin of a live object's values, by building the owner

@@ -64,7 +64,7 @@ func (d *derivedText) hideWords(text string, isPublic func(word string) bool) st
 }
 
 // rendered lists the fields of Flux's specs that only a render reads. Its errors are held against the stand-in render's.
-var rendered = []string{"values", "patches", "postRenderers", "images", "commonMetadata", "inputs", "resources", "resourcesTemplate", "steps", "defaultValues"}
+var rendered = []string{"values", "patches", "postRenderers", "images", "commonMetadata", "inputs", "resources", "resourcesTemplate", "steps", "defaultValues", "kustomize"}
 
 // isReference reports whether lower layers may quote a field: it names an object or a kind, or tells Flux where to look.
 func isReference(id flux.ID, path diff.Path) bool {
