@@ -49,7 +49,7 @@ var limitedRole = stream(
 	object("v1", "ServiceAccount", "flux-system/limited", ""),
 	object("rbac.authorization.k8s.io/v1", "ClusterRole", "limited", `rules:
 - {apiGroups: [""], resources: [configmaps, secrets, namespaces, serviceaccounts], verbs: [get, list, create, patch]}
-- {apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, source.toolkit.fluxcd.io], resources: ["*"], verbs: [get, list, create, patch]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, source.toolkit.fluxcd.io, fluxcd.controlplane.io], resources: ["*"], verbs: [get, list, create, patch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list]}`),
 	object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "limited", `roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: limited}
 subjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]`))
@@ -243,6 +243,38 @@ spec:
   spec: {interval: 1h, url: "oci://registry.invalid/shop", secretRef: {name: MODE}}}`},
 		{name: "pull secrets", online: true, companions: runsImage("shop-${TOKEN:0:12}", strings.TrimPrefix(chartServer, "http://")+"/shop:missing", "serviceAccountName: puller"),
 			manifest: `{apiVersion: v1, kind: ServiceAccount, metadata: {name: puller, namespace: web}, imagePullSecrets: [{name: MODE}]}`},
+		{name: "ResourceSet", companions: stream(setKinds, inputProvider("tiers", "type: Static, defaultValues: {tier: gold}")), manifest: `apiVersion: fluxcd.controlplane.io/v1
+kind: ResourceSet
+metadata: {name: tenants, namespace: flux-system}
+spec:
+  inputStrategy: {name: Permute}
+  inputs: [{"team": red, mode: MODE, source: vars}]
+  inputsFrom: [{name: tiers}]
+  dependsOn: [{apiVersion: v1, kind: ConfigMap, namespace: web, name: a}]
+  commonMetadata: {labels: {"site": north}}
+  resources:
+  - apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: << inputs.tenants.team | trunc 9 >>, namespace: web, annotations: {fluxcd.controlplane.io/checksumFrom: ConfigMap/web/a}}
+    data: {"loud": << inputs.tenants.mode | upper | b64enc >>, all: << toJson inputs | quote >>}
+  resourcesTemplate: |
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: copy, namespace: web, annotations: {fluxcd.controlplane.io/copyFrom: flux-system/<< inputs.tenants.source | trunc 9 >>}}`},
+		{name: "ResourceSetInputProvider", manifest: `apiVersion: fluxcd.controlplane.io/v1
+kind: ResourceSetInputProvider
+metadata: {name: tiers, namespace: flux-system, labels: {for: tenants}}
+spec: {type: Static, defaultValues: {"team": red, tier: MODE}}`,
+			companions: stream(setKinds, resourceSet("inputsFrom: [{selector: {matchLabels: {for: tenants}}}],",
+				configMap("web/<< inputs.team | trunc 9 >>", "loud: '<< inputs.tier | upper >>', from: '<< inputs.provider.name | upper >>', id: '<< inputs.id >>'")))},
+		{name: "FluxInstance", companions: operatorKind("FluxInstance"), manifest: `apiVersion: fluxcd.controlplane.io/v1
+kind: FluxInstance
+metadata: {name: flux, namespace: flux-system}
+spec:
+  distribution: {version: 2.x}
+  commonMetadata: {labels: {team: MODE}}
+  sync: {name: second, kind: GitRepository, url: ` + kubetest.RepoURL + `, ref: refs/heads/main, path: child, pullSecret: vars}
+  kustomize: {patches: [{target: {kind: Kustomization}, patch: '[{"op": "add", "path": "/spec/namePrefix", "value": "x"}]'}]}`},
 		{name: "remote chart", online: true, companions: helmRepository(chartServer, ""), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata: {name: shop, namespace: web}
