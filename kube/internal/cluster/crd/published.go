@@ -40,7 +40,7 @@ func CompilePublished(openAPI []byte, kind schema.GroupVersionKind, namespaced b
 		definition := apiextensionsv1.CustomResourceDefinitionSpec{
 			Group: kind.Group, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind.Kind}, Scope: apiextensionsv1.ClusterScoped,
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: kind.Version, Served: true, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &root},
+				Name: kind.Version, Served: true, Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &root},
 				Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
 			}},
 		}
@@ -48,7 +48,7 @@ func CompilePublished(openAPI []byte, kind schema.GroupVersionKind, namespaced b
 			definition.Scope = apiextensionsv1.NamespaceScoped
 		}
 		root.Properties["status"] = anything()
-		s, err := compileSpec(definition, kind.Version)
+		s, err := compileTyped(&apiextensionsv1.CustomResourceDefinition{Spec: definition}, kind.Version)
 		if err == nil {
 			s.validateName = func(string, bool) []string { return nil } // Each built-in kind has rules of its own.
 		}

@@ -54,10 +54,11 @@ func compile(crd *unstructured.Unstructured, version string) (*Schema, error) {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(crd.Object, &definition); err != nil {
 		return nil, err
 	}
-	return compileSpec(definition.Spec, version)
+	return compileTyped(&definition, version)
 }
 
-func compileSpec(spec apiextensionsv1.CustomResourceDefinitionSpec, version string) (*Schema, error) {
+func compileTyped(definition *apiextensionsv1.CustomResourceDefinition, version string) (*Schema, error) {
+	spec := definition.Spec
 	i := slices.IndexFunc(spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == version })
 	if i < 0 || !spec.Versions[i].Served {
 		return nil, errors.New("it is not served")
