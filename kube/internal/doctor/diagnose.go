@@ -61,7 +61,13 @@ func diagnoseFlux(found *live.Flux) Diagnosis {
 	for _, name := range []string{flux.KustomizeController, flux.HelmController} {
 		versions = append(versions, name+" "+cmp.Or(found.Controllers[name].Version, "assumed to be Flux 2.9's"))
 	}
-	return Diagnosis{Check: "Flux", Detail: fmt.Sprintf("%s; %d Kustomizations and HelmReleases", strings.Join(versions, ", "), len(found.Owners))}
+	count := 0
+	for id := range found.Owners {
+		if id.Group != flux.OperatorGroup {
+			count++
+		}
+	}
+	return Diagnosis{Check: "Flux", Detail: fmt.Sprintf("%s; %d Kustomizations and HelmReleases", strings.Join(versions, ", "), count)}
 }
 
 // diagnoseRole checks that preflux may read and dry-run every kind that Flux applies here.

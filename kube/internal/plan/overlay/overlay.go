@@ -135,8 +135,9 @@ func (o *Overlay) emptyNamespaces() {
 func (o *Overlay) Changes(topic effect.Topic) []*effect.Effect { return o.changes[topic] }
 
 // ChangedByOthers reports whether a topic holds anything that is not one owner's own.
+// What a FluxInstance makes does not count, since the root has applied that instance first.
 func (o *Overlay) ChangedByOthers(topic effect.Topic, owner flux.ID) bool {
-	return slices.ContainsFunc(o.changes[topic], func(e *effect.Effect) bool { return e.Owner != owner }) ||
+	return slices.ContainsFunc(o.changes[topic], func(e *effect.Effect) bool { return e.Owner != owner && e.Owner.GroupKind != flux.InstanceKind }) ||
 		slices.ContainsFunc(o.suppliers[topic], func(s Supplier) bool { return s.Owner != owner })
 }
 
