@@ -48,7 +48,7 @@ func TestAnInstanceChangesTheRoot(t *testing.T) {
 	f.plan(files{
 		"cluster/b.yaml": configMap("web/b", "site: '${SITE}'"),
 		"cluster/flux.yaml": fluxInstance("cluster",
-			`kustomize: {patches: [{target: {kind: Kustomization}, patch: '[{op: add, path: /spec/postBuild, value: {substitute: {SITE: north}}}]'}]}`),
+			`kustomize: {patches: [{target: {kind: Kustomization}, patch: '- {op: add, path: /spec/postBuild, value: {substitute: {SITE: north}}}'}]}`),
 	}).wantChanges("update "+instance, "update "+root, "create ConfigMap/web/b").shows("site: north")
 }
 
@@ -56,7 +56,7 @@ func TestAnInstancesFlagsAndVersionReachEveryOwner(t *testing.T) {
 	f := newInstanceFleet(t, oneApp(""))
 	withFlag := func(flag string) files {
 		return files{"cluster/flux.yaml": fluxInstance("cluster", `kustomize: {patches: [{target: {kind: Deployment, name: '(kustomize|helm)-controller'}, `+
-			`patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: `+flag+`}]'}]}`)}
+			`patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: `+flag+`}'}]}`)}
 	}
 
 	f.plan(withFlag("--concurrent=10")).wantChanges("update "+instance).wantOwners("applied "+root, "applied "+instance).wantFacts(kube.NotVerified)

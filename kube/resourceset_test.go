@@ -147,6 +147,10 @@ func TestASetTakesDataFromOtherObjects(t *testing.T) {
 	f.plan(only(annotated(configMap("web/new", ""), "copyFrom: web/unexplained"))).shows("token").hides(token)
 	f.plan(only(annotated(configMap("web/new", ""), "convertKubeConfigFrom: web/spoke"))).shows("address", "ca.crt").hides(token)
 	f.plan(only(annotated(configMap("web/new", ""), "convertKubeConfigFrom: 'web/login:token'"))).shows("holds no kubeconfig").hides(token)
+	f.plan(files{ // A controller may make the Secret from the Widget.
+		"cluster/later.yaml": stream(widgets(""), widget("web/later", "")),
+		"apps/set.yaml":      resourceSet("", annotated(secret("web/new", ""), "copyFrom: web/later"), configMap("web/plain", "")),
+	}).shows("Create ConfigMap web/plain", "could not verify Secret web/new")
 	f.plan(only(annotated(configMap("web/new", ""), "copyFrom: login"))).shows("not of the form namespace/name")
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -26,7 +27,7 @@ func (o *object) secretState(ctx context.Context) result.SecretState {
 		return result.SecretWrongKey
 	case m.Undecrypted:
 		return result.SecretNoKey
-	case m.Err != nil:
+	case m.Err != nil && m.Err.Class == fault.Failed:
 		return result.SecretUnbuilt
 	case o.Status != effect.Skipped && (m.Encrypted && !flux.NoDecrypt.On(m.Real) || holdsCiphertext(m)):
 		return result.SecretEncrypted

@@ -43,8 +43,15 @@ func (r *resolver) waits(id flux.ID) bool {
 			return r.unready[dependency] && !slices.Contains(o.ReadyByExpr, dependency)
 		}) ||
 		v != nil && slices.ContainsFunc(v.Deps, func(e *effect.Effect) bool {
-			return e.Owner != id && r.Held(e) && (e.ID != id || e.Alters(bearsOnBuild))
+			return e.Owner != id && r.Held(e) && !r.precedesFailure(e) && (e.ID != id || e.Alters(bearsOnBuild))
 		})
+}
+
+// precedesFailure reports whether an effect that an owner has read takes place before its own owner fails on what comes of it.
+func (r *resolver) precedesFailure(read *effect.Effect) bool {
+	v := r.byOwner[read.Owner]
+	return v != nil && v.Inherits && !r.waiting[read.Owner] &&
+		slices.ContainsFunc(v.Effects, func(e *effect.Effect) bool { return e.Key == read.Key && e.DespiteFailure })
 }
 
 // bearsOnBuild reports whether a field of an owner has a bearing on what it applies.

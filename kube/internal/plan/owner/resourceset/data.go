@@ -51,7 +51,9 @@ func takeData(ctx context.Context, v *view.View, manifests []*build.Manifest) ([
 		for i := range manifests {
 			for _, at := range annotationsOf(manifests[i].Object, pass.key) {
 				manifests[i] = new(*manifests[i])
-				if err := pass.fill(ctx, manifests[i], at); err != nil {
+				if err := pass.fill(ctx, manifests[i], at); fault.Is(err, fault.Unverified) {
+					manifests[i].Err = fault.Of(err) // The other objects can still be judged.
+				} else if err != nil {
 					return nil, err
 				}
 			}
@@ -264,7 +266,7 @@ func (t *taker) ownOrRead(ctx context.Context, m *build.Manifest, at annotation,
 	if i < 0 {
 		return t.read(ctx, m, at, s)
 	}
-	m.Undecrypted = m.Undecrypted || t.manifests[i].Undecrypted
+	m.Undecrypted, m.Err = m.Undecrypted || t.manifests[i].Undecrypted, cmp.Or(m.Err, t.manifests[i].Err)
 	return t.manifests[i].Object, nil
 }
 
