@@ -256,7 +256,7 @@ spec:
   - apiVersion: v1
     kind: ConfigMap
     metadata: {name: << inputs.tenants.team | trunc 9 >>, namespace: web, annotations: {fluxcd.controlplane.io/checksumFrom: ConfigMap/web/a}}
-    data: {"loud": << inputs.tenants.mode | upper | b64enc >>, all: << toJson inputs | quote >>}
+    data: {"loud": << inputs.tenants.mode | upper | b64enc >>, all: << toJson inputs.tenants | quote >>}
   resourcesTemplate: |
     apiVersion: v1
     kind: Secret
@@ -266,7 +266,7 @@ kind: ResourceSetInputProvider
 metadata: {name: tiers, namespace: flux-system, labels: {for: tenants}}
 spec: {type: Static, defaultValues: {"team": red, tier: MODE}}`,
 			companions: stream(setKinds, resourceSet("inputsFrom: [{selector: {matchLabels: {for: tenants}}}],",
-				configMap("web/<< inputs.team | trunc 9 >>", "loud: '<< inputs.tier | upper >>', from: '<< inputs.provider.name | upper >>', id: '<< inputs.id >>'")))},
+				configMap("web/<< inputs.team | trunc 9 >>", "loud: '<< inputs.tier | upper >>', from: '<< inputs.provider.name | upper >>'")))},
 		{name: "FluxInstance", companions: operatorKind("FluxInstance"), manifest: `apiVersion: fluxcd.controlplane.io/v1
 kind: FluxInstance
 metadata: {name: flux, namespace: flux-system}
