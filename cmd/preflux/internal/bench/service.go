@@ -154,7 +154,7 @@ func (s *server) awaitCheck(ctx context.Context, pull *githubtest.Pull, e edit) 
 	if err != nil {
 		return err
 	}
-	if run.Conclusion != "success" || !strings.HasPrefix(strings.ReplaceAll(run.Title, ",", ""), fmt.Sprint(e.updates, " change")) {
+	if run.Conclusion != "success" || !strings.Contains(strings.ReplaceAll(run.Summary, ",", ""), fmt.Sprintf("| fleet | 0 | %d | 0 | 0 | 0 |", e.updates)) {
 		return fmt.Errorf("the check of %d updates ended in %s: %s\n%.2000s", e.updates, run.Conclusion, run.Title, run.Summary)
 	}
 	return nil
