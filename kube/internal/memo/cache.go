@@ -12,13 +12,16 @@ type Cache[K comparable, V any] struct {
 	mu             sync.Mutex
 	capacity, room int64
 	byKey          map[K]*list.Element
-	byUse          list.List // of item, the most recent first
+	byUse          list.List // of *item, the most recent first
+	sweeps         int
 }
 
 type item[K, V any] struct {
 	key    K
 	value  V
 	weight int64
+	// usedAt is the number of sweeps before its last use.
+	usedAt int
 }
 
 // NewCache returns an empty cache for values that weigh at most capacity together.
@@ -35,7 +38,9 @@ func (c *Cache[K, V]) Get(key K) (value V, ok bool) {
 		return value, false
 	}
 	c.byUse.MoveToFront(element)
-	return element.Value.(item[K, V]).value, true
+	found := element.Value.(*item[K, V])
+	found.usedAt = c.sweeps
+	return found.value, true
 }
 
 // Add stores a value, unless the key has one or the value alone is too heavy.
@@ -45,10 +50,24 @@ func (c *Cache[K, V]) Add(key K, value V, weight int64) {
 	if _, ok := c.byKey[key]; ok || weight > c.capacity {
 		return
 	}
-	c.byKey[key] = c.byUse.PushFront(item[K, V]{key, value, weight})
+	c.byKey[key] = c.byUse.PushFront(&item[K, V]{key, value, weight, c.sweeps})
 	for c.room -= weight; c.room < 0; {
-		oldest := c.byUse.Remove(c.byUse.Back()).(item[K, V])
-		delete(c.byKey, oldest.key)
-		c.room += oldest.weight
+		c.dropOldest()
 	}
+}
+
+// Sweep drops the values that have not been used since the sweep before.
+func (c *Cache[K, V]) Sweep() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.byUse.Len() > 0 && c.byUse.Back().Value.(*item[K, V]).usedAt < c.sweeps {
+		c.dropOldest()
+	}
+	c.sweeps++
+}
+
+func (c *Cache[K, V]) dropOldest() {
+	oldest := c.byUse.Remove(c.byUse.Back()).(*item[K, V])
+	delete(c.byKey, oldest.key)
+	c.room += oldest.weight
 }

@@ -44,6 +44,12 @@ func NewCache() *Cache {
 	}
 }
 
+// Sweep drops what has not been used since the sweep before.
+func (c *Cache) Sweep() {
+	c.folders.Sweep()
+	c.patterns.Sweep()
+}
+
 // derive returns the tree that a recipe makes from the files of an artifact, and keeps it while those can be read.
 func (r *Resolver) derive(ctx context.Context, from *Artifact, recipe digest, build func() (*tree.Tree, error)) (*tree.Tree, error) {
 	if from.fetched {

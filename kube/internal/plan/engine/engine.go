@@ -52,6 +52,7 @@ type Engine struct {
 	kustomizations *kustomization.Tools
 
 	mu          sync.Mutex
+	plans       int
 	repos       map[string]*git.Repo
 	connections map[Address]*live.Connection
 }
@@ -96,6 +97,23 @@ func (e *Engine) open(ctx context.Context, dir string) (*git.Repo, error) {
 		e.repos[dir] = repo
 	}
 	return e.repos[dir], nil
+}
+
+// plansPerSweep says how soon the caches forget a revision. Most revisions are planned once.
+const plansPerSweep = 100
+
+// countPlan now and then drops what no recent plan has used, so that memory does not grow with the pull requests seen.
+func (e *Engine) countPlan() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.plans++; e.plans%plansPerSweep != 0 {
+		return
+	}
+	e.artifacts.Sweep()
+	e.kustomizations.Sweep()
+	for _, repo := range e.repos {
+		repo.Sweep()
+	}
 }
 
 // Close ends the workers and the watches.

@@ -54,6 +54,7 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	defer cancel()
 	request.Mode.Offline = e.settings.Fetch.Offline
 
+	e.countPlan()
 	e.workers.Warm()
 	progress := newProgress(request.Progress)
 	progress.begin("merge")

@@ -43,6 +43,12 @@ func NewIndex() *Index {
 	return &Index{sets: memo.NewCache[setKey, *known](cacheSize), refs: memo.NewCache[string, []kustfile.Ref](cacheSize)}
 }
 
+// Sweep drops what has not been used since the sweep before.
+func (x *Index) Sweep() {
+	x.sets.Sweep()
+	x.refs.Sweep()
+}
+
 // Of returns what the build of a Kustomization with this spec.path and spec.components reads.
 func (x *Index) Of(files *tree.Tree, path string, components []string) Set {
 	path = tree.Clean(path)

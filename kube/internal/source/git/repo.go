@@ -139,3 +139,6 @@ func (r *Repo) Limits() Limits {
 	}
 	return r.limits
 }
+
+// Sweep drops the folders that have not been used since the sweep before.
+func (r *Repo) Sweep() { r.folders.Sweep() }

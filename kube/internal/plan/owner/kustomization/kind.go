@@ -48,6 +48,12 @@ func NewTools(workers *render.Pool, keys Keys) *Tools {
 	return &Tools{workers: workers, reads: reads.NewIndex(), kustomized: memo.NewCache[memo.Digest, *render.Output](keptOutput), keys: keys}
 }
 
+// Sweep drops what has not been used since the sweep before.
+func (t *Tools) Sweep() {
+	t.reads.Sweep()
+	t.kustomized.Sweep()
+}
+
 // Kind is the owner.Kind of Kustomizations.
 type Kind struct {
 	Tools *Tools
