@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -16,8 +17,6 @@ import (
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
-
-// These scenarios cannot be recorded: the controllers never settle, or the recorder cannot bring the state about.
 
 // localRelease is the release web/shop of the chart in the repository.
 func localRelease(spec string) string {
@@ -106,4 +105,12 @@ spec:
     spec: {containers: [{name: manager, image: "helm-controller:v1.6.2", args: [--watch-all-namespaces=false]}]}`)
 	newFleet(t, oneApp(""), controller).plan(files{"apps/shop.yaml": localRelease("")}).
 		wantOwners("applied "+apps, "unverified "+shop).shows("--watch-all-namespaces=false")
+}
+
+func TestAReleaseThatWasRolledBackHoldsItsDependantsUp(t *testing.T) {
+	const rolledBack = `"conditions": [{"type": "Ready", "status": "False", "reason": "RollbackSucceeded", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}],`
+	template := configMap("{{ .Release.Name }}", "mode: a")
+	dependant := strings.Replace(localRelease("dependsOn: [{name: shop}]"), `name: "shop"`, `name: "store"`, 1)
+	withRelease(t, "", template, revision("deployed", ""), rolledBack).plan(files{"apps/store.yaml": dependant}).
+		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(kube.DependencyStuck)
 }

@@ -188,9 +188,13 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	return err
 }
 
+// otherFailures are the reasons of a failure that do not say so, such as that of a release that is remediated.
+var otherFailures = []string{"RollbackSucceeded", "UninstallSucceeded", "ValuesError", "StateError"}
+
 func failing(conditions []metav1.Condition) bool {
 	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
-	return ready != nil && ready.Status == metav1.ConditionFalse && strings.HasSuffix(ready.Reason, "Failed")
+	return ready != nil && ready.Status == metav1.ConditionFalse &&
+		(strings.HasSuffix(ready.Reason, "Failed") || slices.Contains(otherFailures, ready.Reason) || apimeta.IsStatusConditionTrue(conditions, meta.StalledCondition))
 }
 
 // Kind returns what is known of the owner's kind.
