@@ -22,7 +22,7 @@ func dataDeleted(group []kube.Fact) finding {
 	hint := prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner))
 	if f.Other != "" {
 		will = "may"
-		hint = prose.Say("That happens if {} prunes before the new owner takes over, as it usually does. "+
+		hint = prose.Say("That happens if {} prunes before the rest of this change takes effect, as it usually does. "+
 			"First merge a change that sets `prune: false` on it, and wait until Flux has applied it.", prose.Object(f.Other))
 	}
 	message := prose.Say("{} {} be deleted.", objects(group), will)

@@ -91,7 +91,7 @@ const (
 	ForceDeletes FactKind = "force-deletes"
 	// DataDeleted: Object is a volume claim, a volume, a Namespace or a CRD,
 	// and is deleted along with the objects Items. If Other is set, that is not
-	// certain: it happens if the owner Other wins a race with its successor.
+	// certain: it happens if the owner Other wins a race with its successor, or with its own new spec.
 	DataDeleted FactKind = "data-deleted"
 	// BuildEmptied: Owner builds nothing any more, and prunes the objects Items.
 	BuildEmptied FactKind = "build-emptied"

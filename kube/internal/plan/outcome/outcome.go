@@ -50,7 +50,7 @@ type resolver struct {
 	declared map[effect.Key][]*effect.Effect
 	// deletedWhileMoving holds the deletions of owners that move, and are deleted on the way.
 	deletedWhileMoving []*effect.Effect
-	// racing holds the deletions that happen only if the old owner is quicker than the new one.
+	// racing holds the deletions that happen only if an old owner is quicker than the new one, or than its own new spec.
 	racing []*effect.Effect
 }
 
@@ -69,7 +69,7 @@ func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
 	}
 	r.spreadWaiting()
 	r.resolveMoves()
-	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.cascadeMoves, r.listContents, r.listRedefined, r.noteRaces} {
+	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.noteOldSpecs, r.cascadeMoves, r.listContents, r.listRedefined, r.noteRaces} {
 		if err := step(ctx); err != nil {
 			return out, err
 		}

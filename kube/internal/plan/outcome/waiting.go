@@ -59,7 +59,7 @@ var bearsOnBuild = effect.InSpec("interval", "retryInterval", "timeout", "wait",
 
 // noteGoingAhead tells of the owners that wait only for a new spec or input, and so apply changed files as they are meanwhile.
 func (r *resolver) noteGoingAhead(ctx context.Context) error {
-	unheld := sync.OnceValue(r.withoutHeld)
+	unheld := sync.OnceValue(func() *overlay.Overlay { return r.without(r.Held) })
 	for _, v := range r.Verdicts {
 		current := r.live[v.Owner.ID]
 		if current == nil || !r.waiting[current.ID] || current.Suspended || !slices.ContainsFunc(v.Deps, r.Held) ||
@@ -82,12 +82,12 @@ func (r *resolver) noteGoingAhead(ctx context.Context) error {
 	return nil
 }
 
-// withoutHeld returns the cluster as it is until the faults are mended.
-func (r *resolver) withoutHeld() *overlay.Overlay {
+// without returns the cluster as it is until some effects have happened.
+func (r *resolver) without(pending func(*effect.Effect) bool) *overlay.Overlay {
 	var verdicts []*effect.Verdict
 	for _, v := range r.Verdicts {
 		v = v.Clone()
-		v.Effects = slices.DeleteFunc(v.Effects, r.Held)
+		v.Effects = slices.DeleteFunc(v.Effects, pending)
 		verdicts = append(verdicts, v)
 	}
 	return overlay.New(r.live, nil, verdicts)

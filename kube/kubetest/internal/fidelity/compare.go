@@ -16,7 +16,7 @@ import (
 // A comparison is how a plan fared against one merge.
 type comparison struct {
 	faults []string
-	// race is true if the plan warned of one: for a quota, or between two owners of an object.
+	// race is true if the plan warned of one: for a quota, between two owners of an object, or between an owner and its new spec.
 	race bool
 	// truth is what the plan was held to, and text the plan as a user reads it.
 	truth kubetest.Truth
@@ -48,7 +48,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowOldFailures(c, outcome)
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
-	race := p.raises("ownership", "warning") && changedOwners(outcome)
+	race := p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
 	if race {
 		c.Header["racy"] = []string{"yes"}
 	}
@@ -125,6 +125,15 @@ func withMember(list []string, name string, member bool) []string {
 func changedOwners(outcome *recorder.Outcome) bool {
 	for key, old := range outcome.Before {
 		if obj := outcome.After[key]; obj != nil && state.Owner(old) != "" && state.Owner(obj) != state.Owner(old) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p plan) warnsOfOldSpec() bool {
+	for _, f := range p.Findings {
+		if f.Rule == "unverified" && strings.Contains(f.Message, "before it gets the new one") {
 			return true
 		}
 	}

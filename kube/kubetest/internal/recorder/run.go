@@ -51,7 +51,18 @@ func (r *Run) Bootstrap(ctx context.Context) error {
 	if err := r.Controllers.Bootstrap(ctx, r.Namespace, r.URL, "./cluster"); err != nil {
 		return err
 	}
-	return r.Controllers.Settle(ctx, r.Part)
+	// Controllers that have just started may fail at their first fetch, and then wait before they retry.
+	var root state.Object
+	for range 3 {
+		if err := r.Controllers.Settle(ctx, r.Part); err != nil {
+			return err
+		}
+		root = r.Controllers.Index.Watched(r.Part)["kustomize.toolkit.fluxcd.io/Kustomization/"+r.Namespace+"/flux-system"]
+		if root == nil || state.Attempted(root) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the root Kustomization has not found the folder cluster: %s", state.State{"": root}.Failures()[state.Name(root)])
 }
 
 // Prepare makes a revision's edits, and returns the state that it will be merged into.

@@ -34,6 +34,11 @@ func Blocked(obj Object) bool {
 	return IsOwner(obj) && conditionOf(obj, meta.ReadyCondition).reason == meta.DependencyNotReadyReason
 }
 
+// Attempted reports whether an owner has ever got as far as building a revision.
+func Attempted(owner Object) bool {
+	return field[string](owner, "status", "lastAttemptedRevision") != ""
+}
+
 // Failures maps the owners whose own reconcile failed to their errors.
 func (s State) Failures() map[string]string {
 	failures := map[string]string{}

@@ -1,0 +1,80 @@
+package outcome
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// noteOldSpecs warns of the owners that get a new spec and changed files at once. The same revision wakes
+// them and their parents, so they may apply the files with the old spec first, and some of that lasts.
+func (r *resolver) noteOldSpecs(ctx context.Context) error {
+	for _, planned := range r.in.Verdicts {
+		id := planned.Owner.ID
+		current, changes := r.live[id], r.owners.Changes(effect.OnLocal(id))
+		if current == nil || current.Suspended || !current.Kind().AppliesOldSpec || r.waiting[id] || len(changes) == 0 {
+			continue
+		}
+		update := changes[0]
+		if update.Action != result.Update || update.Owner == id || !update.Alters(bearsOnBuild) || slices.Contains(current.DependsOn, update.Owner) {
+			continue
+		}
+		file, err := r.in.ChangedFile(ctx, r.owners, current)
+		if err != nil {
+			return err
+		} else if file == "" {
+			continue
+		}
+		first, err := r.in.Evaluate(ctx, r.without(func(e *effect.Effect) bool { return e.Key == update.Key || r.Held(e) }), id)
+		if err != nil {
+			return err
+		}
+		r.noteLasting(r.byOwner[id], lasting(first, planned), file)
+	}
+	return nil
+}
+
+// lasting returns the effects of an apply with the old spec that the planned verdict neither has nor undoes.
+func lasting(first, planned *effect.Verdict) []*effect.Effect {
+	return slices.DeleteFunc(slices.Clone(first.Effects), func(e *effect.Effect) bool {
+		switch {
+		case first.Outcome == result.Failed, !e.Changes(), e.Drift:
+			return true
+		case planned.Outcome == result.Suspended:
+			return false
+		default:
+			return !e.Deletes() || slices.ContainsFunc(planned.Effects, func(other *effect.Effect) bool { return other.Key == e.Key && other.Deletes() })
+		}
+	})
+}
+
+func (r *resolver) noteLasting(v *effect.Verdict, effects []*effect.Effect, file string) {
+	if len(effects) == 0 {
+		return
+	}
+	// That a suspended owner applies nothing is no longer a promise.
+	v.Notes = slices.DeleteFunc(v.Notes, func(note result.Note) bool { return note.Kind == result.OwnerSuspended })
+	var deleted, written []*effect.Effect
+	for _, e := range effects {
+		if e.Deletes() {
+			deleted = append(deleted, e)
+		} else {
+			written = append(written, e)
+		}
+	}
+	warn := func(effects []*effect.Effect, verb redact.Text) {
+		if len(effects) > 0 {
+			v.Add(result.Note{
+				Kind: result.NotVerified, Place: result.At(file, 1), Items: effect.Names(effects),
+				Detail: redact.Sprintf("%s may %s this with its old spec, before it gets the new one", redact.Object(v.Owner.ID), verb),
+				Hint:   redact.Const("Merge the change to the spec first, and change the files once Flux has applied it."),
+			}, nil)
+		}
+	}
+	warn(deleted, redact.Const("delete"))
+	warn(written, redact.Const("apply"))
+	r.racing = append(r.racing, deleted...)
+}
