@@ -90,6 +90,7 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 		a.Fail(effect.BeforeApply)
 	case marker != "":
 		o.Status = effect.Skipped
+		o.NotRestored = o.NotRestored || o.method.Skips(m.Real, nil) != ""
 		if base := o.base(ctx); base == nil && o.Live == nil || base != nil && !base.SameAs(m) {
 			o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Foreign(marker)})
 		}
