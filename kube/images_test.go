@@ -86,7 +86,7 @@ func TestImagesAreAskedForWithLivePullSecrets(t *testing.T) {
 		return f.planImages(files{"apps/shop.yaml": runsImage("shop", image, pod)}).hides(password)
 	}
 
-	plan(registry.Host+"/shop:1.O", "").wantFacts(kube.ImageNotChecked).shows("login that preflux lacks")
+	plan(registry.Host+"/shop:1.O", "").wantFacts(kube.ImageNotChecked).shows("login that preflux does not have")
 	plan(registry.Host+"/shop:1.1", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts()
 	plan(registry.Host+"/shop:1.O", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts(kube.ImageMissing)
 	plan(registry.Host+"/shop:1.O", "serviceAccountName: puller").wantFacts(kube.ImageMissing)

@@ -14,7 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 
-// A Connection is what is kept of a cluster between plans. It holds no Secret.
+// A Connection is what is kept of a cluster between plans. It holds the names in Flux's objects, and no Secret, variable or value.
 type Connection struct {
 	// Name is that of the kubeconfig's context.
 	Name   string
