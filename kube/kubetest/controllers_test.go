@@ -34,10 +34,12 @@ func TestFidelityControllersRollOutEachCommit(t *testing.T) {
 		_, err := repo.Commit(ctx, image, map[string]string{"cluster/shop.yaml": fmt.Sprintf(shop, image)})
 		must(err)
 		must(flux.Settle(ctx))
+		root := kubetest.Object(t, "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization}")
+		must(cluster.Client.Get(ctx, client.ObjectKey{Namespace: "flux-system", Name: "flux-system"}, root))
 		var pods corev1.PodList
 		must(cluster.Client.List(ctx, &pods, client.InNamespace("default")))
 		if len(pods.Items) != 1 || pods.Items[0].Spec.Containers[0].Image != image || pods.Items[0].Status.Phase != corev1.PodRunning {
-			t.Fatalf("got %v, want one running Pod of %s", pods.Items, image)
+			t.Fatalf("got %v, want one running Pod of %s; the Kustomization's status is %v", pods.Items, image, root.Object["status"])
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/kubetest/internal/state"
@@ -80,7 +81,8 @@ func (r *Run) fire(ctx context.Context, cronJob state.Object) (ran bool, err err
 	if err := r.Controllers.AwaitWorkloads(ctx, r.Part); err != nil {
 		return false, err
 	}
-	ran = !slices.Contains(r.Controllers.Index.Watched(r.Part).Stuck(), state.Name(job))
+	// Its Pod is the proof, since a busy controller is slow to count that in the Job's status.
+	ran = len(r.Controllers.Index.Watched(r.Part).Select(func(obj state.Object) bool { return metav1.IsControlledBy(obj, job) })) > 0
 	return ran, r.delete(ctx, job)
 }
 

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -73,13 +74,16 @@ func (s State) Busy(obj Object) bool {
 		return true
 	}
 	// An owner that is not ready may have stopped before it noted a revision or generation.
-	if conditionOf(obj, meta.ReadyCondition).status != "True" {
-		return false
-	}
 	revision := s.sourceRevision(obj)
+	if ready := conditionOf(obj, meta.ReadyCondition); ready.status != "True" {
+		return revision != "" && ready.reason == meta.ArtifactFailedReason && missesSource.MatchString(ready.message)
+	}
 	return field[int64](obj, "status", "observedGeneration") < obj.GetGeneration() ||
 		revision != "" && revision != field[string](obj, "status", "lastAttemptedRevision")
 }
+
+// missesSource matches the errors of a controller whose cache does not yet hold a source, or its artifact.
+var missesSource = regexp.MustCompile(`artifact not found|` + regexp.QuoteMeta(sourceGroup) + ` "[^"]*" not found`)
 
 func unfinished(obj Object) bool {
 	requested := field[string](obj, "metadata", "annotations", meta.ReconcileRequestAnnotation)
