@@ -141,7 +141,7 @@ func TestYoungTokenIsTriedAgain(t *testing.T) {
 
 func TestHeadThatTrailsItsWebhookIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
+	eachDatabase(t, func(_ *testing.T, w *world, replicas []bot.Config) {
 		w.serveAll(replicas)
 		pull := w.open("bump", "pass")
 		w.expect(pull.Head(), 0, "success")

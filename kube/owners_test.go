@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -21,6 +24,31 @@ func TestOwnersWaitForEachOther(t *testing.T) {
 
 	f.cluster.MustApply(t, "flux", kustomization("infra", "infra", "suspend: true"))
 	f.plan(editA).wantOwners("blocked " + apps).wantFacts(kube.DependencyStuck)
+}
+
+func TestMendingAnOwnerReachesThoseThatWaitedForIt(t *testing.T) {
+	const infra, late = "Kustomization/flux-system/infra", "Kustomization/flux-system/late"
+	f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
+		"cluster/more.yaml": stream(kustomization("infra", "infra", ""), kustomization("late", "late", "dependsOn: [{name: apps}]")),
+		"infra/b.yaml":      configMap("web/b", "mode: a"),
+		"late/c.yaml":       configMap("web/c", "mode: a"),
+	}))
+	mend := files{"infra/b.yaml": configMap("web/b", "mode: b")}
+	f.plan(mend).wantOwners("applied " + infra)
+
+	f.advance(files{"infra/b.yaml": "kind: [", "late/c.yaml": configMap("web/c", "mode: b")})
+	for name, reason := range map[string]string{"infra": "BuildFailed", "apps": "DependencyNotReady", "late": "DependencyNotReady"} {
+		f.notReady(name, reason)
+	}
+	f.plan(mend).wantOwners("applied "+infra, "applied "+apps, "applied "+late).wantChanges("update ConfigMap/web/b", "update ConfigMap/web/c (drift)")
+	f.plan(files{"infra/b.yaml": "kind: {"}).wantOwners("failed " + infra)
+}
+
+// notReady gives a Kustomization the condition that its controller would.
+func (f *fleet) notReady(name, reason string) {
+	owner := kubetest.Object(f.t, kustomization(name, "", ""))
+	status := `{"status": {"conditions": [{"type": "Ready", "status": "False", "reason": "` + reason + `", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}}`
+	must(f.t, f.cluster.Client.Status().Patch(f.t.Context(), owner, client.RawPatch(types.MergePatchType, []byte(status))))
 }
 
 func TestAChildGoesAheadWhileItsParentFails(t *testing.T) {

@@ -54,6 +54,8 @@ type Owner struct {
 	ReadsSecrets bool
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
+	// Waiting is set if it was last held up by a dependency that was not ready.
+	Waiting bool
 	// OptOut is the value of its [OptOutAnnotation].
 	OptOut string
 
@@ -153,6 +155,7 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Remote:       spec.KubeConfig != nil,
 		ReadsSecrets: spec.PostBuild != nil || spec.Decryption != nil || slices.ContainsFunc(spec.ValuesFrom, func(r reference) bool { return r.Kind == SecretKind.Kind }),
 		Failing:      failing(in.Status.Conditions),
+		Waiting:      waiting(in.Status.Conditions),
 		OptOut:       in.Metadata.Annotations.OptOut,
 		inventory:    in.Status.Inventory.Entries,
 	}
@@ -190,6 +193,11 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 
 // otherFailures are the reasons of a failure that do not say so, such as that of a release that is remediated.
 var otherFailures = []string{"RollbackSucceeded", "UninstallSucceeded", "ValuesError", "StateError"}
+
+func waiting(conditions []metav1.Condition) bool {
+	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
+	return ready != nil && ready.Reason == meta.DependencyNotReadyReason
+}
 
 func failing(conditions []metav1.Condition) bool {
 	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)

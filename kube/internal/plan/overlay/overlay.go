@@ -26,8 +26,10 @@ type Overlay struct {
 	// declared holds every effect by which an owner wants an object.
 	declared  map[effect.Key][]*effect.Effect
 	suppliers map[effect.Topic][]Supplier
-	order     order.Graph[flux.ID]
-	lasting   func() order.Graph[flux.ID]
+	// applied holds the owners whose verdict is that they apply.
+	applied map[flux.ID]bool
+	order   order.Graph[flux.ID]
+	lasting func() order.Graph[flux.ID]
 }
 
 // A Supplier is an owner that may supply more than its effects show.
@@ -42,7 +44,7 @@ type Supplier struct {
 // New lays verdicts, which are sorted by owner, over the live owners. Seeds are the objects that a bootstrap makes.
 func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effect.Verdict) *Overlay {
 	o := &Overlay{
-		live: live, owners: map[flux.ID]*flux.Owner{}, order: order.Graph[flux.ID]{},
+		live: live, owners: map[flux.ID]*flux.Owner{}, applied: map[flux.ID]bool{}, order: order.Graph[flux.ID]{},
 		changes: map[effect.Topic][]*effect.Effect{}, declared: Declarations(verdicts), suppliers: map[effect.Topic][]Supplier{},
 	}
 	o.lasting = sync.OnceValue(o.lastingOrder)
@@ -63,7 +65,7 @@ func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effec
 				o.suppliers[topic] = append(o.suppliers[topic], Supplier{v.Owner.ID, v.Unrendered && v.Outcome != result.Failed, operator})
 			}
 		}
-		o.order[v.Owner.ID] = node(v)
+		o.order[v.Owner.ID], o.applied[v.Owner.ID] = node(v), v.Outcome == result.Applied
 	}
 	o.emptyNamespaces()
 	return o

@@ -58,6 +58,27 @@ func (o *Overlay) Among(id flux.ID, others []flux.ID) bool {
 	return len(others) > 0 && slices.ContainsFunc(append(o.Ancestors(id), id), func(id flux.ID) bool { return slices.Contains(others, id) })
 }
 
+// Unblocks reports whether an owner has been waiting, directly or not, for a failing one that now applies.
+// It then applies all that Git has gained meanwhile.
+func (o *Overlay) Unblocks(id flux.ID) bool {
+	for waiting, i := []flux.ID{id}, 0; i < len(waiting); i++ {
+		owner := o.live[waiting[i]]
+		if owner == nil || !owner.Waiting {
+			continue
+		}
+		for _, dependency := range owner.DependsOn {
+			if !o.applied[dependency] || o.live[dependency] == nil || slices.Contains(waiting, dependency) {
+				continue
+			}
+			if o.live[dependency].Failing {
+				return true
+			}
+			waiting = append(waiting, dependency)
+		}
+	}
+	return false
+}
+
 // LastingOrder says who waits for whom when every owner starts anew.
 func (o *Overlay) LastingOrder() order.Graph[flux.ID] { return o.lasting() }
 
