@@ -9,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,10 +113,17 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// lastPort counts through ports below those that the system hands out, so that no connection can take one before the service listens.
+var lastPort atomic.Int32
+
 func freeAddress() string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { check(listener.Close()) }()
-	return listener.Addr().String()
+	for {
+		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(20_000+os.Getpid()%10*1000+int(lastPort.Add(1))))
+		if listener, err := net.Listen("tcp", address); err == nil {
+			check(listener.Close())
+			return address
+		}
+	}
 }
 
 // serve runs the service in this process, with scripted plans, until stop is called or the test ends.

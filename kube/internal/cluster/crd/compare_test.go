@@ -72,7 +72,7 @@ func TestVersionChanges(t *testing.T) {
 		},
 		{[]string{v1, v2 + stored}, []string{"name: v1", v2 + stored}, []string{"stops serving v1"}, true},
 		{[]string{v1, v2 + stored}, []string{v2 + stored}, []string{"removes version v1"}, true},
-		{[]string{"name: v1", v2 + stored}, []string{v2 + stored}, []string{"removes version v1"}, false},
+		{[]string{"name: v1", v2 + stored}, []string{v2 + stored}, []string{"removes version v1"}, true}, // managedFields may still name it.
 		{[]string{v1}, []string{v1 + ", subresources: {status: {}}"}, []string{"v1 changes its subresources"}, true},
 	} {
 		before, after := withVersions(test.before...), withVersions(test.after...)

@@ -69,7 +69,7 @@ func TestRender(t *testing.T) {
 		},
 		"too many objects": {
 			job.ResourceSet{Steps: text("<< range until 6 >>\n", configMap("a<< . >>", "1"), "<< end >>")},
-			"spec.resourcesTemplate: the build passes the limit of 5 objects. Split it, or raise the limit in preflux's configuration.",
+			"spec.resourcesTemplate: the build exceeds the limit of 5 objects. Split it, or raise the limit in preflux's configuration.",
 		},
 		"a misspelt key": {
 			job.ResourceSet{Providers: teams, Steps: text(configMap("<< inputs.taem >>", "1"))},
