@@ -8,6 +8,9 @@ export CGO_ENABLED := 0
 TESTFLAGS ?= -p 2 -timeout 60m
 PACKAGES ?= ./...
 
+# This test makes many plans that are much alike, so it runs by itself, without the race detector.
+SECRECY := TestNoStringOfAFleetLetsASecretThrough
+
 # The last release, whose exported Go API later commits must keep.
 RELEASE ?= f737be7
 
@@ -19,8 +22,9 @@ help: ## List the targets
 build: ## Build bin/preflux
 	go build -o bin/preflux ./cmd/preflux
 
-test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test with the race detector; PACKAGES and TESTFLAGS narrow it
-	CGO_ENABLED=1 go test -race $(TESTFLAGS) $(PACKAGES)
+test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test, nearly all with the race detector; PACKAGES and TESTFLAGS narrow it
+	CGO_ENABLED=1 go test -race -skip $(SECRECY) $(TESTFLAGS) $(PACKAGES)
+	$(if $(filter ./...,$(PACKAGES)),go test -timeout 60m -run $(SECRECY) ./kube)
 
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
 	go vet $(PACKAGES)
