@@ -98,11 +98,16 @@ func temporary(err error) error {
 	return nil
 }
 
+// each works on the items side by side. Whichever ends first, it returns a temporary error, or else the first item's.
 func each[T any](items []T, do func(int, T) error) error {
+	errs := make([]error, len(items))
 	var running errgroup.Group
 	running.SetLimit(parallel)
 	for i, item := range items {
-		running.Go(func() error { return fault.RecoverPanic(func() error { return do(i, item) }) })
+		running.Go(func() error {
+			errs[i] = fault.RecoverPanic(func() error { return do(i, item) })
+			return temporary(errs[i])
+		})
 	}
-	return running.Wait()
+	return cmp.Or(running.Wait(), cmp.Or(errs...))
 }
