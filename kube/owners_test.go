@@ -58,6 +58,20 @@ func TestAChildGoesAheadWhileItsParentFails(t *testing.T) {
 	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).wantChanges().wantFacts(kube.NotVerified)
 }
 
+func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
+	const race = "before it gets the new one"
+	f := newFleet(t, oneApp("").with(files{"apps/data.yaml": claim("web/data")}))
+	waits := func(spec string) files { return files{"cluster/apps.yaml": kustomization("apps", "apps", spec)} }
+	const nothing = "dependsOn: [{name: nothing}]"
+	f.plan(waits(nothing)).wantFacts(kube.DependencyMissing)
+	f.plan(waits(nothing).with(editA)).wantFacts(kube.DependencyMissing, kube.NotVerified).shows(race, "ConfigMap web/a")
+	f.plan(waits(nothing).with(files{"apps/data.yaml": ""})).wantFacts(kube.DependencyMissing, kube.NotVerified, kube.DataDeleted).shows(race)
+
+	f.advance(waits(nothing))
+	f.reconcile("flux-system", "flux-system")
+	f.plan(waits("dependsOn: [{name: other}]").with(editA)).wantFacts(kube.DependencyMissing)
+}
+
 func TestOnlyNewErrorsAreNew(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"cluster/late.yaml": kustomization("late", "gone", ""), "apps/s.yaml": secret("web/s", "'bad key': x")})

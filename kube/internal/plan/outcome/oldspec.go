@@ -15,7 +15,7 @@ func (r *resolver) noteOldSpecs(ctx context.Context) error {
 	for _, planned := range r.in.Verdicts {
 		id := planned.Owner.ID
 		current, changes := r.live[id], r.owners.Changes(effect.OnLocal(id))
-		if current == nil || current.Suspended || !current.Kind().AppliesOldSpec || r.waiting[id] || len(changes) == 0 {
+		if current == nil || !current.Kind().AppliesOldSpec || len(changes) == 0 || r.waitsForInputs(planned) || !r.goesAhead(ctx, current) {
 			continue
 		}
 		update := changes[0]
@@ -32,18 +32,18 @@ func (r *resolver) noteOldSpecs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.noteLasting(r.byOwner[id], lasting(first, planned), file)
+		r.noteLasting(r.byOwner[id], r.lasting(first, planned), file)
 	}
 	return nil
 }
 
 // lasting returns the effects of an apply with the old spec that the planned verdict neither has nor undoes.
-func lasting(first, planned *effect.Verdict) []*effect.Effect {
+func (r *resolver) lasting(first, planned *effect.Verdict) []*effect.Effect {
 	return slices.DeleteFunc(slices.Clone(first.Effects), func(e *effect.Effect) bool {
 		switch {
 		case first.Outcome == result.Failed, !e.Changes(), e.Drift:
 			return true
-		case planned.Outcome == result.Suspended:
+		case planned.Outcome == result.Suspended, r.waiting[planned.Owner.ID]:
 			return false
 		default:
 			return !e.Deletes() || slices.ContainsFunc(planned.Effects, func(other *effect.Effect) bool { return other.Key == e.Key && other.Deletes() })

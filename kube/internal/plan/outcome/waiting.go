@@ -62,8 +62,7 @@ func (r *resolver) noteGoingAhead(ctx context.Context) error {
 	unheld := sync.OnceValue(func() *overlay.Overlay { return r.without(r.Held) })
 	for _, v := range r.Verdicts {
 		current := r.live[v.Owner.ID]
-		if current == nil || !r.waiting[current.ID] || current.Suspended || !slices.ContainsFunc(v.Deps, r.Held) ||
-			slices.ContainsFunc(current.DependsOn, func(id flux.ID) bool { return r.unready[id] }) {
+		if current == nil || !r.waitsForInputs(v) || !r.goesAhead(ctx, current) {
 			continue
 		}
 		file, err := r.in.ChangedFile(ctx, r.owners, current)
@@ -80,6 +79,19 @@ func (r *resolver) noteGoingAhead(ctx context.Context) error {
 		r.noteMeanwhile(v, meanwhile, file)
 	}
 	return nil
+}
+
+// waitsForInputs reports whether an owner waits, and has read an effect that is held.
+func (r *resolver) waitsForInputs(v *effect.Verdict) bool {
+	return r.waiting[v.Owner.ID] && slices.ContainsFunc(v.Deps, r.Held)
+}
+
+// goesAhead reports whether an owner applies a new revision for as long as it has its present spec.
+func (r *resolver) goesAhead(ctx context.Context, current *flux.Owner) bool {
+	return !current.Suspended && !slices.ContainsFunc(current.DependsOn, func(id flux.ID) bool {
+		_, why := r.stuck(ctx, current, id, map[flux.ID]bool{})
+		return r.unready[id] || !why.IsZero() || r.live[id] == nil && !r.owners.Exists(id)
+	})
 }
 
 // without returns the cluster as it is until some effects have happened.
