@@ -8,6 +8,7 @@ import (
 	ssaerrors "github.com/fluxcd/pkg/ssa/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
@@ -71,7 +72,27 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 		result.Forced, result.Verbs = refusal, []string{"patch", "delete", "create"}
 	}
 	result.Fields, result.Ignored = Fields(live, result.After), ignored
+	if restoreEmptied(result, desired) {
+		result.Fields = Fields(live, result.After)
+	}
 	return result, err
+}
+
+// restoreEmptied puts back the maps and lists that are declared empty, and reports whether there were any.
+// The apply that removes their last entry leaves null in a custom resource, and the next one mends that.
+func restoreEmptied(result Result, desired *unstructured.Unstructured) (restored bool) {
+	for _, field := range result.Fields {
+		declared, _ := field.Path.Get(desired.Object)
+		if field.After != diff.Null || declared == nil {
+			continue
+		}
+		last := len(field.Path) - 1
+		parent, _ := field.Path[:last].Get(result.After.Object)
+		if members, isMap := parent.(map[string]any); isMap {
+			members[field.Path[last].Key], restored = runtime.DeepCopyJSONValue(declared), true
+		}
+	}
+	return restored
 }
 
 func migrated(live *unstructured.Unstructured, apiVersion string) *unstructured.Unstructured {
