@@ -224,6 +224,7 @@ func TestQuotaIsWorkedOutOverTheRollout(t *testing.T) {
 		"fewer and new Pods":   under(twoPods, []string{shopOf("replicas: 2", "")}, []string{shopOf("replicas: 1", nextImage)}),
 		"another one goes":     under(twoPods, []string{shopOf("", ""), other}, []string{shopOf("replicas: 2", "")}),
 		"two want one place":   under(quotaOf("hard: {pods: 3}"), []string{shopOf("", ""), other}, []string{shopOf("replicas: 2", ""), podsOf("Deployment", "other", "replicas: 2", "", "")}, "Deployment/shop race ResourceQuota", "Deployment/other race ResourceQuota"),
+		"a place is taken":     under(twoPods, []string{podsOf("StatefulSet", "db", "", "", "")}, []string{podsOf("StatefulSet", "db", "", "", nextImage), shopOf("replicas: 3", "")}, "Deployment/shop start ResourceQuota", "StatefulSet/db race ResourceQuota"),
 		"two take turns":       under(quotaOf("hard: {pods: 3}"), []string{shopOf("", ""), other}, []string{shopOf("", nextImage), podsOf("Deployment", "other", "", "", nextImage)}),
 		"two billion replicas": under(twoPods, []string{shopOf("", "")}, []string{shopOf("replicas: 2000000000", nextImage)}, "Deployment/shop rollout ResourceQuota"),
 		"a Job runs in turn":   under(twoPods, nil, []string{podsOf("Job", "many", "parallelism: 5", "", "")}),

@@ -21,8 +21,8 @@ type Shortage struct {
 	OfClaim, Racing bool
 }
 
-// Judge starts a rollout once the others have got as far as they can, which
-// is the worst that a race between them leaves it. The budget does not change.
+// Judge lets the other rollouts get as far as they can before each Pod of this one,
+// which is the worst that a race between them leaves it. The budget does not change.
 func (b *Budget) Judge(demand Demand, others []Demand) Shortage {
 	p := b.clone().race(demand, others, true)
 	if p.refusal == nil {
@@ -35,7 +35,7 @@ func (b *Budget) Judge(demand Demand, others []Demand) Shortage {
 	}
 }
 
-// race returns how far a rollout gets if it is the last to start, or else the first.
+// race returns how far a rollout gets if it is always the last to create a Pod, or else the first to start.
 func (b *Budget) race(demand Demand, others []Demand, last bool) *progress {
 	own := start(b, demand)
 	var rivals []*progress
@@ -44,12 +44,16 @@ func (b *Budget) race(demand Demand, others []Demand, last bool) *progress {
 			rivals = append(rivals, start(b, other))
 		}
 	}
-	if last {
-		finish(b, rivals)
-	} else {
+	if !last {
 		finish(b, []*progress{own})
+		finish(b, append([]*progress{own}, rivals...))
+		return own
 	}
-	finish(b, append([]*progress{own}, rivals...))
+	for moved := true; moved; {
+		removed := own.remove(b)
+		finish(b, rivals) // They may take the room of the Pods that it has just removed.
+		moved = own.create(b) || removed
+	}
 	return own
 }
 
@@ -58,7 +62,7 @@ type progress struct {
 	Demand
 	// old Pods have yet to go, and missing ones to come.
 	old, missing int64
-	// refusal is why the last step fell short.
+	// refusal is why it last fell short.
 	refusal *admission.Refusal
 }
 
@@ -74,25 +78,30 @@ func finish(b *Budget, rollouts []*progress) {
 	for moved := true; moved; {
 		moved = false
 		for _, p := range rollouts {
-			moved = p.step(b) || moved
+			removed := p.remove(b)
+			moved = p.create(b) || removed || moved
 		}
 	}
 }
 
-// step removes the old Pods that the strategy can spare, and creates the new ones that it and the quotas allow.
-func (p *progress) step(b *Budget) (moved bool) {
+// remove deletes the old Pods that the strategy can spare.
+func (p *progress) remove(b *Budget) (moved bool) {
 	removed := max(min(p.old, p.old-p.missing+p.Unavailable), 0)
 	b.Add(p.Old, -removed)
-	p.old, p.refusal = p.old-removed, nil
+	p.old -= removed
+	return removed > 0
+}
+
+// create makes the claims and the new Pods that the strategy and the quotas allow.
+func (p *progress) create(b *Budget) (moved bool) {
+	var created int64
 	for i, claims := range p.Claims {
-		made, refusal := b.take(claims.Usage, claims.Count)
-		if p.Claims[i].Count -= made; refusal != nil {
-			p.refusal = refusal
-			return removed+made > 0
+		created, p.refusal = b.take(claims.Usage, claims.Count)
+		if p.Claims[i].Count -= created; p.refusal != nil {
+			return created > 0
 		}
 	}
-	var created int64
 	created, p.refusal = b.take(p.New, min(p.missing, p.missing-p.old+p.Surge))
 	p.missing -= created
-	return removed+created > 0
+	return created > 0
 }
