@@ -48,6 +48,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowOldFailures(c, outcome)
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
+	p.allowUnblockedWorkloads(c, outcome)
 	race := p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
 	if race {
 		c.Header["racy"] = []string{"yes"}
@@ -93,6 +94,18 @@ func (p plan) allowOldStuckWorkloads(c *kubetest.Case, outcome *recorder.Outcome
 	for _, workload := range append(outcome.Before.Stuck(), outcome.FailingBefore...) {
 		c.Truth.Restarted = withMember(c.Truth.Restarted, workload, p.restarts(workload))
 		if !p.refuses(workload) {
+			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)
+		}
+	}
+}
+
+// allowUnblockedWorkloads lets a warning do for a stuck workload that the base branch has too, and that a failing owner held back.
+func (p plan) allowUnblockedWorkloads(c *kubetest.Case, outcome *recorder.Outcome) {
+	for _, f := range p.Findings {
+		if f.Rule != "pod-refused" || !strings.Contains(f.Message, "on the base branch too") || len(outcome.Before.Failures()) == 0 {
+			continue
+		}
+		for _, workload := range append(f.Objects, f.Object) {
 			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)
 		}
 	}
