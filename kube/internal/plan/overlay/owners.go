@@ -58,7 +58,7 @@ func (o *Overlay) Among(id flux.ID, others []flux.ID) bool {
 	return len(others) > 0 && slices.ContainsFunc(append(o.Ancestors(id), id), func(id flux.ID) bool { return slices.Contains(others, id) })
 }
 
-// Unblocks reports whether an owner has been waiting, directly or not, for a failing one that now applies.
+// Unblocks reports whether an owner has been waiting, directly or not, for one that could not apply and now does.
 // It then applies all that Git has gained meanwhile.
 func (o *Overlay) Unblocks(id flux.ID) bool {
 	for waiting, i := []flux.ID{id}, 0; i < len(waiting); i++ {
@@ -67,10 +67,11 @@ func (o *Overlay) Unblocks(id flux.ID) bool {
 			continue
 		}
 		for _, dependency := range owner.DependsOn {
-			if !o.applied[dependency] || o.live[dependency] == nil || slices.Contains(waiting, dependency) {
+			if !o.applied[dependency] || slices.Contains(waiting, dependency) {
 				continue
 			}
-			if o.live[dependency].Failing {
+			was := o.live[dependency]
+			if was == nil || was.Failing || was.Suspended || was.Waiting && !slices.Equal(was.DependsOn, o.Owner(dependency).DependsOn) {
 				return true
 			}
 			waiting = append(waiting, dependency)
