@@ -67,9 +67,14 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 		}
 	}
 	result.Verbs = applyVerbs(live)
-	if refusal := result.Refusal; refusal != nil && ssaerrors.IsImmutableError(refusal) && (k.force || k.forceMarker.On(desired, live)) {
+	switch refusal := result.Refusal; {
+	case !result.Immutable():
+	case k.force || k.forceMarker.On(desired, live):
 		result, err = t.anew(ctx, desired, request.Manager, true)
 		result.Forced, result.Verbs = refusal, []string{"patch", "delete", "create"}
+	case t.Deleted:
+		result, err = t.anew(ctx, desired, request.Manager, true)
+		result.Verbs = applyVerbs(nil)
 	}
 	result.Fields, result.Ignored = Fields(live, result.After), ignored
 	if restoreEmptied(result, desired) {
@@ -77,6 +82,9 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 	}
 	return result, err
 }
+
+// Immutable reports whether the object is refused for a field that cannot change in place.
+func (r Result) Immutable() bool { return r.Refusal != nil && ssaerrors.IsImmutableError(r.Refusal) }
 
 // restoreEmptied puts back the maps and lists that are declared empty, and reports whether there were any.
 // The apply that removes their last entry leaves null in a custom resource, and the next one mends that.

@@ -133,6 +133,10 @@ func (o *object) dryRun(ctx context.Context) error {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		answer, err := o.asFlux(ctx)
+		if err == nil && answer.Immutable() && o.deletedByFormerOwner() {
+			o.target.Deleted = true
+			answer, err = o.asFlux(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -148,6 +152,18 @@ func (o *object) dryRun(ctx context.Context) error {
 		o.interpret(ctx, answer)
 		return nil
 	}
+}
+
+// deletedByFormerOwner reports whether another owner prunes the object without waiting for this one, which then creates it on a later try.
+func (o *object) deletedByFormerOwner() bool {
+	v := o.applier.View
+	for _, deletion := range v.Lookup(effect.MoveOf(o.Key)) {
+		if deletion.Owner != o.Owner && !v.Overlay.Waits(deletion.Owner, o.Owner) {
+			v.Use(deletion)
+			return true
+		}
+	}
+	return false
 }
 
 // interpret turns the result of a dry run into the effect, and into notes.

@@ -17,6 +17,7 @@ type question int
 
 const (
 	object question = iota
+	move
 	allOf
 	definitionOf
 	makersOf
@@ -32,6 +33,9 @@ func On(key Key) Topic { return Topic{object, key} }
 
 // OnLocal is the topic of an object of the cluster that Flux runs in.
 func OnLocal(id flux.ID) Topic { return On(Key{ID: id}) }
+
+// MoveOf is the topic of an object's deletion by one owner while another declares it.
+func MoveOf(key Key) Topic { return Topic{move, key} }
 
 // AllOf is the topic of a kind's objects.
 func AllOf(host string, kind schema.GroupKind) Topic {

@@ -55,8 +55,9 @@ func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effec
 	}
 	for _, v := range verdicts {
 		for _, e := range v.Effects {
-			// An object that another owner declares is not gone for long.
-			if e.Changes() && (e.Action != result.Delete || len(o.declared[e.Key]) == 0) {
+			if e.Action == result.Delete && len(o.declared[e.Key]) > 0 { // It is not gone for long.
+				o.changes[effect.MoveOf(e.Key)] = []*effect.Effect{e}
+			} else if e.Changes() {
 				o.add(e)
 			}
 		}
