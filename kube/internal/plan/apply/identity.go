@@ -121,17 +121,35 @@ func (a *Applier) mayDelete(ctx context.Context, e *effect.Effect) (bool, error)
 	for _, verb := range []string{"delete", "get"} { // The controllers read an object before they delete it.
 		allowed, err := a.May(ctx, e, verb)
 		if !allowed && err == nil {
-			a.refuse(e, result.Note{
-				Kind:   result.Refused,
-				Detail: redact.Sprintf("its service account may not %s %s", redact.Foreign(verb), redact.Reference(e.Resource.Name)),
-				Hint:   redact.Const("Give the account that right, or keep the object."),
-			}, nil)
+			a.refusePruning(ctx, e, verb, redact.Const("Give the account that right, or keep the object."))
 		}
 		if !allowed {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// checkLookUp fails the owner if its account may not read a stale object that it would not delete. Helm passes over such an object.
+func (a *Applier) checkLookUp(ctx context.Context, e *effect.Effect) error {
+	if a.Verdict.Owner.Kind().PrunesUnasked {
+		return nil
+	}
+	allowed, err := a.May(ctx, e, "get")
+	if !allowed && err == nil && !a.ExplainName(ctx, e) {
+		a.refusePruning(ctx, e, "get", redact.Const("Flux reads each object that it stops applying, even one that is gone or that it keeps. Give the account that right until Flux has done so."))
+	}
+	return err
+}
+
+// refusePruning fails the owner for want of a right. If it is the change that takes the right away, the owner races that.
+func (a *Applier) refusePruning(ctx context.Context, e *effect.Effect, verb string, hint redact.Text) {
+	detail := redact.Sprintf("its service account may not %s %s", redact.Foreign(verb), redact.Reference(e.Resource.Name))
+	if has, _ := a.right(ctx, e, verb); has.today { // The caller has met any error.
+		detail = redact.Sprintf("%s once this change has taken that right away, which may be before Flux prunes the object", detail)
+		hint = redact.Const("Remove the object first, and take the right away in a later pull request.")
+	}
+	a.refuse(e, result.Note{Kind: result.Refused, Detail: detail, Hint: hint}, nil)
 }
 
 func (a *Applier) noteRightsUnchecked(e *effect.Effect) {

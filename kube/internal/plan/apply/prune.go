@@ -61,8 +61,11 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 		a.Report(fault.Of(err), e)
 		return nil, nil
 	}
-	if err != nil || current == nil || current.GetDeletionTimestamp() != nil || p.Deletes != nil && !p.Deletes(current) {
+	if err != nil {
 		return nil, err
+	}
+	if current == nil || current.GetDeletionTimestamp() != nil || p.Deletes != nil && !p.Deletes(current) {
+		return nil, a.checkLookUp(ctx, e)
 	}
 	if a.ExplainName(ctx, e) {
 		return nil, nil
