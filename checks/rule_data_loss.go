@@ -20,7 +20,11 @@ func dataDeleted(group []kube.Fact) finding {
 	them := prose.Pick(n, "it", "them")
 	will := prose.Words("will")
 	hint := prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner))
-	if f.Other != "" {
+	switch {
+	case isRelease(f.Other):
+		will = "may"
+		hint = prose.Say("That happens if {} is upgraded before the rest of this change takes effect.", prose.Object(f.Other)).Then("{}", hint)
+	case f.Other != "":
 		will = "may"
 		hint = prose.Say("That happens if {} prunes before the rest of this change takes effect, as it usually does. "+
 			"First merge a change that sets `prune: false` on it, and wait until Flux has applied it.", prose.Object(f.Other))

@@ -9,17 +9,17 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// noteOldSpecs warns of the owners that get a new spec and changed files at once. The same revision wakes
-// them and their parents, so they may apply the files with the old spec first, and some of that lasts.
+// noteOldSpecs warns of the owners whose files change while they get a new spec or are deleted.
+// The same revision wakes them and their parents, so they may apply the files with the old spec first, and some of that lasts.
 func (r *resolver) noteOldSpecs(ctx context.Context) error {
 	for _, planned := range r.in.Verdicts {
 		id := planned.Owner.ID
 		current, changes := r.live[id], r.owners.Changes(effect.OnLocal(id))
-		if current == nil || !current.Kind().AppliesOldSpec || len(changes) == 0 || r.waitsForInputs(planned) || !r.goesAhead(ctx, current) {
+		if current == nil || len(changes) == 0 || r.waitsForInputs(planned) || !r.goesAhead(ctx, current) {
 			continue
 		}
 		update := changes[0]
-		if update.Action != result.Update || update.Owner == id || !update.Alters(bearsOnBuild) || slices.Contains(current.DependsOn, update.Owner) {
+		if update.Action != result.Update && update.Action != result.Delete || update.Owner == id || !update.Alters(bearsOnBuild) || slices.Contains(current.DependsOn, update.Owner) {
 			continue
 		}
 		file, err := r.in.ChangedFile(ctx, r.owners, current)
@@ -43,8 +43,10 @@ func (r *resolver) lasting(first, planned *effect.Verdict) []*effect.Effect {
 		switch {
 		case first.Outcome == result.Failed, !e.Changes(), e.Drift:
 			return true
-		case planned.Outcome == result.Suspended, r.waiting[planned.Owner.ID]:
+		case planned.Outcome == result.Suspended, r.waiting[planned.Owner.ID], planned.Outcome == result.Removed && len(planned.Effects) == 0:
 			return false
+		case e.Incidental:
+			return slices.ContainsFunc(planned.Effects, func(other *effect.Effect) bool { return other.Key == e.Key })
 		default:
 			return !e.Deletes() || slices.ContainsFunc(planned.Effects, func(other *effect.Effect) bool { return other.Key == e.Key && other.Deletes() })
 		}
@@ -65,12 +67,15 @@ func (r *resolver) noteLasting(v *effect.Verdict, effects []*effect.Effect, file
 			written = append(written, e)
 		}
 	}
+	when, hint := redact.Const("with its old spec, before it gets the new one"), redact.Const("Merge the change to the spec first, and change the files once Flux has applied it.")
+	if v.Outcome == result.Removed {
+		when, hint = redact.Const("because of its changed files, before it is deleted"), redact.Const("Delete it first, and change the files once Flux has done so.")
+	}
 	warn := func(effects []*effect.Effect, verb redact.Text) {
 		if len(effects) > 0 {
 			v.Add(result.Note{
-				Kind: result.NotVerified, Place: result.At(file, 1), Items: effect.Names(effects),
-				Detail: redact.Sprintf("%s may %s this with its old spec, before it gets the new one", redact.Object(v.Owner.ID), verb),
-				Hint:   redact.Const("Merge the change to the spec first, and change the files once Flux has applied it."),
+				Kind: result.NotVerified, Place: result.At(file, 1), Items: effect.Names(effects), Hint: hint,
+				Detail: redact.Sprintf("%s may %s this %s", redact.Object(v.Owner.ID), verb, when),
 			}, nil)
 		}
 	}
