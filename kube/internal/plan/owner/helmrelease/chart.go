@@ -2,12 +2,17 @@ package helmrelease
 
 import (
 	"context"
+	"regexp"
+	"slices"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/source/chart"
@@ -70,6 +75,7 @@ func (r *release) keepPackagedChart(ctx context.Context, v *view.View, object, c
 			r.chart, r.unbumped = old, old.Files.ID(".") != r.chart.Files.ID(".")
 		}
 	}
+	r.presumed = helmChart.GroupKind == flux.HelmChartKind && r.current.Status.GetLastAttemptedRevision() == r.ChartVersion
 	// The artifact is out of reach, but the last revision holds the chart that it was made from.
 	latest := r.stored.Latest
 	if helmChart.GroupKind != flux.HelmChartKind || latest == nil || latest.Chart.Metadata.Name != r.Chart || latest.Chart.Metadata.Version != r.ChartVersion {
@@ -89,6 +95,25 @@ func (r *release) keepPackagedChart(ctx context.Context, v *view.View, object, c
 	if err != nil || !latest.MadeSince(at) {
 		return nil // It was packaged again since, and the base is the nearest to that.
 	}
+	r.presumed = false
 	r.chart, err = r.chart.As(latest)
 	return err
+}
+
+// renderFailure matches Helm's words for a chart that does not render.
+var renderFailure = regexp.MustCompile(`(execution|parse) error at|executing "|YAML parse error|values don't meet the specifications`)
+
+// checkPackagedChart returns a lasting limit if the chart does not render in the cluster but does on
+// the base. Git has then mended it without a new version, and no revision holds what is packaged.
+func (r *release) checkPackagedChart(ctx context.Context, a *apply.Applier) error {
+	if !r.presumed || !slices.ContainsFunc(r.current.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type == meta.ReadyCondition && c.Status == metav1.ConditionFalse && renderFailure.MatchString(c.Message)
+	}) {
+		return nil
+	}
+	if base, err := a.Verdict.Base(ctx); base == nil {
+		return err
+	}
+	return fault.Unverifiedf("its chart fails to render in the cluster but not from Git, so source-controller has probably kept an earlier package of this version, which may fail again").
+		Fix("Raise the version in Chart.yaml, so that the chart is packaged again.")
 }

@@ -97,6 +97,9 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 		}
 		return runFirstTests(ctx, a, r)
 	}
+	if err == nil {
+		err = r.checkPackagedChart(ctx, a)
+	}
 	if err != nil {
 		return err
 	}

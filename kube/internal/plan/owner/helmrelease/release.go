@@ -29,6 +29,8 @@ type release struct {
 	chart      *chart.Chart
 	// unbumped is set if the chart's files change and its version does not, so that chart is the base's.
 	unbumped bool
+	// presumed is set if source-controller keeps a chart that it packaged earlier, and chart is what Git has now.
+	presumed bool
 
 	// standIn and standInValues are nil if no stand-in render can be made.
 	standIn       *helmv2.HelmRelease
