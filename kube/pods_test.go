@@ -352,3 +352,12 @@ subjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]`))
 	plan(files{"apps/shop.yaml": inWeb(shopOf("minReadySeconds: 5", ""))}).wantFacts()
 	plan(files{"apps/shop.yaml": inWeb(shopOf("", nextImage))}).wantFacts(kube.NotVerified).shows("Deployment web/shop", "does not cover pods")
 }
+
+func TestADeploymentThatStartedPausedNeedsNoPods(t *testing.T) {
+	inPaused := strings.NewReplacer("NS", "paused").Replace
+	shop := func(spec string) files { return files{"apps/shop.yaml": inPaused(shopOf(spec, ""))} }
+	f := newFleet(t, oneApp("").with(shop("paused: true")), inPaused(unlabelled), inPaused(quotaOf("hard: {pods: 0}")))
+	f.setStatus(inPaused(shopOf("", "")), `{"observedGeneration": 1}`)
+	f.plan(shop("paused: true, replicas: 2")).wantPods()
+	f.plan(shop("paused: false")).wantPods("Deployment/shop start ResourceQuota")
+}

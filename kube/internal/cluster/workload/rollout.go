@@ -47,10 +47,10 @@ func RolloutOf(live, next *unstructured.Unstructured, nodes int64) Rollout {
 		r.Wanted = nodes
 	}
 	paused := kind == Deployment && flag(next, "spec", "paused")
+	if paused && (live == nil || observed(live) && live.GetAnnotations()["deployment.kubernetes.io/revision"] == "") {
+		r.Wanted = 0 // It has no ReplicaSet, and makes none.
+	}
 	if live == nil {
-		if paused {
-			r.Wanted = 0
-		}
 		return r
 	}
 	staying := min(r.Running, r.Wanted)

@@ -16,6 +16,9 @@ func Short(obj Object) bool {
 	wanted := field[int64](obj, "spec", "replicas")
 	// No controller replaces the Pods of these when the template changes.
 	manual := field[bool](obj, "spec", "paused") || field[string](obj, "spec", "updateStrategy", "type") == "OnDelete"
+	if field[bool](obj, "spec", "paused") && obj.GetAnnotations()["deployment.kubernetes.io/revision"] == "" {
+		wanted = 0 // A Deployment that starts paused makes no ReplicaSet.
+	}
 	switch obj.GroupVersionKind().GroupKind().String() {
 	case "Job.batch":
 		return !suspended(obj) && count("succeeded") == 0
