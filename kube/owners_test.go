@@ -44,6 +44,24 @@ func TestMendingAnOwnerReachesThoseThatWaitedForIt(t *testing.T) {
 	f.plan(files{"infra/b.yaml": "kind: {"}).wantOwners("failed " + infra)
 }
 
+func TestAnOwnerThatWaitedIsReachedWhateverHeldItsDependencyUp(t *testing.T) {
+	const infra = "Kustomization/flux-system/infra"
+	for name, was := range map[string]string{
+		"suspended": kustomization("infra", "infra", "suspend: true"),
+		"waiting":   kustomization("infra", "infra", "dependsOn: [{name: nothing}]"),
+		"missing":   configMap("web/other", "mode: a"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{"cluster/infra.yaml": was, "infra/b.yaml": configMap("web/b", "mode: a")}))
+			f.advance(editA)
+			if f.notReady("apps", "DependencyNotReady"); name == "waiting" {
+				f.notReady("infra", "DependencyNotReady")
+			}
+			f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "")}).wantOwners("applied "+root, "applied "+infra, "applied "+apps).shows("ConfigMap web/a")
+		})
+	}
+}
+
 // notReady gives a Kustomization the condition that its controller would.
 func (f *fleet) notReady(name, reason string) {
 	owner := kubetest.Object(f.t, kustomization(name, "", ""))
@@ -70,6 +88,28 @@ func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
 	f.advance(waits(nothing))
 	f.reconcile("flux-system", "flux-system")
 	f.plan(waits("dependsOn: [{name: other}]").with(editA)).wantFacts(kube.DependencyMissing)
+}
+
+func TestAnOwnerMayPruneBeforeItIsDeleted(t *testing.T) {
+	f := newFleet(t, oneApp("deletionPolicy: Orphan").with(files{"apps/data.yaml": claim("web/data"), "cluster/b.yaml": configMap("web/b", "mode: a")}))
+	f.plan(files{"cluster/apps.yaml": ""}).wantChanges("delete " + apps).wantFacts()
+	f.plan(files{"cluster/apps.yaml": "", "apps/data.yaml": ""}).wantFacts(kube.NotVerified, kube.DataDeleted).shows("before it is deleted")
+}
+
+func TestAnObjectThatMovesIsCreatedAnewIfItCannotChange(t *testing.T) {
+	frozen := func(mode string) string {
+		return object("v1", "ConfigMap", "web/frozen", "immutable: true\ndata: {mode: "+mode+"}")
+	}
+	f := newFleet(t, oneApp("").with(files{
+		"apps/frozen.yaml": frozen("a"), "cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
+	}))
+	move := files{"apps/frozen.yaml": "", "infra/frozen.yaml": frozen("b")}
+	f.plan(move).wantChanges("recreate ConfigMap/web/frozen").wantFacts(kube.MoveDeletes)
+
+	// An old owner that waits for the new one never gets to prune.
+	f.advance(files{"cluster/apps.yaml": kustomization("apps", "apps", "dependsOn: [{name: infra}]")})
+	f.reconcile("flux-system", "flux-system")
+	f.plan(move).wantOwners("blocked "+apps, "failed Kustomization/flux-system/infra").wantChanges()
 }
 
 func TestOnlyNewErrorsAreNew(t *testing.T) {
@@ -152,6 +192,23 @@ func TestATenantThatMayNotDeleteCannotPrune(t *testing.T) {
 	newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/b.yaml": configMap("web/b", "mode: a")}),
 		grant("tenant", "flux-system", "apiGroups: [''], resources: [configmaps], verbs: [get, create, patch]"),
 	).plan(files{"apps/b.yaml": ""}).wantOwners("failed " + apps).wantChanges().shows("may not delete configmaps")
+}
+
+func TestATenantRacesTheLossOfItsRightToPrune(t *testing.T) {
+	rights := func(resources string) string {
+		return grant("tenant", "flux-system", "apiGroups: [''], verbs: ['*'], resources: ["+resources+"]")
+	}
+	newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/data.yaml": claim("web/data"), "cluster/rights.yaml": rights("configmaps, persistentvolumeclaims")})).
+		plan(files{"apps/data.yaml": "", "cluster/rights.yaml": rights("configmaps")}).
+		wantOwners("applied "+root, "failed "+apps).shows("may be before Flux prunes", "in a later pull request")
+}
+
+func TestATenantMustReadAnObjectThatIsGoneToPruneIt(t *testing.T) {
+	service := object("v1", "Service", "web/gone", "spec: {ports: [{port: 80}]}")
+	f := newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/gone.yaml": service}),
+		grant("tenant", "flux-system", "apiGroups: [''], resources: [configmaps], verbs: ['*']"))
+	must(t, f.cluster.Client.Delete(t.Context(), kubetest.Object(t, service)))
+	f.plan(files{"apps/gone.yaml": ""}).wantOwners("failed " + apps).shows("may not get services")
 }
 
 func TestATenantGainsARightThroughAnAggregatedRole(t *testing.T) {

@@ -86,6 +86,29 @@ func TestAReleaseWithoutRetriesStaysFailedUntilItChanges(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": localRelease("timeout: 10m")}).wantOwners("applied "+apps, "applied "+shop).wantFacts()
 }
 
+func TestAChartThatGitMendedWithoutANewVersionIsUnverified(t *testing.T) {
+	chart := func(version string) string { return "{apiVersion: v2, name: shop, version: " + version + "}\n" }
+	f := newFleet(t, oneApp("").with(files{
+		"apps/shop.yaml": localRelease(""), "charts/shop/Chart.yaml": chart("1.0.0"), "charts/shop/templates/all.yaml": configMap("shop", "mode: a"),
+	}))
+	f.setStatus(localRelease(""), `{"lastAttemptedRevision": "1.0.0", "conditions": [{"type": "Ready", "status": "False", "reason": "InstallFailed",
+		"message": "Helm install failed: execution error at (shop/templates/all.yaml:9:14): set a mode", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}`)
+	f.plan(files{"apps/shop.yaml": localRelease("timeout: 10m")}).wantOwners("applied "+apps, "unverified "+shop).shows("Raise the version")
+	f.plan(files{"charts/shop/Chart.yaml": chart("1.0.1")}).wantOwners("applied " + shop).wantFacts()
+}
+
+func TestAReleaseMayUpgradeBeforeItsSpecChanges(t *testing.T) {
+	f := withRelease(t, "", claim("web/data"), revision("deployed", claim("web/data")), "")
+	f.cluster.MustApply(t, "helm-controller", withMetadata(claim("web/data"),
+		"labels: {app.kubernetes.io/managed-by: Helm, helm.toolkit.fluxcd.io/name: shop, helm.toolkit.fluxcd.io/namespace: web}\n"+
+			"  annotations: {meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: web}"))
+	f.plan(files{
+		"apps/shop.yaml":                 localRelease("values: {persistent: true}"),
+		"charts/shop/Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.1.0}\n",
+		"charts/shop/templates/all.yaml": "{{ if .Values.persistent }}\n" + claim("web/data") + "{{ end }}\n",
+	}).wantFacts(kube.NotVerified, kube.DataDeleted).shows("before it gets the new one", "helm.sh/resource-policy: keep")
+}
+
 func TestPreservedValuesStaySecret(t *testing.T) {
 	const preserves = "upgrade: {preserveValues: true}"
 	template := configMap("shop", "level: '{{ .Values.level }}', set: '{{ .Values.token | upper }}', copied: '{{ .Values.copy }}', mode: '{{ .Values.mode }}'")

@@ -16,7 +16,7 @@ import (
 // A comparison is how a plan fared against one merge.
 type comparison struct {
 	faults []string
-	// race is true if the plan warned of one: for a quota, between two owners of an object, or between an owner and its new spec.
+	// race is true if the plan warned of one: for a quota or a right, between two owners of an object, or between an owner and its new spec.
 	race bool
 	// truth is what the plan was held to, and text the plan as a user reads it.
 	truth kubetest.Truth
@@ -26,7 +26,7 @@ type comparison struct {
 // plan is the part of a plan's JSON that decides what it is held to.
 type plan struct {
 	Conclusion string
-	Owners     []struct{ ID string }
+	Owners     []owner
 	Changes    []struct {
 		Kind, Namespace, Name string
 		Restarts              bool
@@ -36,6 +36,8 @@ type plan struct {
 		Objects                      []string
 	}
 }
+
+type owner struct{ ID, Outcome string }
 
 // compare holds a plan to an outcome as to a recorded case. A case starts from a healthy cluster and
 // a generated merge may not, so what was wrong before the merge is set aside first.
@@ -49,7 +51,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
-	race := p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
+	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
 	if race {
 		c.Header["racy"] = []string{"yes"}
 	}
@@ -64,11 +66,14 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	return comparison{faults: c.Faults(output), race: race || quotaRace, truth: c.Truth, text: output.Text}, nil
 }
 
-// allowOldFailures lets the plan leave out a failing owner that the change does not reach, and pass
-// if every failing owner failed before. It may fail for a dependency only if an owner waits for one.
+// allowOldFailures lets the plan leave out a failing owner that the change does not reach or that it calls
+// unverified, and pass if every failing owner failed before.
+// It may fail for a dependency only if an owner waits for one.
 func (p plan) allowOldFailures(c *kubetest.Case, outcome *recorder.Outcome) {
 	old := outcome.Before.Failures()
-	c.Truth.Failed = slices.DeleteFunc(slices.Clone(c.Truth.Failed), func(id string) bool { return old[id] != "" && !p.reaches(id) })
+	c.Truth.Failed = slices.DeleteFunc(slices.Clone(c.Truth.Failed), func(id string) bool {
+		return old[id] != "" && (!p.reaches(id) || slices.Contains(p.Owners, owner{id, "unverified"}))
+	})
 	if p.Conclusion == "success" && !slices.ContainsFunc(c.Truth.Failed, func(id string) bool { return old[id] == "" }) {
 		c.Header["passes"] = []string{"yes"}
 	}
@@ -125,6 +130,19 @@ func (p plan) allowQuotaRaces(c *kubetest.Case) (won bool) {
 	return won
 }
 
+// allowPruningRaces lets an owner prune in time where the plan says that it may lose the right first, and reports whether one did.
+func (p plan) allowPruningRaces(c *kubetest.Case) (won bool) {
+	for _, f := range p.Findings {
+		for _, o := range p.Owners {
+			if o.Outcome == "failed" && !slices.Contains(c.Truth.Failed, o.ID) &&
+				strings.Contains(f.Message, "may be before Flux prunes") && strings.Contains(f.Message, strings.Replace(o.ID, "/", " ", 1)) {
+				c.Truth.Failed, won = withMember(c.Truth.Failed, o.ID, true), true
+			}
+		}
+	}
+	return won
+}
+
 // withMember returns a sorted list with or without a name. It is never nil.
 func withMember(list []string, name string, member bool) []string {
 	list = slices.DeleteFunc(append([]string{}, list...), func(other string) bool { return other == name })
@@ -146,15 +164,15 @@ func changedOwners(outcome *recorder.Outcome) bool {
 
 func (p plan) warnsOfOldSpec() bool {
 	for _, f := range p.Findings {
-		if f.Rule == "unverified" && strings.Contains(f.Message, "before it gets the new one") {
+		if f.Rule == "unverified" && (strings.Contains(f.Message, "before it gets the new one") || strings.Contains(f.Message, "before it is deleted")) {
 			return true
 		}
 	}
 	return false
 }
 
-func (p plan) reaches(owner string) bool {
-	return slices.Contains(p.Owners, struct{ ID string }{owner})
+func (p plan) reaches(id string) bool {
+	return slices.ContainsFunc(p.Owners, func(o owner) bool { return o.ID == id })
 }
 
 func (p plan) raises(rule, level string) bool {
