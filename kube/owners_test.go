@@ -90,6 +90,14 @@ func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
 	f.plan(waits("dependsOn: [{name: other}]").with(editA)).wantFacts(kube.DependencyMissing)
 }
 
+func TestAnOwnerMayApplyTheChangeThatSuspendsItsDependency(t *testing.T) {
+	f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
+		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
+	}))
+	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "suspend: true")}.with(editA)).
+		wantFacts(kube.DependencyStuck, kube.OwnerSuspended, kube.NotVerified).shows("ConfigMap web/a", "before it is suspended")
+}
+
 func TestAnOwnerMayPruneBeforeItIsDeleted(t *testing.T) {
 	f := newFleet(t, oneApp("deletionPolicy: Orphan").with(files{"apps/data.yaml": claim("web/data"), "cluster/b.yaml": configMap("web/b", "mode: a")}))
 	f.plan(files{"cluster/apps.yaml": ""}).wantChanges("delete " + apps).wantFacts()

@@ -27,7 +27,7 @@ func RestartsOnRecreate(live, after *unstructured.Unstructured) bool { return st
 func staying(live, after *unstructured.Unstructured) int64 {
 	switch live.GroupVersionKind().GroupKind() {
 	case Deployment, StatefulSet, ReplicaSet:
-		running := number(live, 1, "spec", "replicas")
+		running := min(number(live, 1, "spec", "replicas"), Running(live))
 		return min(running, number(after, max(running, 1), "spec", "replicas"))
 	case DaemonSet:
 		if number(live, 0, "status", "observedGeneration") == 0 { // Its controller has not counted its nodes.

@@ -35,6 +35,7 @@ func TestRestartsOnUpdate(t *testing.T) {
 		"no Pod stays":                     {"Deployment", "replicas: 2, template: a", "", "replicas: 0, template: b", false},
 		"paused":                           {"Deployment", "template: a", "", "template: b, paused: true", false},
 		"unpaused with a rollout to do":    {"Deployment", "replicas: 2, paused: true", "updatedReplicas: 0", "replicas: 2", true},
+		"unpaused without a Pod":           {"Deployment", "replicas: 2, paused: true", "observedGeneration: 1", "replicas: 2", false},
 		"unpaused and up to date":          {"Deployment", "replicas: 2, paused: true", "updatedReplicas: 2", "replicas: 2", false},
 		"a StatefulSet":                    {"StatefulSet", "template: a", "", "template: b", true},
 		"OnDelete":                         {"StatefulSet", "template: a, " + onDelete, "", "template: b, " + onDelete, false},

@@ -28,6 +28,7 @@ func (r *resolver) checkDependencies(ctx context.Context, v *effect.Verdict) {
 		} else if cause, why := r.stuck(ctx, v.Owner, dependency, map[flux.ID]bool{}); !why.IsZero() {
 			r.waiting[id] = true
 			v.Add(result.Note{Kind: result.DependencyStuck, Other: redact.Object(cause), Subject: why}, nil)
+			r.noteOutrunning(v, cause)
 		}
 	}
 	cycle := lasting.Cycle(id)

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -54,6 +55,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
 	if race {
 		c.Header["racy"] = []string{"yes"}
+		p.allowFailuresOfDeleted(c)
 	}
 	quotaRace := p.allowQuotaRaces(c)
 	// Which Pods there are depends on how far a failing owner got, or on who won.
@@ -67,12 +69,12 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 }
 
 // allowOldFailures lets the plan leave out a failing owner that the change does not reach or that it calls
-// unverified, and pass if every failing owner failed before.
+// unverified or blocked, and pass if every failing owner failed before.
 // It may fail for a dependency only if an owner waits for one.
 func (p plan) allowOldFailures(c *kubetest.Case, outcome *recorder.Outcome) {
 	old := outcome.Before.Failures()
 	c.Truth.Failed = slices.DeleteFunc(slices.Clone(c.Truth.Failed), func(id string) bool {
-		return old[id] != "" && (!p.reaches(id) || slices.Contains(p.Owners, owner{id, "unverified"}))
+		return old[id] != "" && (!p.reaches(id) || slices.Contains(p.Owners, owner{id, "unverified"}) || slices.Contains(p.Owners, owner{id, "blocked"}))
 	})
 	if p.Conclusion == "success" && !slices.ContainsFunc(c.Truth.Failed, func(id string) bool { return old[id] == "" }) {
 		c.Header["passes"] = []string{"yes"}
@@ -143,6 +145,18 @@ func (p plan) allowPruningRaces(c *kubetest.Case) (won bool) {
 	return won
 }
 
+// allowFailuresOfDeleted lets an owner escape its failure by being deleted in a race.
+func (p plan) allowFailuresOfDeleted(c *kubetest.Case) {
+	for _, change := range c.Truth.Changes {
+		if (change.Action == "delete" || change.Action == "recreate") && slices.Contains(p.Owners, owner{change.Object, "failed"}) {
+			c.Truth.Failed = withMember(c.Truth.Failed, change.Object, true)
+			if p.Conclusion == "success" {
+				c.Header["passes"] = []string{"yes"}
+			}
+		}
+	}
+}
+
 // withMember returns a sorted list with or without a name. It is never nil.
 func withMember(list []string, name string, member bool) []string {
 	list = slices.DeleteFunc(append([]string{}, list...), func(other string) bool { return other == name })
@@ -162,9 +176,11 @@ func changedOwners(outcome *recorder.Outcome) bool {
 	return false
 }
 
+var racesParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)`)
+
 func (p plan) warnsOfOldSpec() bool {
 	for _, f := range p.Findings {
-		if f.Rule == "unverified" && (strings.Contains(f.Message, "before it gets the new one") || strings.Contains(f.Message, "before it is deleted")) {
+		if f.Rule == "unverified" && racesParent.MatchString(f.Message) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -53,12 +54,35 @@ func (r *resolver) lasting(first, planned *effect.Verdict) []*effect.Effect {
 	})
 }
 
+// noteOutrunning warns that an owner may still apply, since its dependency may take the new revision before the change suspends it.
+func (r *resolver) noteOutrunning(v *effect.Verdict, dependency flux.ID) {
+	if was := r.live[dependency]; was == nil || was.Suspended || !r.owners.Owner(dependency).Suspended || v.Outcome == result.Failed {
+		return
+	}
+	r.noteMayHappen(v, slices.DeleteFunc(slices.Clone(v.Effects), func(e *effect.Effect) bool { return !e.Changes() }), result.Note{
+		Detail: redact.Sprintf("if %s applies this revision before it is suspended", redact.Object(dependency)),
+		Hint:   redact.Const("Suspend it first, and merge the rest once Flux has applied that."),
+	})
+}
+
 func (r *resolver) noteLasting(v *effect.Verdict, effects []*effect.Effect, file string) {
 	if len(effects) == 0 {
 		return
 	}
 	// That a suspended owner applies nothing is no longer a promise.
 	v.Notes = slices.DeleteFunc(v.Notes, func(note result.Note) bool { return note.Kind == result.OwnerSuspended })
+	when := result.Note{
+		Place: result.At(file, 1), Detail: redact.Const("with its old spec, before it gets the new one"),
+		Hint: redact.Const("Merge the change to the spec first, and change the files once Flux has applied it."),
+	}
+	if v.Outcome == result.Removed {
+		when.Detail, when.Hint = redact.Const("because of its changed files, before it is deleted"), redact.Const("Delete it first, and change the files once Flux has done so.")
+	}
+	r.noteMayHappen(v, effects, when)
+}
+
+// noteMayHappen warns of effects that take place only if an owner wins a race, which a note's detail describes.
+func (r *resolver) noteMayHappen(v *effect.Verdict, effects []*effect.Effect, when result.Note) {
 	var deleted, written []*effect.Effect
 	for _, e := range effects {
 		if e.Deletes() {
@@ -67,15 +91,11 @@ func (r *resolver) noteLasting(v *effect.Verdict, effects []*effect.Effect, file
 			written = append(written, e)
 		}
 	}
-	when, hint := redact.Const("with its old spec, before it gets the new one"), redact.Const("Merge the change to the spec first, and change the files once Flux has applied it.")
-	if v.Outcome == result.Removed {
-		when, hint = redact.Const("because of its changed files, before it is deleted"), redact.Const("Delete it first, and change the files once Flux has done so.")
-	}
 	warn := func(effects []*effect.Effect, verb redact.Text) {
 		if len(effects) > 0 {
 			v.Add(result.Note{
-				Kind: result.NotVerified, Place: result.At(file, 1), Items: effect.Names(effects), Hint: hint,
-				Detail: redact.Sprintf("%s may %s this %s", redact.Object(v.Owner.ID), verb, when),
+				Kind: result.NotVerified, Place: when.Place, Items: effect.Names(effects), Hint: when.Hint,
+				Detail: redact.Sprintf("%s may %s this %s", redact.Object(v.Owner.ID), verb, when.Detail),
 			}, nil)
 		}
 	}
