@@ -47,8 +47,11 @@ func dependencyStuck(group []kube.Fact) finding {
 	f := group[0]
 	waiting := ownerIDs(group)
 	state, fix := prose.Words("failing"), prose.Words("Repair")
-	if f.Subject == "suspended" {
+	switch f.Subject {
+	case "suspended":
 		state, fix = "suspended", "Resume"
+	case "blocked":
+		state, fix = "itself waiting for a dependency that is missing or in a cycle", "Correct the dependencies of"
 	}
 	found := about(f, Warning,
 		prose.Say("{} {} for {}, which is {}.", prose.Objects(waiting), prose.Pick(len(waiting), "waits", "wait"), prose.Object(f.Other), state),

@@ -59,7 +59,7 @@ const (
 	DependencyMissing FactKind = "dependency-missing"
 	// DependencyCycle: the owners Items wait for each other, in this order.
 	DependencyCycle FactKind = "dependency-cycle"
-	// DependencyStuck: Owner waits for Other, which is Subject: "failing" or "suspended".
+	// DependencyStuck: Owner waits for Other, which is Subject: "failing", "suspended", or "blocked" by a missing dependency or a cycle.
 	DependencyStuck FactKind = "dependency-stuck"
 )
 

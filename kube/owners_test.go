@@ -26,6 +26,18 @@ func TestOwnersWaitForEachOther(t *testing.T) {
 	f.plan(editA).wantOwners("blocked " + apps).wantFacts(kube.DependencyStuck)
 }
 
+func TestAnOwnerWaitsForOneThatWaitsInVain(t *testing.T) {
+	for _, dependency := range []string{"nothing", "infra"} {
+		t.Run(dependency, func(t *testing.T) {
+			f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
+				"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: "+dependency+"}]"), "infra/b.yaml": configMap("web/b", "mode: a"),
+			}))
+			f.notReady("infra", "DependencyNotReady")
+			f.plan(editA).wantOwners("blocked " + apps).wantChanges().wantFacts(kube.DependencyStuck).shows("missing or in a cycle")
+		})
+	}
+}
+
 func TestMendingAnOwnerReachesThoseThatWaitedForIt(t *testing.T) {
 	const infra, late = "Kustomization/flux-system/infra", "Kustomization/flux-system/late"
 	f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{

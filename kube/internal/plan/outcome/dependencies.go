@@ -97,6 +97,10 @@ func (r *resolver) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID,
 	if dependency.Failing {
 		return id, redact.Const("failing")
 	}
+	isMissing := func(next flux.ID) bool { return !r.owners.Exists(next) }
+	if dependency.Waiting && (slices.ContainsFunc(dependency.DependsOn, isMissing) || r.owners.LastingOrder().Cycle(id) != nil) {
+		return id, redact.Const("blocked")
+	}
 	for _, next := range dependency.DependsOn {
 		if cause, why = r.stuck(ctx, dependency, next, visited); !why.IsZero() {
 			break
