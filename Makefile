@@ -8,13 +8,13 @@ export CGO_ENABLED := 0
 TESTFLAGS ?= -p 2 -timeout 60m
 PACKAGES ?= ./...
 
-# This test makes many plans that are much alike, so it runs by itself, without the race detector.
+# This test makes many plans that are much alike, so the race detector leaves it out.
 SECRECY := TestNoStringOfAFleetLetsASecretThrough
 
 # The last release, whose exported Go API later commits must keep.
 RELEASE ?= f737be7
 
-.PHONY: help build test lint api demo bench fidelity record controllers tools clean servers crds
+.PHONY: help build test race lint api demo bench fidelity record controllers tools clean servers crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -22,9 +22,11 @@ help: ## List the targets
 build: ## Build bin/preflux
 	go build -o bin/preflux ./cmd/preflux
 
-test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test, nearly all with the race detector; PACKAGES and TESTFLAGS narrow it
+test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test; PACKAGES and TESTFLAGS narrow it
+	go test $(TESTFLAGS) $(PACKAGES)
+
+race: servers .tools/bin/postgres .tools/bin/chromium ## Run the tests with the race detector, which is much slower
 	CGO_ENABLED=1 go test -race -skip $(SECRECY) $(TESTFLAGS) $(PACKAGES)
-	$(if $(filter ./...,$(PACKAGES)),go test -timeout 60m -run $(SECRECY) ./kube)
 
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
 	go vet $(PACKAGES)

@@ -30,3 +30,18 @@ jobs:
         with:
           version: v2.11.2
           args: check
+
+  race:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version: "1.26"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: make race
