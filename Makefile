@@ -6,7 +6,9 @@ export CGO_ENABLED := 0
 
 # Each package's tests may run an API server, so few packages run at once.
 TESTFLAGS ?= -p 2 -timeout 60m
-PACKAGES ?= ./...
+
+# The tests of ./kube take the longest, so they start first.
+PACKAGES ?= ./kube ./...
 
 # This test makes many plans that are much alike, so the race detector leaves it out.
 SECRECY := TestNoStringOfAFleetLetsASecretThrough
