@@ -214,6 +214,13 @@ func TestATenantThatMayNotDeleteCannotPrune(t *testing.T) {
 	).plan(files{"apps/b.yaml": ""}).wantOwners("failed " + apps).wantChanges().shows("may not delete configmaps")
 }
 
+func TestPruningGoesOnPastAnObjectThatATenantMayNotDelete(t *testing.T) {
+	newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/account.yaml": object("v1", "ServiceAccount", "web/shop", ""), "apps/data.yaml": claim("web/data")}),
+		grant("tenant", "flux-system", "apiGroups: [''], resources: [configmaps, persistentvolumeclaims], verbs: ['*']"),
+	).plan(files{"apps/account.yaml": "", "apps/data.yaml": ""}).
+		wantOwners("failed "+apps).wantChanges("delete PersistentVolumeClaim/web/data").shows("may not delete serviceaccounts", "data-loss")
+}
+
 func TestATenantRacesTheLossOfItsRightToPrune(t *testing.T) {
 	rights := func(resources string) string {
 		return grant("tenant", "flux-system", "apiGroups: [''], verbs: ['*'], resources: ["+resources+"]")

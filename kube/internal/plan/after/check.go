@@ -45,9 +45,6 @@ func (f Finding) Record() {
 		v.Fail(f.Effect.Stage)
 	case f.Failure == FailsAfterwards && v.Outcome != result.Failed:
 		v.Fail(effect.PruneStage)
-		for _, e := range v.Effects {
-			e.DespiteFailure = e.DespiteFailure || e.Stage == effect.PruneStage
-		}
 	}
 }
 

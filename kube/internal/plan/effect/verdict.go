@@ -63,6 +63,12 @@ func (v *Verdict) Fail(stage int) {
 	}
 }
 
+// StopsBefore reports whether the owner fails before an effect takes place. Pruning goes on past an object that it fails on.
+func (v *Verdict) StopsBefore(e *Effect) bool {
+	pruned := e.Stage == PruneStage && v.FailedAt == PruneStage
+	return v.Outcome == result.Failed && e.Stage >= v.FailedAt && !e.DespiteFailure && !pruned
+}
+
 // BaseOf returns the manifest of an effect's object on the base, or nil.
 func (v *Verdict) BaseOf(ctx context.Context, e *Effect) (*build.Manifest, error) {
 	if e.Base != nil {
