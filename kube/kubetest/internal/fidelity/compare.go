@@ -52,7 +52,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
-	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfOldSpec()
+	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfRaceWithParent()
 	if race {
 		c.Header["racy"] = []string{"yes"}
 		p.allowFailuresOfDeleted(c)
@@ -176,11 +176,12 @@ func changedOwners(outcome *recorder.Outcome) bool {
 	return false
 }
 
-var racesParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)`)
+// raceWithParent matches the warnings that an owner may apply before a parent updates, deletes or suspends an owner.
+var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)`)
 
-func (p plan) warnsOfOldSpec() bool {
+func (p plan) warnsOfRaceWithParent() bool {
 	for _, f := range p.Findings {
-		if f.Rule == "unverified" && racesParent.MatchString(f.Message) {
+		if f.Rule == "unverified" && raceWithParent.MatchString(f.Message) {
 			return true
 		}
 	}
