@@ -43,7 +43,7 @@ func (r *Resolver) filter(ctx context.Context, a *Artifact, rules rules) (err er
 	if !custom { // One pattern of the user's, anywhere, turns all the defaults off.
 		first = append(first, sourceignore.DefaultPatterns(nil)...)
 	}
-	f := sieve{resolver: r, artifact: a, rules: rules, last: last, custom: custom}
+	f := sieve{resolver: r, artifact: a, rules: rules, last: last, custom: custom, byName: map[member]bool{}}
 	a.Files, err = f.folder(ctx, a.Files, nil, first, fmt.Sprintf("%x", digestOf(fmt.Sprint(rules, custom))))
 	return err
 }
@@ -89,6 +89,22 @@ type sieve struct {
 	last     []gitignore.Pattern
 	// custom is set if the user has any pattern.
 	custom bool
+	// byName remembers what the default patterns say of a name, since folders hold much the same names.
+	byName map[member]bool
+}
+
+type member struct {
+	name   string
+	folder bool
+}
+
+func (s sieve) ignoredByName(defaults gitignore.Matcher, m member) bool {
+	ignored, known := s.byName[m]
+	if !known {
+		ignored = defaults.Match([]string{m.name}, m.folder)
+		s.byName[m] = ignored
+	}
+	return ignored
 }
 
 // folder filters the folder at a path. It inherits the patterns of its parents, which scope identifies.
@@ -114,7 +130,7 @@ func (s sieve) folder(ctx context.Context, t *tree.Tree, at []string, inherited 
 			switch err = cmp.Or(err, context.Cause(ctx)); {
 			case err != nil, e.Kind == tree.Symlink:
 				return e, false
-			case !s.custom && matcher.Match([]string{e.Name}, e.Kind != tree.File):
+			case !s.custom && s.ignoredByName(matcher, member{e.Name, e.Kind != tree.File}):
 				return e, false
 			case !s.custom && e.Kind == tree.File:
 				return e, true // The default patterns match single names, which is much quicker than whole paths.

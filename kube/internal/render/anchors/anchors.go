@@ -26,12 +26,21 @@ const (
 	maxKeys = 20_000
 	// maxIndentation bounds the spaces that writing the YAML out again would take.
 	maxIndentation = 32 << 20
+
+	// A text this small can pass no limit without aliases, so it need not be parsed.
+	smallBytes   = 8 << 10
+	smallEntries = 128
 )
 
 // Check returns an error if data may not be decoded outside a worker. An alias
 // bomb is of class Failed, and has its line. YAML that is merely too large is
 // Unverified, since Flux may read it. Check accepts whatever is not YAML.
-func Check(data []byte) *fault.Error { return new(Budget).Check(data) }
+func Check(data []byte) *fault.Error {
+	if len(data) <= smallBytes && countEntries(data) <= smallEntries && !mayHaveAliases(data) {
+		return nil
+	}
+	return new(Budget).Check(data)
+}
 
 // CheckAliases is the part of [Check] that a worker needs, since its memory and time are limited anyway.
 func CheckAliases(data []byte) *fault.Error {
