@@ -142,6 +142,9 @@ func (c Controller) StrictSubstitution() bool {
 	return c.gate("StrictPostBuildSubstitutions", c.atLeast("1.9.0"))
 }
 
+// CrashesOnNegativeLength reports whether kustomize-controller crashes on ${NAME:0:-1}.
+func (c Controller) CrashesOnNegativeLength() bool { return !c.atLeast("1.9.5") }
+
 // ReplacesImages reports whether an entry of spec.images replaces the file's, rather than merging with it.
 func (c Controller) ReplacesImages() bool { return !c.atLeast("1.9.4") }
 

@@ -77,6 +77,32 @@ images: [{name: app, newTag: "2"}]
 	}
 }
 
+func TestOldControllersCrashOnANegativeLength(t *testing.T) {
+	for _, test := range []struct {
+		expression, want string
+		crashes          bool
+	}{
+		{"${TAG:1:-1}", "xbc", true},
+		{"${TAG: -3:-1}", "xabcd", false}, // The offset is no number, so all of the value is kept.
+		{"${OTHER:=${TAG:0:-1}}", "xabc", true},
+		{"${UNSET:0:-1}", "x", true},
+		{"${UNSET:1:-1}", "x", false},
+		{"${TAG:1:2}", "xbc", false},
+		{"${UNSET:-1}", "x1", false},
+		{"$${TAG:1:-1}", "x${TAG:1:-1}", false},
+	} {
+		host := render.KustomizeHost{Files: files("-- a.yaml --\n" + configMap("a") + "data: {key: 'x" + test.expression + "'}\n")}
+		for _, old := range []bool{false, true} {
+			o := build(t, render.KustomizeJob{Vars: map[string]string{"TAG": "abcd"}, NoNegativeLengths: old}, host).Objects[0]
+			if old && test.crashes {
+				wantError(t, o.Err, fault.Failed, "negative length")
+			} else if got := field(t, o, "data.key"); o.Err != nil || got != test.want {
+				t.Errorf("%s with NoNegativeLengths %t gives %q and %v, want %q", test.expression, old, got, o.Err, test.want)
+			}
+		}
+	}
+}
+
 func TestSubstitution(t *testing.T) {
 	host := render.KustomizeHost{Files: files("-- a.yaml --\n" + configMap("plain") + "---\n" + configMap("a") +
 		"data:\n  set: x-${SET}\n  default: ${D:=d}\n  unset: x${ONE}${TWO}${ONE}\n")}

@@ -57,6 +57,8 @@ type Kustomize struct {
 	Vars map[string]string
 	// Strict makes a variable without a value or a default an error.
 	Strict bool
+	// NoNegativeLengths makes ${NAME:0:-1} an error, as before kustomize-controller 1.9.5.
+	NoNegativeLengths bool
 	// ReplaceImages makes an entry of Spec.Images replace the file's entry of
 	// that name, as before kustomize-controller 1.9.4, rather than merge with it.
 	ReplaceImages bool

@@ -78,6 +78,9 @@ func (b *build) substitute(object []byte) (substituted []byte, undefined []strin
 		return nil, undefined, fault.Failf("${%s} has no value", strings.Join(undefined, "}, ${")).
 			Fix("Define it in postBuild, or give it a default, as in ${%s:=value}. %s", undefined[0], escape)
 	}
+	if err := b.checkSubstrings(string(text)); err != nil {
+		return nil, nil, err
+	}
 	if substituted, err = yaml.YAMLToJSON([]byte(edited)); err != nil {
 		return nil, nil, fault.Failf("it is not valid YAML with the variables' values in it").
 			Fix("Flux drops needless quotes before it substitutes. Put the quotes in the variable's value.")

@@ -93,7 +93,10 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 		}
 	}
 	j.undecrypted = s.undecrypted || inputs.Undecrypted
-	j.real = render.KustomizeJob{Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(), ReplaceImages: s.controller.ReplacesImages()}
+	j.real = render.KustomizeJob{
+		Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(),
+		NoNegativeLengths: s.controller.CrashesOnNegativeLength(), ReplaceImages: s.controller.ReplacesImages(),
+	}
 	if j.real.Vars, err = inputs.Real.Variables(s.object); err != nil {
 		return jobs{}, err
 	}
