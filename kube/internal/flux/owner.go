@@ -54,6 +54,8 @@ type Owner struct {
 	ReadsSecrets bool
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
+	// Message is that of its Ready condition, if it is failing. It may quote secrets.
+	Message string
 	// Waiting is set if it was last held up by a dependency that was not ready.
 	Waiting bool
 	// OptOut is the value of its [OptOutAnnotation].
@@ -158,6 +160,9 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Waiting:      waiting(in.Status.Conditions),
 		OptOut:       in.Metadata.Annotations.OptOut,
 		inventory:    in.Status.Inventory.Entries,
+	}
+	if o.Failing {
+		o.Message = apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition).Message
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace

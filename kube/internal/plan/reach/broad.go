@@ -5,7 +5,9 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -18,7 +20,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/view"
 )
 
-// broadChanges reach owners through the objects that they hold, their controller or their rights.
+// broadChanges reach owners through the objects that they hold, their controller, their rights or what they fail on.
 type broadChanges struct {
 	env *view.Env
 	// controllers holds the controllers whose version or flags change, by name.
@@ -29,6 +31,8 @@ type broadChanges struct {
 	kinds map[schema.GroupKind]bool
 	// rights holds the roles and bindings that are edited or deleted.
 	rights map[flux.ID]bool
+	// refusals holds words of the refusals that the changes may end.
+	refusals []string
 }
 
 // usersOfClass holds the built-in kinds that may name each kind of class.
@@ -40,7 +44,7 @@ var usersOfClass = map[schema.GroupKind][]schema.GroupKind{
 }
 
 func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
-	b := broadChanges{env, map[string]bool{}, map[flux.ID]bool{}, map[schema.GroupKind]bool{}, map[flux.ID]bool{}}
+	b := broadChanges{env, map[string]bool{}, map[flux.ID]bool{}, map[schema.GroupKind]bool{}, map[flux.ID]bool{}, nil}
 	if env.Mode.Bootstraps() {
 		return b
 	}
@@ -52,6 +56,7 @@ func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
 		if e.Host != "" {
 			continue
 		}
+		b.refusals = append(b.refusals, refusalsEndedBy(e)...)
 		if e.Group == rbacv1.GroupName && e.Action != result.Create && e.Action != result.Adopt {
 			b.rights[e.ID] = true
 		}
@@ -68,6 +73,32 @@ func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
 	return b
 }
 
+// refusalsEndedBy returns words that the API server uses when it refuses something because of an effect's object, or for want of it.
+// An owner that fails with those words may succeed at its next try, and then applies all that it has held back.
+func refusalsEndedBy(e *effect.Effect) []string {
+	gone := e.Action == result.Delete
+	switch {
+	case e.Action == result.Adopt:
+		return nil
+	case e.GroupKind == flux.CRDKind && !gone:
+		return []string{flux.DefinedKind(e.After.Real).Kind}
+	case e.GroupKind == flux.NamespaceKind && e.Action == result.Create:
+		return []string{`namespaces "` + e.Name + `" not found`}
+	case e.Group == rbacv1.GroupName && !gone:
+		return []string{"is forbidden: User", "is forbidden: user"}
+	case e.Action == result.Create:
+		return nil
+	case e.Group == admissionv1.GroupName:
+		return []string{"webhook", "ValidatingAdmissionPolicy"}
+	case e.Group == "" && e.Kind == "ResourceQuota":
+		return []string{"quota: " + e.Name}
+	case e.Group == "" && e.Kind == "LimitRange":
+		return []string{" usage per "}
+	default:
+		return nil
+	}
+}
+
 func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
 	controller := candidate.Kind().Controller
 	if b.controllers[controller] || candidate.Remote {
@@ -78,7 +109,8 @@ func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
 	}) {
 		return true
 	}
-	if slices.ContainsFunc(candidate.HealthChecks, func(id flux.ID) bool { return b.deleted[id] }) {
+	if slices.ContainsFunc(candidate.HealthChecks, func(id flux.ID) bool { return b.deleted[id] }) ||
+		slices.ContainsFunc(b.refusals, func(words string) bool { return strings.Contains(candidate.Message, words) }) {
 		return true
 	}
 	account := rbac.Account{Namespace: candidate.ID.Namespace, Name: cmp.Or(candidate.Account, b.env.Flux.Controllers[controller].DefaultAccount)}
