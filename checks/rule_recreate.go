@@ -15,7 +15,12 @@ func recreate(facts []kube.Fact) []finding {
 			hint = prose.Say("Expect the Job to run again.")
 		}
 		hint = hint.Then("To avoid that, undo the change to the immutable field.")
-		if f.Subject == "refused" {
+		switch f.Subject {
+		case "held":
+			message = prose.Say("{} cannot change in place, so force makes Flux delete {}. Flux then fails on another object, and creates no replacement until that is mended.",
+				objects(group), prose.Pick(len(group), "it", "them"))
+			hint = prose.Say("Mend the other object before you merge, or undo the change to the immutable field.")
+		case "refused":
 			message = prose.Say("Force makes Flux delete the running {}. The cluster then refuses the replacement, so nothing takes its place.", objects(group))
 			hint = prose.Say("Correct {} before you merge. With force, Flux deletes an object whenever the cluster calls its update invalid.", manifest(f))
 		}

@@ -87,7 +87,7 @@ const (
 	// removing its file would delete it.
 	AdoptionUnprotected FactKind = "adoption-unprotected"
 	// ForceDeletes: force deletes the live Object, because of Detail. Subject
-	// is "refused" if its replacement is then refused too.
+	// is "refused" if its replacement is then refused too, and "held" if Owner fails on another object before it creates the replacement.
 	ForceDeletes FactKind = "force-deletes"
 	// DataDeleted: Object is a volume claim, a volume, a Namespace or a CRD,
 	// and is deleted along with the objects Items. If Other is set, that is not

@@ -29,6 +29,8 @@ type object struct {
 	definition *effect.Effect
 	// unread is set if preflux may not read the live object.
 	unread bool
+	// forced is the refusal that makes force delete the live object, or nil.
+	forced error
 }
 
 // apply fills in what happens to the object. It fails only on a temporary error.
@@ -171,14 +173,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 	if o.Verified = result.ByServer; answer.BySchema {
 		o.Verified = result.BySchema
 	}
-	if answer.Forced != nil {
-		note := result.Note{Kind: result.ForceDeletes, Detail: o.redactRefusal(ctx, answer.Forced)}
-		if answer.Refusal != nil {
-			note.Subject = redact.Const("refused")
-		}
-		o.note(note)
-	}
-	if answer.Refusal != nil {
+	if o.forced = answer.Forced; answer.Refusal != nil {
 		o.refusedBy(ctx, answer)
 		return
 	}

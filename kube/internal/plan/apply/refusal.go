@@ -62,6 +62,23 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 	}
 }
 
+// noteForce records that force deletes the live object. That is done during the dry run,
+// so nothing takes its place if any object of the stage is refused.
+func (o *object) noteForce(ctx context.Context, stageFails bool) {
+	if o.forced == nil {
+		return
+	}
+	note := result.Note{Kind: result.ForceDeletes, Detail: o.redactRefusal(ctx, o.forced)}
+	if o.Status == effect.Refused {
+		note.Subject = redact.Const("refused")
+	} else if stageFails {
+		note.Subject = redact.Const("held")
+		o.Delete(o.Live)
+		o.After, o.Fields, o.DespiteFailure = mask.Object{}, nil, true
+	}
+	o.note(note)
+}
+
 // redactRefusal returns what may be told of a refusal.
 func (o *object) redactRefusal(ctx context.Context, refusal error) redact.Text {
 	return o.lens(ctx).Refusal(refusal, flux.BuiltIn(o.Resource.GroupVersionKind) != nil, o.Live)

@@ -41,14 +41,24 @@ func By(controller dryrun.ServerSide) Method {
 // Stage judges the objects of one stage, and returns an effect for each, which
 // the caller commits. It fails only on a temporary error.
 func (a *Applier) Stage(ctx context.Context, stage int, manifests []*build.Manifest, method Method) ([]*effect.Effect, error) {
-	return inParallel(ctx, manifests, func(ctx context.Context, m *build.Manifest) (*effect.Effect, error) {
+	objects := make([]*object, len(manifests))
+	for i, m := range manifests {
 		e := &effect.Effect{
 			Key: effect.Key{Host: a.Cluster().Host, ID: flux.IDOf(m.Real)}, Owner: a.Owner(), Manifest: m, Stage: stage, Follows: a.awaited,
 			Incidental: method.Incidental, NotRestored: method.NotRestored,
 		}
 		e.Resource.GroupVersionKind = m.Real.GroupVersionKind()
-		return e, (&object{applier: a, Effect: e, method: method}).apply(ctx)
-	})
+		objects[i] = &object{applier: a, Effect: e, method: method}
+	}
+	effects, err := inParallel(ctx, objects, func(ctx context.Context, o *object) (*effect.Effect, error) { return o.Effect, o.apply(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	fails := slices.ContainsFunc(effects, func(e *effect.Effect) bool { return e.Status == effect.Refused })
+	for _, o := range objects {
+		o.noteForce(ctx, fails)
+	}
+	return effects, nil
 }
 
 // Apply judges the objects of one stage, and commits their effects.
