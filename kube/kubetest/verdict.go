@@ -76,7 +76,14 @@ func (j *judge) owners() {
 		}
 	}
 	slices.Sort(failed)
-	j.expect(slices.Equal(slices.Compact(failed), j.Truth.Failed), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
+	failed = slices.Compact(failed)
+	named := func(actual string) bool {
+		return slices.ContainsFunc(failed, func(id string) bool { return names(id, actual) })
+	}
+	happened := func(id string) bool {
+		return slices.ContainsFunc(j.Truth.Failed, func(actual string) bool { return names(id, actual) })
+	}
+	j.expect(all(failed, happened) && all(j.Truth.Failed, named), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
 
 	want := "success"
 	if len(j.Truth.Failed) > 0 && j.Header["passes"] == nil || len(j.Truth.Stuck) > 0 ||
@@ -199,6 +206,10 @@ func (j *judge) text(output Output) {
 	for _, secret := range j.Header["canary"] {
 		j.expect(!Leaks(output.JSON+output.Markdown+output.Text, secret), "leak: %s", secret)
 	}
+}
+
+func all(ids []string, holds func(string) bool) bool {
+	return !slices.ContainsFunc(ids, func(id string) bool { return !holds(id) })
 }
 
 // names reports whether a reported name, in which *** stands for anything, fits the real one.

@@ -33,8 +33,8 @@ type plan struct {
 		Restarts              bool
 	}
 	Findings []struct {
-		Rule, Level, Object, Message string
-		Objects                      []string
+		Rule, Level, Owner, Object, Message string
+		Objects                             []string
 	}
 }
 
@@ -49,6 +49,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	}
 	c := &kubetest.Case{Truth: outcome.Truth, Header: map[string][]string{"canary": generator.Canaries()}}
 	p.allowOldFailures(c, outcome)
+	p.allowErrorsOfBlocked(c, outcome)
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
@@ -69,18 +70,35 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 }
 
 // allowOldFailures lets the plan leave out a failing owner that the change does not reach or that it calls
-// unverified or blocked, and pass if every failing owner failed before.
+// unverified or blocked, and pass if every failing owner failed or was blocked before.
 // It may fail for a dependency only if an owner waits for one.
 func (p plan) allowOldFailures(c *kubetest.Case, outcome *recorder.Outcome) {
 	old := outcome.Before.Failures()
 	c.Truth.Failed = slices.DeleteFunc(slices.Clone(c.Truth.Failed), func(id string) bool {
 		return old[id] != "" && (!p.reaches(id) || slices.Contains(p.Owners, owner{id, "unverified"}) || slices.Contains(p.Owners, owner{id, "blocked"}))
 	})
-	if p.Conclusion == "success" && !slices.ContainsFunc(c.Truth.Failed, func(id string) bool { return old[id] == "" }) {
+	blocked := state.Names(outcome.Before.Select(state.Blocked))
+	if p.Conclusion == "success" && !slices.ContainsFunc(c.Truth.Failed, func(id string) bool { return old[id] == "" && !slices.Contains(blocked, id) }) {
 		c.Header["passes"] = []string{"yes"}
 	}
 	if p.raises("dependency", "error") && len(outcome.After.Select(state.Blocked)) > 0 {
 		c.Header["rule"] = append(c.Header["rule"], "dependency error")
+	}
+}
+
+// allowErrorsOfBlocked lets the plan fail for an owner that Flux has not tried, because it still waits for another.
+func (p plan) allowErrorsOfBlocked(c *kubetest.Case, outcome *recorder.Outcome) {
+	blocked := state.Names(outcome.After.Select(state.Blocked))
+	for _, f := range p.Findings {
+		if f.Level != "error" || !slices.Contains(blocked, f.Owner) || !slices.Contains(p.Owners, owner{f.Owner, "blocked"}) {
+			continue
+		}
+		c.Header["rule"] = append(c.Header["rule"], f.Rule+" error")
+		if f.Rule == "pod-refused" {
+			for _, workload := range append(f.Objects, f.Object) {
+				c.Truth.Stuck = withMember(c.Truth.Stuck, workload, true)
+			}
+		}
 	}
 }
 
