@@ -230,6 +230,18 @@ func TestATenantRacesTheLossOfItsRightToPrune(t *testing.T) {
 		wantOwners("applied "+root, "failed "+apps).shows("may be before Flux prunes", "in a later pull request")
 }
 
+func TestATenantRacesTheDeletionOfAnObjectsCRD(t *testing.T) {
+	for name, path := range map[string]string{"by its parent": "cluster/widgets.yaml", "by a sibling": "api/widgets.yaml"} {
+		t.Run(name, func(t *testing.T) {
+			newFleet(t, oneApp("serviceAccountName: tenant").with(files{
+				"cluster/api.yaml": kustomization("api", "api", ""), "api/a.yaml": configMap("web/api", "mode: a"),
+				path: widgets("size: {type: integer}"), "apps/w.yaml": widget("web/w", "size: 1"),
+			}), grant("tenant", "flux-system", "apiGroups: ['*'], verbs: ['*'], resources: ['*']")).
+				plan(files{path: "", "apps/w.yaml": ""}).shows("will not be served", "may be before Flux prunes", "in a later pull request")
+		})
+	}
+}
+
 func TestATenantMustReadAnObjectThatIsGoneToPruneIt(t *testing.T) {
 	service := object("v1", "Service", "web/gone", "spec: {ports: [{port: 80}]}")
 	f := newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/gone.yaml": service}),

@@ -83,13 +83,14 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 
 // cannotLookUp deals with a stale object that the inventory has at an API version that is gone.
 // The controller's own client remembers the version, and takes the object for deleted.
-// One that it makes for an account or for another cluster does not, and fails.
+// One that it makes for an account or for another cluster does not, and fails, also if it only loses a race with the CRD's owner.
 func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schema.GroupVersionKind) bool {
-	if gone, racer := a.VersionGone(kind, func(*effect.Effect) bool { return true }); !gone || racer != (flux.ID{}) {
+	remembers := a.Verdict.Identity.IsPreflux()
+	gone, racer := a.VersionGone(kind, func(*effect.Effect) bool { return true })
+	if !gone || racer != (flux.ID{}) && (remembers || !a.View.Overlay.Exists(a.Owner())) {
 		return false
 	}
 	definition, _ := a.Arriving(effect.DefinitionOf(e.Host, e.GroupKind))
-	remembers := a.Verdict.Identity.IsPreflux()
 	if remembers && definition != nil && definition.Action == result.Delete {
 		return false // It goes with its CRD.
 	}
@@ -100,9 +101,14 @@ func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schem
 			Kind: result.NotVerified, Items: redact.Objects(e.ID), Hint: hint,
 			Detail: redact.Const("Flux cannot prune objects at an API version that is gone: it leaves them behind, or fails if its controller has restarted since"),
 		}, nil)
-	} else {
-		a.refuse(e, result.Note{Kind: result.Refused, Detail: redact.Const("Flux cannot prune it, since its API version will not be served"), Hint: hint}, nil)
+		return true
 	}
+	detail := redact.Const("Flux cannot prune it, since its API version will not be served")
+	// A child does not wait for its parent to apply a new revision.
+	if definition != nil && definition.Owner != a.Owner() && !slices.Contains(a.Verdict.Owner.DependsOn, definition.Owner) {
+		detail = redact.Sprintf("%s once %s has been applied, which may be before Flux prunes the object", detail, redact.Object(definition.Owner))
+	}
+	a.refuse(e, result.Note{Kind: result.Refused, Detail: detail, Hint: hint}, nil)
 	return true
 }
 

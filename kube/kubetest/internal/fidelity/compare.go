@@ -150,7 +150,7 @@ func (p plan) allowQuotaRaces(c *kubetest.Case) (won bool) {
 	return won
 }
 
-// allowPruningRaces lets an owner prune in time where the plan says that it may lose the right first, and reports whether one did.
+// allowPruningRaces lets an owner prune in time where the plan says that it may lose the right or the API version first, and reports whether one did.
 func (p plan) allowPruningRaces(c *kubetest.Case) (won bool) {
 	for _, f := range p.Findings {
 		for _, o := range p.Owners {
@@ -195,7 +195,7 @@ func changedOwners(outcome *recorder.Outcome) bool {
 }
 
 // raceWithParent matches the warnings that an owner may apply before a parent updates, deletes or suspends an owner.
-var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)`)
+var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)|meanwhile applies the changed files`)
 
 func (p plan) warnsOfRaceWithParent() bool {
 	for _, f := range p.Findings {
