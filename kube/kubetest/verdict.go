@@ -95,6 +95,8 @@ func (j *judge) owners() {
 
 func (j *judge) changes() {
 	left := slices.Clone(j.report.Changes)
+	// The fuller names come first, so that a masked one does not take the place of another.
+	slices.SortStableFunc(left, func(a, b reportedChange) int { return shownLength(b.id()) - shownLength(a.id()) })
 	for _, want := range j.Truth.Changes {
 		i := slices.IndexFunc(left, func(c reportedChange) bool { return c.Action == want.Action && names(c.id(), want.Object) })
 		j.expect(i >= 0, "missing: %s %s", want.Action, want.Object)
@@ -207,6 +209,8 @@ func (j *judge) text(output Output) {
 		j.expect(!Leaks(output.JSON+output.Markdown+output.Text, secret), "leak: %s", secret)
 	}
 }
+
+func shownLength(reported string) int { return len(strings.ReplaceAll(reported, "***", "")) }
 
 func all(ids []string, holds func(string) bool) bool {
 	return !slices.ContainsFunc(ids, func(id string) bool { return !holds(id) })

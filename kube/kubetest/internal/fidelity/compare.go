@@ -53,10 +53,10 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowUnreachedDrift(c, outcome, edits)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
-	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfRaceWithParent()
+	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || len(p.racingWithParent()) > 0
 	if race {
 		c.Header["racy"] = []string{"yes"}
-		p.allowFailuresOfDeleted(c)
+		p.allowEscapedFailures(c)
 	}
 	quotaRace := p.allowQuotaRaces(c)
 	// Which Pods there are depends on how far a failing owner got, or on who won.
@@ -163,10 +163,10 @@ func (p plan) allowPruningRaces(c *kubetest.Case) (won bool) {
 	return won
 }
 
-// allowFailuresOfDeleted lets an owner escape its failure by being deleted in a race.
-func (p plan) allowFailuresOfDeleted(c *kubetest.Case) {
+// allowEscapedFailures lets an owner escape its failure by being deleted in a race, or changed in one that the plan names it for.
+func (p plan) allowEscapedFailures(c *kubetest.Case) {
 	for _, change := range c.Truth.Changes {
-		if (change.Action == "delete" || change.Action == "recreate") && slices.Contains(p.Owners, owner{change.Object, "failed"}) {
+		if (change.Action == "delete" || change.Action == "recreate" || slices.Contains(p.racingWithParent(), change.Object)) && slices.Contains(p.Owners, owner{change.Object, "failed"}) {
 			c.Truth.Failed = withMember(c.Truth.Failed, change.Object, true)
 			if p.Conclusion == "success" {
 				c.Header["passes"] = []string{"yes"}
@@ -197,13 +197,14 @@ func changedOwners(outcome *recorder.Outcome) bool {
 // raceWithParent matches the warnings that an owner may apply before a parent updates, deletes or suspends an owner.
 var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)|meanwhile applies the changed files`)
 
-func (p plan) warnsOfRaceWithParent() bool {
+// racingWithParent returns the objects of those warnings. It is empty only if there is none.
+func (p plan) racingWithParent() (objects []string) {
 	for _, f := range p.Findings {
 		if f.Rule == "unverified" && raceWithParent.MatchString(f.Message) {
-			return true
+			objects = append(append(objects, f.Objects...), f.Object)
 		}
 	}
-	return false
+	return objects
 }
 
 func (p plan) reaches(id string) bool {
