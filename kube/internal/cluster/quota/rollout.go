@@ -35,6 +35,16 @@ func (b *Budget) Judge(demand Demand, others []Demand) Shortage {
 	}
 }
 
+// JudgeAgain is [Budget.Judge] for a second rollout, which replaces the Pods that a demand has made.
+func (b *Budget) JudgeAgain(first Demand, others []Demand) Shortage {
+	later := b.clone()
+	later.Add(first.Old, -first.Running)
+	later.Add(first.New, first.Wanted)
+	second := Demand{Rollout: first.Rollout, Old: first.New, New: first.New}
+	second.Running, second.Outdated = first.Wanted, first.Outdated+max(first.Wanted-first.Running, 0)
+	return later.Judge(second, others)
+}
+
 // race returns how far a rollout gets if it is always the last to create a Pod, or else the first to start.
 func (b *Budget) race(demand Demand, others []Demand, last bool) *progress {
 	own := start(b, demand)

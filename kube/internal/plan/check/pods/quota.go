@@ -47,7 +47,11 @@ func (n *namespace) judgeQuotas(ctx context.Context, trials []*trial) error {
 		if !demand.NeedsPods() {
 			demand.Rollout = demand.Replacing()
 		}
-		shortage := budget.Judge(demand, slices.Delete(slices.Clone(demands), i, i+1))
+		others := slices.Delete(slices.Clone(demands), i, i+1)
+		shortage := budget.Judge(demand, others)
+		if shortage.Refusal == nil && t.rollsOutTwice() {
+			shortage = budget.JudgeAgain(demand, others)
+		}
 		t.refusal, t.ofClaim, t.racing = shortage.Refusal, shortage.OfClaim, shortage.Racing
 	}
 	return nil

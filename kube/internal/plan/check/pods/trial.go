@@ -13,7 +13,9 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/quota"
+	"github.com/preflux/preflux/kube/internal/cluster/takeover"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -58,6 +60,18 @@ func (t *trial) runsBefore(e *effect.Effect) bool {
 	}
 	events := strings.Split(t.Manifest.Real.GetAnnotations()["helm.sh/hook"], ",")
 	return !slices.ContainsFunc(events, func(event string) bool { return !strings.HasPrefix(strings.TrimSpace(event), "pre-") })
+}
+
+// rollsOutTwice reports whether Flux changes the Pods' template in two applies. The one that takes
+// the annotation ssa: Merge away still keeps the fields that kubectl set, and the next removes them.
+func (t *trial) rollsOutTwice() bool {
+	if t.rollout.Outdated == 0 || t.from == nil || !flux.Merge.On(t.from) || flux.Merge.On(t.next) {
+		return false
+	}
+	return slices.ContainsFunc(takeover.Edits(t.from), func(pointer string) bool {
+		_, stays := diff.Resolve(t.next.Object, pointer)
+		return strings.HasPrefix(pointer, "/spec/template/") && !stays
+	})
 }
 
 // settle keeps a lasting limit, and returns any other error.
