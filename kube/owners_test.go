@@ -194,6 +194,12 @@ func TestReadersOfASecretThatAControllerMakesAreReached(t *testing.T) {
 	f.plan(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 2")}).wantFacts(kube.NotVerified).shows("a new Secret/flux-system/vars")
 }
 
+func TestAChangeThatTwoOwnersMakeIsListedOnce(t *testing.T) {
+	newFleet(t, oneApp("").with(files{"cluster/again.yaml": kustomization("again", "apps", "")})).
+		plan(files{"apps/a.yaml": configMap("web/a", "mode: b"), "apps/b.yaml": configMap("web/b", "mode: a")}).
+		wantChanges("update ConfigMap/web/a", "create ConfigMap/web/b").shows("both declare")
+}
+
 func TestATenantNeedsEnoughRights(t *testing.T) {
 	const team = "Kustomization/flux-system/team"
 	f := newFleet(t, oneApp(""))

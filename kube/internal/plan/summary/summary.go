@@ -4,6 +4,7 @@ package summary
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -18,6 +19,7 @@ import (
 
 // Of returns the owners, changes, Secrets and notes of a cluster. After an error, it still holds what was checked.
 func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
+	listed := map[effect.Key]*effect.Effect{}
 	for _, v := range c.Outcome.Verdicts {
 		sum.Owners = append(sum.Owners, result.Owner{
 			ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), OptOut: effect.OptOuts(v.Owner.OptOut),
@@ -27,7 +29,10 @@ func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 			switch {
 			case e.Action == result.NoAction && e.Status != effect.Refused && e.Status != effect.Unjudged:
 				sum.Unchanged++
+			case repeats(c, e, listed[e.Key]):
+				continue
 			case e.Action != result.NoAction && e.GroupKind != flux.HelmChartKind:
+				listed[e.Key] = e
 				change, changeErr := changeOf(ctx, v, e)
 				change.Held = c.Outcome.Held(e)
 				sum.Changes, err = append(sum.Changes, change), cmp.Or(err, changeErr)
@@ -45,6 +50,12 @@ func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 		}
 	}
 	return sum, err
+}
+
+// repeats reports whether an effect makes the same change as one of another owner that declares the object too. earlier may be nil.
+func repeats(c *after.Cluster, e, earlier *effect.Effect) bool {
+	return earlier != nil && earlier.Owner != e.Owner && earlier.Action == e.Action &&
+		c.Outcome.Held(earlier) == c.Outcome.Held(e) && reflect.DeepEqual(earlier.Fields, e.Fields)
 }
 
 // causedBy holds the field of its owner that a kind of note is about.
