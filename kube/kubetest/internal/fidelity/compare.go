@@ -51,9 +51,10 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowOldFailures(c, outcome)
 	p.allowErrorsOfBlocked(c, outcome)
 	p.allowUnreachedDrift(c, outcome, edits)
+	allowOldContests(c, outcome)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
-	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || len(p.racingWithParent()) > 0
+	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfTwoOwners() || len(p.racingWithParent()) > 0
 	if race {
 		c.Header["racy"] = []string{"yes"}
 		p.allowEscapedFailures(c)
@@ -111,6 +112,14 @@ func (p plan) allowUnreachedDrift(c *kubetest.Case, outcome *recorder.Outcome, e
 			c.Truth.Restarted = withMember(c.Truth.Restarted, name, false)
 		}
 	}
+}
+
+// allowOldContests lets the plan leave out that an object passes between two owners that both applied it before the merge, and still do.
+func allowOldContests(c *kubetest.Case, outcome *recorder.Outcome) {
+	contested := state.Names(outcome.After.Select(func(obj state.Object) bool { return outcome.Before.Contested(obj) && outcome.After.Contested(obj) }))
+	c.Truth.Changes = slices.DeleteFunc(slices.Clone(c.Truth.Changes), func(change kubetest.Change) bool {
+		return change.Action == "adopt" && slices.Contains(contested, change.Object)
+	})
 }
 
 // allowOldStuckWorkloads accepts any word on restarts of a workload that was stuck before. If it still
@@ -188,6 +197,16 @@ func withMember(list []string, name string, member bool) []string {
 func changedOwners(outcome *recorder.Outcome) bool {
 	for key, old := range outcome.Before {
 		if obj := outcome.After[key]; obj != nil && state.Owner(old) != "" && state.Owner(obj) != state.Owner(old) {
+			return true
+		}
+	}
+	return false
+}
+
+// warnsOfTwoOwners reports whether the plan says that two owners declare an object, which then belongs to the one that applied last.
+func (p plan) warnsOfTwoOwners() bool {
+	for _, f := range p.Findings {
+		if f.Rule == "ownership" && strings.Contains(f.Message, " both declare ") {
 			return true
 		}
 	}

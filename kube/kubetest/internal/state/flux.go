@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/fluxcd/cli-utils/pkg/object"
 	"github.com/fluxcd/pkg/apis/meta"
 )
 
@@ -38,6 +40,17 @@ func Blocked(obj Object) bool {
 // Attempted reports whether an owner has ever got as far as building a revision.
 func Attempted(owner Object) bool {
 	return field[string](owner, "status", "lastAttemptedRevision") != ""
+}
+
+// Contested reports whether the object is in the inventory of more than one owner.
+func (s State) Contested(obj Object) bool {
+	id := object.UnstructuredToObjMetadata(obj).String()
+	return len(s.Select(func(owner Object) bool {
+		return IsOwner(owner) && slices.ContainsFunc(field[[]any](owner, "status", "inventory", "entries"), func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["id"] == id
+		})
+	})) > 1
 }
 
 // Failures maps the owners whose own reconcile failed to their errors.
