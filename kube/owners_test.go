@@ -200,6 +200,14 @@ func TestAChangeThatTwoOwnersMakeIsListedOnce(t *testing.T) {
 		wantChanges("update ConfigMap/web/a", "create ConfigMap/web/b").shows("both declare")
 }
 
+func TestAnErrorIsOldInAnEditedOwnerThatIsOnlyInGit(t *testing.T) {
+	const old = "The base branch has this error too"
+	f := newFleet(t, oneApp(""))
+	f.advance(files{"cluster/late.yaml": kustomization("late", "late", ""), "late/a.yaml": configMap("web/late", "mode: 1")})
+	f.plan(files{"cluster/late.yaml": kustomization("late", "late", "timeout: 1m")}).wantFacts().shows(old)
+	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(kube.BuildFailed).hides(old)
+}
+
 func TestATenantNeedsEnoughRights(t *testing.T) {
 	const team = "Kustomization/flux-system/team"
 	f := newFleet(t, oneApp(""))

@@ -184,6 +184,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 	switch {
 	case o.Live == nil:
 		o.Action = result.Create
+		o.BaseCreates = o.IsOwner() && !o.applier.ResumesApply && o.applier.baseOf(ctx, o.Effect) != nil
 	case answer.Recreated:
 		o.Action = result.Recreate
 		// A new object has no defaults yet, so only what Git no longer sets counts as removed.

@@ -79,6 +79,8 @@ type Effect struct {
 	DespiteFailure bool
 	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.
 	Incidental bool
+	// BaseCreates is set for an owner that is not in the cluster yet, and that the base would create from Base.
+	BaseCreates bool
 	// Narrows is set if a CRD may now refuse or alter objects that were fine.
 	Narrows bool
 }

@@ -41,11 +41,15 @@ func (ev *Evaluator) TooDeep() bool { return ev.tooDeep.Load() }
 func (ev *Evaluator) Owner(ctx context.Context, o *overlay.Overlay, id flux.ID) (*effect.Verdict, error) {
 	ev.prefetch(ctx, o, id)
 	merge, err := ev.onSide(ctx, view.New(ev.Env, o, view.Merge, id))
-	if err != nil || merge.Outcome != result.Failed || !ev.Env.Mode.IsOld(ev.Env.OnBaseToo(o, id)) {
+	if err != nil || merge.Outcome != result.Failed {
 		return merge, err
 	}
 	// Only new errors fail, so the base is tried too.
-	base, err := ev.onSide(ctx, view.New(ev.Env, o, view.Base, id))
+	onBase := view.OfOwnerOnBase(ev.Env, o, id)
+	if !ev.Env.Mode.IsOld(onBase != nil) {
+		return merge, nil
+	}
+	base, err := ev.onSide(ctx, onBase)
 	if err != nil {
 		return merge, err
 	}

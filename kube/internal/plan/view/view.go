@@ -35,6 +35,8 @@ type View struct {
 	// Only, if set, is the name of the one object that is wanted of a build. The build may then lack others.
 	Only string
 
+	// spec, if set, is the reader's own object on the base.
+	spec *effect.Effect
 	// tracing lists the owners that are being built to trace a live object's origin.
 	tracing []flux.ID
 
@@ -56,6 +58,24 @@ func OfLive(env *Env) *View { return New(env, env.Live, Base, flux.ID{}) }
 // OnBase returns a new view of the base for the same reader.
 func (v *View) OnBase() *View { return New(v.Env, v.Overlay, Base, v.Reader) }
 
+// OfOwnerOnBase returns a view of the base for an owner, or nil if the base lacks that owner.
+// One that is only in Git, and that the change edits, has its manifest of the base.
+func OfOwnerOnBase(env *Env, o *overlay.Overlay, id flux.ID) *View {
+	v := New(env, o, Base, id)
+	if env.OnBaseToo(o, id) {
+		return v
+	}
+	for _, e := range o.Changes(effect.OnLocal(id)) {
+		if e.BaseCreates {
+			v.spec = new(*e)
+			v.spec.Manifest, v.spec.Drift = e.Base, true
+			v.spec.Become(e.Base.Object)
+			return v
+		}
+	}
+	return nil
+}
+
 // Record returns what has been looked up, the effects that the reader rests on,
 // and the inputs that a controller may make anew.
 func (v *View) Record() (reads effect.Reads, deps []*effect.Effect, staleInputs []flux.ID) {
@@ -72,6 +92,9 @@ func (v *View) Lookup(topic effect.Topic) []*effect.Effect {
 		v.reads[topic] = v.Overlay.Fingerprint(topic)
 	}
 	effects := v.Overlay.Changes(topic)
+	if v.spec != nil && topic == effect.OnLocal(v.Reader) {
+		return []*effect.Effect{v.spec}
+	}
 	if v.Side == Base {
 		return slices.DeleteFunc(slices.Clone(effects), func(e *effect.Effect) bool { return !e.Drift })
 	}
