@@ -87,11 +87,11 @@ func (p plan) allowOldFailures(c *kubetest.Case, outcome *recorder.Outcome) {
 	}
 }
 
-// allowErrorsOfBlocked lets the plan fail for an owner that Flux has not tried, because it still waits for another.
+// allowErrorsOfBlocked lets the plan fail for an owner that Flux has not tried, because it still waits for another or has not been created.
 func (p plan) allowErrorsOfBlocked(c *kubetest.Case, outcome *recorder.Outcome) {
-	blocked := state.Names(outcome.After.Select(state.Blocked))
+	tried := state.Names(outcome.After.Select(func(obj state.Object) bool { return state.IsFlux(obj) && !state.Blocked(obj) }))
 	for _, f := range p.Findings {
-		if f.Level != "error" || !slices.Contains(blocked, f.Owner) || !slices.Contains(p.Owners, owner{f.Owner, "blocked"}) {
+		if f.Level != "error" || slices.Contains(tried, f.Owner) || !slices.Contains(p.Owners, owner{f.Owner, "blocked"}) {
 			continue
 		}
 		c.Header["rule"] = append(c.Header["rule"], f.Rule+" error")
