@@ -74,6 +74,27 @@ func TestAnOwnerThatWaitedIsReachedWhateverHeldItsDependencyUp(t *testing.T) {
 	}
 }
 
+func TestAChangeThatEndsAWaitAnswersForThePodsThatFollow(t *testing.T) {
+	const waits = "dependsOn: [{name: nothing}]"
+	stuck := files{"apps/shop.yaml": strings.ReplaceAll(stream(baseline, shopOf("", privileged)), "NS", "shop")}
+	t.Run("its own", func(t *testing.T) {
+		f := newFleet(t, oneApp(waits))
+		f.advance(stuck)
+		f.notReady("apps", "DependencyNotReady")
+		f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "")}).wantPods("Deployment/shop start Namespace")
+		f.plan(editA).wantPods("Deployment/shop start Namespace (old)")
+	})
+	t.Run("that of its dependency", func(t *testing.T) {
+		f := newFleet(t, oneApp("dependsOn: [{name: infra}]").with(files{
+			"cluster/infra.yaml": kustomization("infra", "infra", waits), "infra/b.yaml": configMap("web/b", "mode: a"),
+		}))
+		f.advance(stuck)
+		f.notReady("apps", "DependencyNotReady")
+		f.notReady("infra", "DependencyNotReady")
+		f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "")}).wantPods("Deployment/shop start Namespace")
+	})
+}
+
 // notReady gives a Kustomization the condition that its controller would.
 func (f *fleet) notReady(name, reason string) {
 	owner := kubetest.Object(f.t, kustomization(name, "", ""))
@@ -130,6 +151,25 @@ func TestAnObjectThatMovesIsCreatedAnewIfItCannotChange(t *testing.T) {
 	f.advance(files{"cluster/apps.yaml": kustomization("apps", "apps", "dependsOn: [{name: infra}]")})
 	f.reconcile("flux-system", "flux-system")
 	f.plan(move).wantOwners("blocked "+apps, "failed Kustomization/flux-system/infra").wantChanges()
+}
+
+func TestASkippedObjectThatMovesIsJudgedAsANewOne(t *testing.T) {
+	const infra, marker = "Kustomization/flux-system/infra", "  annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}\n"
+	service := func(port string) string {
+		return object("v1", "Service", "web/shop", marker+"spec: {ports: [{port: "+port+"}]}")
+	}
+	shop := func(container string) string {
+		return strings.NewReplacer("NS", "shop", "spec: {selector", marker+"spec: {selector").Replace(shopOf("", container))
+	}
+	f := newFleet(t, oneApp("").with(files{
+		"apps/service.yaml": service("80"), "apps/shop.yaml": shop(""), "apps/namespace.yaml": strings.ReplaceAll(baseline, "NS", "shop"),
+		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
+	}))
+	f.plan(files{"apps/service.yaml": service("70000")}).wantOwners("applied " + apps).wantChanges()
+	f.plan(files{"apps/service.yaml": "", "infra/service.yaml": service("81")}).wantChanges("recreate Service/web/shop").wantFacts(kube.MoveDeletes)
+	f.plan(files{"apps/service.yaml": "", "infra/service.yaml": service("70000")}).
+		wantOwners("applied "+apps, "failed "+infra).wantChanges("delete Service/web/shop").wantFacts(kube.MoveDeletes, kube.Refused)
+	f.plan(files{"apps/shop.yaml": "", "infra/shop.yaml": shop(privileged)}).wantPods("Deployment/shop start Namespace")
 }
 
 func TestOnlyNewErrorsAreNew(t *testing.T) {

@@ -46,6 +46,11 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 	if err != nil {
 		return Result{}, err
 	}
+	if t.Deleted {
+		result, err := t.anew(ctx, desired, request.Manager, true)
+		result.Fields, result.Verbs = Fields(live, result.After), applyVerbs(nil)
+		return result, err
+	}
 	migrates := k.migrates && live != nil &&
 		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != desired.GetAPIVersion() })
 	if migrates {
@@ -67,14 +72,9 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 		}
 	}
 	result.Verbs = applyVerbs(live)
-	switch refusal := result.Refusal; {
-	case !result.Immutable():
-	case k.force || k.forceMarker.On(desired, live):
+	if refusal := result.Refusal; result.Immutable() && (k.force || k.forceMarker.On(desired, live)) {
 		result, err = t.anew(ctx, desired, request.Manager, true)
 		result.Forced, result.Verbs = refusal, []string{"patch", "delete", "create"}
-	case t.Deleted:
-		result, err = t.anew(ctx, desired, request.Manager, true)
-		result.Verbs = applyVerbs(nil)
 	}
 	result.Fields, result.Ignored = Fields(live, result.After), ignored
 	if restoreEmptied(result, desired) {

@@ -31,7 +31,7 @@ type Target struct {
 	Today *crd.Schema
 	// NewNamespace is set if the object's namespace arrives first.
 	NewNamespace bool
-	// Deleted is set if another owner deletes the live object, so that a field which cannot change is no obstacle.
+	// Deleted is set if another owner deletes the live object, so that it is created anew.
 	Deleted bool
 	// ReadOnly is set, along with Schema, if preflux may not ask the server.
 	ReadOnly bool

@@ -28,7 +28,7 @@ type Cluster struct {
 	Overlay *overlay.Overlay
 	Outcome *outcome.Outcome
 
-	// before is set if only the effects that are drift count.
+	// before is set if only the effects count that happen without the change too.
 	before bool
 }
 
@@ -39,7 +39,16 @@ func (c *Cluster) Before() *Cluster {
 
 // Changes returns the changing effects under a topic.
 func (c *Cluster) Changes(topic effect.Topic) []*effect.Effect {
-	return slices.DeleteFunc(slices.Clone(c.Overlay.Changes(topic)), func(e *effect.Effect) bool { return c.before && !e.Drift })
+	return slices.DeleteFunc(slices.Clone(c.Overlay.Changes(topic)), func(e *effect.Effect) bool { return c.before && !c.HappensAnyway(e) })
+}
+
+// HappensAnyway reports whether an effect takes place without the change too.
+// Drift does not if its owner has been waiting, and the change ends that by editing an owner.
+func (c *Cluster) HappensAnyway(e *effect.Effect) bool {
+	edited := func(owner flux.ID) bool {
+		return slices.ContainsFunc(c.Overlay.Changes(effect.OnLocal(owner)), func(e *effect.Effect) bool { return !e.Drift })
+	}
+	return e.Drift && (c.Outcome.Held(e) || !slices.ContainsFunc(c.Overlay.Unblockers(e.Owner), edited))
 }
 
 // Get returns an object, or nil.

@@ -59,7 +59,7 @@ func (o *object) judge(ctx context.Context) error {
 		}
 	}
 	if o.stopsAtController(ctx) {
-		return nil
+		return o.tryAsNew(ctx)
 	}
 	if obstacle == nil && err == nil {
 		obstacle, err = o.findNamespace(ctx)
@@ -100,6 +100,23 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 		return false
 	}
 	return true
+}
+
+// tryAsNew judges the creation of an object that is skipped only because it exists.
+// It keeps the labels of its former owner, which may therefore prune it.
+func (o *object) tryAsNew(ctx context.Context) error {
+	if o.Status != effect.Skipped || o.NotRestored || o.Undecrypted() || o.FormerOwner() == (flux.ID{}) {
+		return nil
+	}
+	o.target.Deleted = true
+	answer, err := o.asFlux(ctx)
+	if answer.Refusal != nil && !o.admittedLater(answer.Refusal) {
+		o.RefusedIfDeleted = new(o.applier.located(o.explain(ctx, answer), o.Effect, answer.Refusal))
+	}
+	if fault.Is(err, fault.Unverified) {
+		return nil // It stays skipped, unless it is deleted.
+	}
+	return err
 }
 
 // read sets the live object, from a list if that will do.

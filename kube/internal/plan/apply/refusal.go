@@ -18,20 +18,37 @@ import (
 func (a *Applier) refuse(e *effect.Effect, note result.Note, refusal error) {
 	e.Status = effect.Refused
 	a.Fail(e.Stage)
-	var field, cause string
+	var cause string
 	if refusal != nil {
-		field, cause = mask.Field(refusal), refusal.Error()
+		cause = refusal.Error()
 	}
-	note.Place = a.Verdict.Merge.Place(e.Manifest, field)
-	if note.Temporary = cluster.WebhookDown(refusal); note.Temporary {
+	if note = a.located(note, e, refusal); note.Temporary {
 		a.Note(note, e) // It says nothing about the object, so it must not pass as old.
 	} else {
 		a.NoteFailure(note, e, cause)
 	}
 }
 
+// located returns a note with the place that a refusal, which may be nil, is about, and with whether it may pass.
+func (a *Applier) located(note result.Note, e *effect.Effect, refusal error) result.Note {
+	var field string
+	if refusal != nil {
+		field = mask.Field(refusal)
+	}
+	note.Place, note.Temporary = a.Verdict.Merge.Place(e.Manifest, field), cluster.WebhookDown(refusal)
+	return note
+}
+
 // refusedBy records the server's refusal.
 func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
+	o.applier.refuse(o.Effect, o.explain(ctx, answer), answer.Refusal)
+	if answer.Recreated { // The live object is gone by then.
+		o.Action, o.DespiteFailure, o.Drift = result.Delete, true, o.isDrift(ctx)
+	}
+}
+
+// explain returns the note on the server's refusal, with the advice that fits it.
+func (o *object) explain(ctx context.Context, answer dryrun.Result) result.Note {
 	note := result.Note{Kind: result.Refused, Detail: o.redactRefusal(ctx, answer.Refusal)}
 	message := answer.Refusal.Error()
 	switch definition, waiting := o.applier.Arriving(effect.DefinitionOf(o.Host, o.GroupKind)); {
@@ -56,10 +73,7 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 	case definition != nil && definition.Action == result.Update && o.unedited(ctx):
 		note.Hint = redact.Const("This change edits the object's CRD: make the object fit the new schema, or keep the old one.")
 	}
-	o.applier.refuse(o.Effect, note, answer.Refusal)
-	if answer.Recreated { // The live object is gone by then.
-		o.Action, o.DespiteFailure, o.Drift = result.Delete, true, o.isDrift(ctx)
-	}
+	return note
 }
 
 // noteForce records that force deletes the live object. That is done during the dry run,

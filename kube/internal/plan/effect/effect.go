@@ -75,6 +75,8 @@ type Effect struct {
 
 	// NotRestored is set if the owner would not make the object again, were it deleted.
 	NotRestored bool
+	// RefusedIfDeleted is set for a skipped object that the owner would fail to make again.
+	RefusedIfDeleted *result.Note
 	// DespiteFailure is set if it happens even when the owner then fails.
 	DespiteFailure bool
 	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.

@@ -73,6 +73,13 @@ func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
 	if r.Held(heir) || heir.Status == effect.Refused || heir.NotRestored {
 		return r.Held(deletion) // Otherwise it goes, and does not come back.
 	}
+	if deleted && heir.RefusedIfDeleted != nil {
+		v, note := r.byOwner[heir.Owner], *heir.RefusedIfDeleted
+		note.Old = !note.Temporary && r.isOld(deletion.Drift)
+		v.Add(note, heir)
+		v.Fail(effect.PruneStage)
+		return false
+	}
 	if deleted {
 		recreate(heir, deletion)
 	} else if risk == race && !r.Held(deletion) {
@@ -161,6 +168,8 @@ func (r *resolver) noteRaces(ctx context.Context) error {
 func recreate(e, deletion *effect.Effect) {
 	if e.Status == effect.Skipped {
 		e.Fields = slices.DeleteFunc(dryrun.Fields(deletion.Live, e.Manifest.Real), func(field diff.Field) bool { return field.After == nil })
+		e.Status = effect.Accepted
+		e.Become(e.Manifest.Object)
 	}
 	e.Action, e.Live, e.Drift, e.Verified = result.Recreate, deletion.Live, e.Drift && deletion.Drift, result.ByServer
 	if e.GroupKind == flux.SecretKind {

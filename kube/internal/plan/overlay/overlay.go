@@ -56,7 +56,7 @@ func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effec
 	for _, v := range verdicts {
 		for _, e := range v.Effects {
 			if e.Action == result.Delete && len(o.declared[e.Key]) > 0 { // It is not gone for long.
-				o.changes[effect.MoveOf(e.Key)] = []*effect.Effect{e}
+				o.changes[effect.MoveOf(e.Key)] = append(o.changes[effect.MoveOf(e.Key)], e)
 			} else if e.Changes() {
 				o.add(e)
 			}

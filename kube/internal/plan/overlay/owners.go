@@ -58,26 +58,28 @@ func (o *Overlay) Among(id flux.ID, others []flux.ID) bool {
 	return len(others) > 0 && slices.ContainsFunc(append(o.Ancestors(id), id), func(id flux.ID) bool { return slices.Contains(others, id) })
 }
 
-// Unblocks reports whether an owner has been waiting, directly or not, for one that could not apply and now does.
-// It then applies all that Git has gained meanwhile.
-func (o *Overlay) Unblocks(id flux.ID) bool {
+// Unblockers returns the owners that held a waiting one up, directly or not, and no longer do: those that could
+// not apply and now do, and those that get another dependsOn. The owner then applies all that Git has gained meanwhile.
+func (o *Overlay) Unblockers(id flux.ID) (found []flux.ID) {
 	for waiting, i := []flux.ID{id}, 0; i < len(waiting); i++ {
 		owner := o.live[waiting[i]]
 		if owner == nil || !owner.Waiting {
 			continue
 		}
+		if !slices.Equal(owner.DependsOn, o.Owner(owner.ID).DependsOn) {
+			found = append(found, owner.ID)
+		}
 		for _, dependency := range owner.DependsOn {
 			if !o.applied[dependency] || slices.Contains(waiting, dependency) {
 				continue
 			}
-			was := o.live[dependency]
-			if was == nil || was.Failing || was.Suspended || was.Waiting && !slices.Equal(was.DependsOn, o.Owner(dependency).DependsOn) {
-				return true
+			if was := o.live[dependency]; was == nil || was.Failing || was.Suspended {
+				found = append(found, dependency)
 			}
 			waiting = append(waiting, dependency)
 		}
 	}
-	return false
+	return found
 }
 
 // LastingOrder says who waits for whom when every owner starts anew.

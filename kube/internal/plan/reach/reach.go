@@ -77,7 +77,7 @@ func (f *Finder) byObjects(o *overlay.Overlay, candidate *flux.Owner) bool {
 	changes := func(topic effect.Topic) bool {
 		return slices.ContainsFunc(o.Changes(topic), func(e *effect.Effect) bool { return e.Alters(startsReconciliation) })
 	}
-	return changes(effect.OnLocal(candidate.ID)) || o.Unblocks(candidate.ID) ||
+	return changes(effect.OnLocal(candidate.ID)) || len(o.Unblockers(candidate.ID)) > 0 ||
 		slices.ContainsFunc(candidate.Inputs, func(id flux.ID) bool {
 			return changes(effect.OnLocal(id)) || changes(effect.MakersOf(id.Namespace, id.Name))
 		}) ||

@@ -32,7 +32,7 @@ func (c cause) emptiedServices(ctx context.Context) (gaps []gap, err error) {
 			return gaps, err
 		}
 		if emptied {
-			gaps = append(gaps, gap{cause: c, kind: result.SelectsNothing, user: service, old: c.cluster.Env.Mode.IsOld(c.effect.Drift)})
+			gaps = append(gaps, gap{cause: c, kind: result.SelectsNothing, user: service, old: c.cluster.Env.Mode.IsOld(c.cluster.HappensAnyway(c.effect))})
 		}
 	}
 	return gaps, nil
