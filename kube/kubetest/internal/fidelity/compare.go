@@ -140,6 +140,9 @@ func (p plan) allowUnblockedWorkloads(c *kubetest.Case, outcome *recorder.Outcom
 			continue
 		}
 		for _, workload := range append(f.Objects, f.Object) {
+			if slices.Contains(c.Truth.Stuck, workload) { // Restarts are never compared for a stuck rollout.
+				c.Truth.Restarted = withMember(c.Truth.Restarted, workload, p.restarts(workload))
+			}
 			c.Truth.Stuck = withMember(c.Truth.Stuck, workload, false)
 		}
 	}

@@ -25,10 +25,15 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 	const (
 		empty  = `{"conclusion": "success"}`
 		warned = `{"conclusion": "success", "findings": [{"rule": "ownership", "level": "warning"}]}`
+		rolls  = `{"conclusion": "success", "changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "action": "update", "restarts": true}],
+			"findings": [{"rule": "pod-refused", "level": "warning", "object": "Deployment/web/shop", "message": "That is so on the base branch too."}]}`
 	)
 	healthy, failing, moved := cluster(t, "True", "apps"), cluster(t, "False", "apps"), cluster(t, "True", "other")
 	failed := kubetest.Truth{Failed: []string{"Kustomization/flux/apps"}}
 	recreated := kubetest.Truth{Changes: []kubetest.Change{{Object: "ConfigMap/web/a", Action: "recreate"}}}
+	rollout := func(stuck ...string) kubetest.Truth {
+		return kubetest.Truth{Changes: []kubetest.Change{{Object: "Deployment/web/shop", Action: "update"}}, Stuck: stuck, Restarted: []string{}}
+	}
 	missedFailure, missedChange := "predicted failures [], but Flux had [Kustomization/flux/apps]", "missing: recreate ConfigMap/web/a"
 	for name, test := range map[string]struct {
 		plan          string
@@ -37,11 +42,15 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 		faults        []string
 		race          bool
 	}{
-		"a new failure":                 {empty, healthy, failing, failed, []string{missedFailure, "conclusion success, want failure"}, false},
-		"an old failure, not reached":   {empty, failing, failing, failed, nil, false},
-		"a race with a warning":         {warned, healthy, moved, recreated, nil, true},
-		"a race without a warning":      {empty, healthy, moved, recreated, []string{missedChange}, false},
-		"a warning where nothing moves": {warned, healthy, healthy, recreated, []string{missedChange}, false},
+		"a new failure":                            {empty, healthy, failing, failed, []string{missedFailure, "conclusion success, want failure"}, false},
+		"an old failure, not reached":              {empty, failing, failing, failed, nil, false},
+		"a race with a warning":                    {warned, healthy, moved, recreated, nil, true},
+		"a race without a warning":                 {empty, healthy, moved, recreated, []string{missedChange}, false},
+		"a warning where nothing moves":            {warned, healthy, healthy, recreated, []string{missedChange}, false},
+		"a stuck rollout that a failure held back": {rolls, failing, healthy, rollout("Deployment/web/shop"), nil, false},
+		"a restart that does not happen": {
+			rolls, failing, healthy, rollout(), []string{"restarts for [Deployment/web/shop], but Pods were replaced in []"}, false,
+		},
 		"an old failure that is reached": {
 			`{"conclusion": "success", "owners": [{"id": "Kustomization/flux/apps", "outcome": "applied"}]}`,
 			failing, failing, failed, []string{missedFailure}, false,
