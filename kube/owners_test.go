@@ -172,6 +172,26 @@ func TestASkippedObjectThatMovesIsJudgedAsANewOne(t *testing.T) {
 	f.plan(files{"apps/shop.yaml": "", "infra/shop.yaml": shop(privileged)}).wantPods("Deployment/shop start Namespace")
 }
 
+func TestAnObjectMayFollowADefaultThatItNeverStored(t *testing.T) {
+	const warning = "changes a default"
+	colour := func(rest string) files {
+		return files{"cluster/crd.yaml": widgets("size: {type: integer}, colour: {type: string" + rest + "}")}
+	}
+	f := newFleet(t, oneApp("").with(colour(", default: red")).with(files{
+		"apps/w.yaml": stream(widget("web/plain", "size: 1"), widget("web/green", "size: 1, colour: green")),
+	}))
+	f.plan(colour(", default: blue")).hides(warning) // Its CRD has always had this default.
+
+	f.advance(colour(", default: green"))
+	f.reconcile("flux-system", "flux-system")
+	f.cluster.MustApply(t, "admin", widget("web/new", "size: 1"))
+	f.advance(colour(", default: green, description: edited"))
+	f.reconcile("flux-system", "flux-system")
+	f.plan(colour(", default: blue")).wantFacts(kube.NotVerified).shows(warning, "Widget web/new").hides("web/plain", "web/green")
+	f.plan(colour("")).shows(warning)
+	f.plan(colour(", default: green, maxLength: 9")).wantFacts()
+}
+
 func TestOnlyNewErrorsAreNew(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"cluster/late.yaml": kustomization("late", "gone", ""), "apps/s.yaml": secret("web/s", "'bad key': x")})

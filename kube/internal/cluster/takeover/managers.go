@@ -3,6 +3,7 @@ package takeover
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -20,6 +21,32 @@ func Managers(live *unstructured.Unstructured) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// LastWrite returns when the object was last written, as far as its field managers tell. The status counts only if asked for.
+func LastWrite(live *unstructured.Unstructured, withStatus bool) time.Time {
+	last := live.GetCreationTimestamp().Time
+	for _, entry := range live.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(last) && (withStatus || entry.Subresource != statusSubresource) {
+			last = entry.Time.Time
+		}
+	}
+	return last
+}
+
+// IsManaged reports whether the field at a JSON pointer, or a part of it, has a manager.
+func IsManaged(live *unstructured.Unstructured, pointer string) (managed bool) {
+	within := func(other string) bool { return strings.HasPrefix(other+"/", pointer+"/") }
+	for _, entry := range live.GetManagedFields() {
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			continue // the server ignores such an entry too
+		}
+		fields.Iterate(func(path fieldpath.Path) {
+			managed = managed || slices.ContainsFunc(resolve(live.Object, path, ""), within)
+		})
+	}
+	return managed
 }
 
 // Edits returns sorted JSON pointers to the leaf fields that kubectl owns, `kubectl scale` included.

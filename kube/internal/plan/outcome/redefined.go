@@ -9,6 +9,8 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/takeover"
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -46,11 +48,15 @@ func (r *resolver) listRedefined(ctx context.Context) error {
 				note.Items = redact.Objects(definition.ID)
 				v.Add(note, nil)
 			}
+			objects = slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool {
+				return deleted[effect.Key{Host: on.Host, ID: flux.IDOf(object)}] || isByproduct(object)
+			})
 			for _, object := range objects {
 				e := &effect.Effect{Key: effect.Key{Host: on.Host, ID: flux.IDOf(object)}, Resource: resource, Live: object}
-				if !deleted[e.Key] && !isByproduct(object) {
-					r.redefine(v, definition, e, schema.Reread(object))
-				}
+				r.redefine(v, definition, e, schema.Reread(object))
+			}
+			if today, err := crd.Compile(definition.Live, resource.Version); err == nil {
+				noteUnstoredDefaults(v, definition, objects, today, schema)
 			}
 		}
 	}
@@ -74,4 +80,28 @@ func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, aft
 		v.Effects = append(v.Effects, e)
 	}
 	e.Action, e.Fields, e.Drift, e.Verified = result.Update, fields, definition.Drift, result.BySchema
+}
+
+// noteUnstoredDefaults names the objects that show a default which changes or goes. One that was last written before its CRD
+// had that default has not stored it, and changes too. The cluster tells only when the CRD was last edited.
+func noteUnstoredDefaults(v *effect.Verdict, definition *effect.Effect, objects []*unstructured.Unstructured, today, next *crd.Schema) {
+	var names []redact.Text
+	edited := takeover.LastWrite(definition.Live, false)
+	for _, object := range objects {
+		if definition.Live.GetGeneration() < 2 || takeover.LastWrite(object, true).After(edited) {
+			continue
+		}
+		bare := today.WithoutDefaults(object)
+		ifStored, ifNot := next.Reread(today.Reread(bare)), next.Reread(bare)
+		if slices.ContainsFunc(dryrun.Fields(ifStored, ifNot), func(field diff.Field) bool { return !takeover.IsManaged(object, field.Path.Pointer()) }) {
+			names = append(names, redact.LiveObject(object))
+		}
+	}
+	if len(names) > 0 {
+		v.Add(result.Note{
+			Kind: result.NotVerified, Items: names, Place: v.Merge.Place(definition.Manifest, ""),
+			Detail: redact.Sprintf("%s changes a default, and an object that has not been written since it got the present one will change with it", redact.Object(definition.ID)),
+			Hint:   redact.Const("To be sure of the value, set the field in the object's manifest."),
+		}, nil)
+	}
 }

@@ -19,6 +19,8 @@ type comparison struct {
 	faults []string
 	// race is true if the plan warned of one: for a quota or a right, between two owners of an object, or between an owner and its new spec.
 	race bool
+	// unverified is true if an object changed in a way that the plan said it cannot know.
+	unverified bool
 	// truth is what the plan was held to, and text the plan as a user reads it.
 	truth kubetest.Truth
 	text  string
@@ -31,6 +33,7 @@ type plan struct {
 	Changes    []struct {
 		Kind, Namespace, Name string
 		Restarts              bool
+		Fields                []struct{ Path string }
 	}
 	Findings []struct {
 		Rule, Level, Owner, Object, Message string
@@ -52,6 +55,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	p.allowErrorsOfBlocked(c, outcome)
 	p.allowUnreachedDrift(c, outcome, edits)
 	allowOldContests(c, outcome)
+	unknown := p.allowUnstoredDefaults(c)
 	p.allowOldStuckWorkloads(c, outcome)
 	p.allowUnblockedWorkloads(c, outcome)
 	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfTwoOwners() || len(p.racingWithParent()) > 0
@@ -67,7 +71,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 			c.Header["rule"] = append(c.Header["rule"], "pod-refused error")
 		}
 	}
-	return comparison{faults: c.Faults(output), race: race || quotaRace, truth: c.Truth, text: output.Text}, nil
+	return comparison{faults: c.Faults(output), race: race || quotaRace, unverified: unknown, truth: c.Truth, text: output.Text}, nil
 }
 
 // allowOldFailures lets the plan leave out a failing owner that the change does not reach or that it calls
@@ -120,6 +124,29 @@ func allowOldContests(c *kubetest.Case, outcome *recorder.Outcome) {
 	c.Truth.Changes = slices.DeleteFunc(slices.Clone(c.Truth.Changes), func(change kubetest.Change) bool {
 		return change.Action == "adopt" && slices.Contains(contested, change.Object)
 	})
+}
+
+// allowUnstoredDefaults lets an object change in further fields if the plan warns that it may follow a changed default, and reports whether one did.
+func (p plan) allowUnstoredDefaults(c *kubetest.Case) (followed bool) {
+	var warned []string
+	for _, f := range p.Findings {
+		if f.Rule == "unverified" && strings.Contains(f.Message, "changes a default") {
+			warned = append(append(warned, f.Objects...), f.Object)
+		}
+	}
+	var changes []kubetest.Change
+	for _, change := range c.Truth.Changes {
+		if change.Action == "update" && slices.Contains(warned, change.Object) {
+			listed := slices.DeleteFunc(slices.Clone(change.Fields), func(field string) bool { return !p.lists(change.Object, field) })
+			followed, change.Fields = followed || len(listed) < len(change.Fields), listed
+			if len(listed) == 0 {
+				continue
+			}
+		}
+		changes = append(changes, change)
+	}
+	c.Truth.Changes = changes
+	return followed
 }
 
 // allowOldStuckWorkloads accepts any word on restarts of a workload that was stuck before. If it still
@@ -255,6 +282,18 @@ func (p plan) restarts(workload string) bool {
 	for _, c := range p.Changes {
 		if c.Restarts && path.Join(c.Kind, c.Namespace, c.Name) == workload {
 			return true
+		}
+	}
+	return false
+}
+
+// lists reports whether the plan has a change to an object at a field, or beneath it.
+func (p plan) lists(object, field string) bool {
+	for _, c := range p.Changes {
+		for _, f := range c.Fields {
+			if path.Join(c.Kind, c.Namespace, c.Name) == object && strings.HasPrefix(f.Path+"/", field+"/") {
+				return true
+			}
 		}
 	}
 	return false
