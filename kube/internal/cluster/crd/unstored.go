@@ -33,7 +33,9 @@ func removeDefaults(value any, schema *structuralschema.Structural) {
 				}
 				continue
 			}
-			isDefault := func() bool { return property.Default.Object != nil && reflect.DeepEqual(member, property.Default.Object) }
+			isDefault := func() bool {
+				return property.Default.Object != nil && reflect.DeepEqual(member, property.Default.Object)
+			}
 			whole := isDefault()
 			if removeDefaults(member, &property); whole || isDefault() { // A default may have defaults of its own.
 				delete(value, key)

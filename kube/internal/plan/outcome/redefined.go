@@ -100,7 +100,7 @@ func noteUnstoredDefaults(v *effect.Verdict, definition *effect.Effect, objects 
 	if len(names) > 0 {
 		v.Add(result.Note{
 			Kind: result.NotVerified, Items: names, Place: v.Merge.Place(definition.Manifest, ""),
-			Detail: redact.Sprintf("%s changes a default, and an object that has not been written since it got the present one will change with it", redact.Object(definition.ID)),
+			Detail: redact.Sprintf("%s changes a default, and an object gets the new value if it was last written before the CRD had the old one", redact.Object(definition.ID)),
 			Hint:   redact.Const("To be sure of the value, set the field in the object's manifest."),
 		}, nil)
 	}

@@ -37,7 +37,7 @@ type plan struct {
 	}
 	Findings []struct {
 		Rule, Level, Owner, Object, Message string
-		Objects                             []string
+		Objects, Items                      []string
 	}
 }
 
@@ -131,7 +131,7 @@ func (p plan) allowUnstoredDefaults(c *kubetest.Case) (followed bool) {
 	var warned []string
 	for _, f := range p.Findings {
 		if f.Rule == "unverified" && strings.Contains(f.Message, "changes a default") {
-			warned = append(append(warned, f.Objects...), f.Object)
+			warned = append(warned, f.Items...)
 		}
 	}
 	var changes []kubetest.Change

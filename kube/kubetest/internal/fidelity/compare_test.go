@@ -25,6 +25,7 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 	const (
 		empty  = `{"conclusion": "success"}`
 		warned = `{"conclusion": "success", "findings": [{"rule": "ownership", "level": "warning"}]}`
+		unsure = `{"conclusion": "success", "findings": [{"rule": "unverified", "level": "warning", "message": "it changes a default", "items": ["Widget/web/a"]}]}`
 		rolls  = `{"conclusion": "success", "changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "action": "update", "restarts": true}],
 			"findings": [{"rule": "pod-refused", "level": "warning", "object": "Deployment/web/shop", "message": "That is so on the base branch too."}]}`
 	)
@@ -33,6 +34,9 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 	recreated := kubetest.Truth{Changes: []kubetest.Change{{Object: "ConfigMap/web/a", Action: "recreate"}}}
 	rollout := func(stuck ...string) kubetest.Truth {
 		return kubetest.Truth{Changes: []kubetest.Change{{Object: "Deployment/web/shop", Action: "update"}}, Stuck: stuck, Restarted: []string{}}
+	}
+	recoloured := func(name string) kubetest.Truth {
+		return kubetest.Truth{Changes: []kubetest.Change{{Object: "Widget/web/" + name, Action: "update", Fields: []string{"/spec/colour"}}}}
 	}
 	missedFailure, missedChange := "predicted failures [], but Flux had [Kustomization/flux/apps]", "missing: recreate ConfigMap/web/a"
 	for name, test := range map[string]struct {
@@ -48,6 +52,8 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 		"a race without a warning":                 {empty, healthy, moved, recreated, []string{missedChange}, false},
 		"a warning where nothing moves":            {warned, healthy, healthy, recreated, []string{missedChange}, false},
 		"a stuck rollout that a failure held back": {rolls, failing, healthy, rollout("Deployment/web/shop"), nil, false},
+		"a default that was called unverified":     {unsure, healthy, healthy, recoloured("a"), nil, false},
+		"a default of another object":              {unsure, healthy, healthy, recoloured("b"), []string{"missing: update Widget/web/b"}, false},
 		"a restart that does not happen": {
 			rolls, failing, healthy, rollout(), []string{"restarts for [Deployment/web/shop], but Pods were replaced in []"}, false,
 		},
