@@ -248,6 +248,21 @@ func TestAChildThatIsDeletedOnItsWayTakesItsObjects(t *testing.T) {
 		wantChanges("recreate Kustomization/flux-system/db", "recreate PersistentVolumeClaim/web/data").wantFacts(kube.MoveDeletes, kube.DataDeleted)
 }
 
+func TestAChildThatMovesToAFailingOwnerIsGoneWithItsObjects(t *testing.T) {
+	const db = "Kustomization/flux-system/db"
+	child := kustomization("db", "db", "")
+	f := newFleet(t, oneApp("").with(files{"cluster/db.yaml": child, "db/claim.yaml": claim("web/data")}))
+	f.advance(files{"apps/invalid.yaml": invalidService})
+	move := files{"cluster/db.yaml": "", "apps/db.yaml": child}
+	for _, change := range []files{
+		move,
+		files{"db/invalid.yaml": strings.ReplaceAll(invalidService, "invalid", "other")}.with(move),
+		{"cluster/db.yaml": "", "apps/db.yaml": kustomization("db", "db", "namePrefix: x-")},
+	} {
+		f.plan(change).wantOwners("applied "+root, "failed "+apps, "blocked "+db).wantChanges("delete "+db, "delete PersistentVolumeClaim/web/data")
+	}
+}
+
 func TestReadersOfASecretThatAControllerMakesAreReached(t *testing.T) {
 	f := newFleet(t, oneApp(fromVars).with(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 1")}),
 		widgets("secretName: {type: string}, size: {type: integer}"), secret("flux-system/vars", "TOKEN: "+oldSecret))

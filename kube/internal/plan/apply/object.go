@@ -214,7 +214,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 		})
 	case len(o.Fields) > 0:
 		o.Action = result.Update
-	case !o.Incidental && !flux.SameOwner(o.Live, answer.After):
+	case !o.Incidental && !flux.SameOwner(o.Live, answer.After), flux.OwnerIn(o.Live.GetLabels()) != flux.OwnerIn(answer.After.GetLabels()):
 		o.Action = result.Adopt
 	}
 	if o.Action != result.NoAction {

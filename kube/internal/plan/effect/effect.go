@@ -79,6 +79,8 @@ type Effect struct {
 	RefusedIfDeleted *result.Note
 	// DespiteFailure is set if it happens even when the owner then fails.
 	DespiteFailure bool
+	// Inevitable is set if it follows from another owner's effect, whatever becomes of its own owner.
+	Inevitable bool
 	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.
 	Incidental bool
 	// BaseCreates is set for an owner that is not in the cluster yet, and that the base would create from Base.

@@ -96,7 +96,7 @@ func contentsOf(ctx context.Context, v *effect.Verdict, container *effect.Effect
 			}
 			content := &effect.Effect{
 				Key: effect.Key{Host: container.Host, ID: flux.IDOf(object)}, Owner: container.Owner, Resource: resource, Stage: container.Stage,
-				Drift: container.Drift, DespiteFailure: container.DespiteFailure, Verified: result.ByServer,
+				Drift: container.Drift, DespiteFailure: container.DespiteFailure, Inevitable: container.Inevitable, Verified: result.ByServer,
 			}
 			content.Delete(object)
 			contents = append(contents, content)

@@ -114,6 +114,7 @@ func (r *resolver) cascadeMoves(ctx context.Context) error {
 		for _, deletion := range deletions {
 			switch declarers := r.declared[deletion.Key]; {
 			case !comesBack:
+				deletion.Inevitable = true
 				mover.Effects = append(mover.Effects, deletion)
 			case len(declarers) > 0:
 				recreate(declarers[0], deletion)
@@ -122,7 +123,13 @@ func (r *resolver) cascadeMoves(ctx context.Context) error {
 				mover.Effects = append(mover.Effects, deletion)
 			}
 		}
+		for _, deletion := range append(deletions, move) {
+			if !comesBack && r.isLiveOwner(deletion) {
+				r.waiting[deletion.ID] = true // It applies nothing until it is made again.
+			}
+		}
 	}
+	r.spreadWaiting()
 	return nil
 }
 

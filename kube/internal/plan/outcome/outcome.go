@@ -83,7 +83,7 @@ func (o *Outcome) Verdict(id flux.ID) *effect.Verdict { return o.byOwner[id] }
 // Held reports whether an effect waits for a fault to be mended.
 func (o *Outcome) Held(e *effect.Effect) bool {
 	v := o.byOwner[e.Owner]
-	return v != nil && (o.waiting[e.Owner] || o.followsUnready(e) || v.StopsBefore(e))
+	return v != nil && !e.Inevitable && (o.waiting[e.Owner] || o.followsUnready(e) || v.StopsBefore(e))
 }
 
 func (o *Outcome) followsUnready(e *effect.Effect) bool {

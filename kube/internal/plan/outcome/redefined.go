@@ -76,7 +76,7 @@ func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, aft
 		if r.in.Env.MayPassSecrets(producer) {
 			fields = nil // No render says which of its keys are secret.
 		}
-		e.Owner, e.Stage, e.DespiteFailure = cmp.Or(producer, definition.Owner), definition.Stage, true
+		e.Owner, e.Stage, e.Inevitable = cmp.Or(producer, definition.Owner), definition.Stage, true
 		v.Effects = append(v.Effects, e)
 	}
 	e.Action, e.Fields, e.Drift, e.Verified = result.Update, fields, definition.Drift, result.BySchema

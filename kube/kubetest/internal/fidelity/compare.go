@@ -62,6 +62,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	if race {
 		c.Header["racy"] = []string{"yes"}
 		p.allowEscapedFailures(c)
+		p.allowFailuresOfLosers(c)
 	}
 	quotaRace := p.allowQuotaRaces(c)
 	// Which Pods there are depends on how far a failing owner got, or on who won.
@@ -214,6 +215,15 @@ func (p plan) allowEscapedFailures(c *kubetest.Case) {
 	}
 }
 
+// allowFailuresOfLosers lets an owner fail that the plan says may get a new spec in a race, and that does get it.
+func (p plan) allowFailuresOfLosers(c *kubetest.Case) {
+	for _, change := range c.Truth.Changes {
+		if slices.Contains(p.racingWithParent(), change.Object) && !slices.Contains(p.Owners, owner{change.Object, "failed"}) {
+			c.Truth.Failed = withMember(c.Truth.Failed, change.Object, false)
+		}
+	}
+}
+
 // withMember returns a sorted list with or without a name. It is never nil.
 func withMember(list []string, name string, member bool) []string {
 	list = slices.DeleteFunc(append([]string{}, list...), func(other string) bool { return other == name })
@@ -250,7 +260,7 @@ var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|
 func (p plan) racingWithParent() (objects []string) {
 	for _, f := range p.Findings {
 		if f.Rule == "unverified" && raceWithParent.MatchString(f.Message) {
-			objects = append(append(objects, f.Objects...), f.Object)
+			objects = append(slices.Concat(objects, f.Objects, f.Items), f.Object)
 		}
 	}
 	return objects
