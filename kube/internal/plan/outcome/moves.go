@@ -106,16 +106,16 @@ func (r *resolver) riskOf(deletion, heir *effect.Effect) risk {
 func (r *resolver) cascadeMoves(ctx context.Context) error {
 	for _, move := range r.deletedWhileMoving {
 		mover, heir := r.byOwner[move.Owner], r.declared[move.Key][0]
-		comesBack := heir.Action == result.Recreate && !r.Held(heir)
 		deletions, err := r.cascade(ctx, move)
 		if err != nil {
 			return err
 		}
+		if heir.Action != result.Recreate || r.Held(heir) {
+			r.leaveDeleted(move, deletions)
+			continue
+		}
 		for _, deletion := range deletions {
 			switch declarers := r.declared[deletion.Key]; {
-			case !comesBack:
-				deletion.Inevitable = true
-				mover.Effects = append(mover.Effects, deletion)
 			case len(declarers) > 0:
 				recreate(declarers[0], deletion)
 			case r.byOwner[deletion.Owner] == nil:
@@ -123,14 +123,22 @@ func (r *resolver) cascadeMoves(ctx context.Context) error {
 				mover.Effects = append(mover.Effects, deletion)
 			}
 		}
-		for _, deletion := range append(deletions, move) {
-			if !comesBack && r.isLiveOwner(deletion) {
-				r.waiting[deletion.ID] = true // It applies nothing until it is made again.
-			}
+	}
+	r.spreadWaiting() // Moves may have made more owners fail or wait.
+	return nil
+}
+
+// leaveDeleted records what goes with a moving owner that is not made again. It and the owners among that apply nothing meanwhile.
+func (r *resolver) leaveDeleted(move *effect.Effect, deletions []*effect.Effect) {
+	mover := r.byOwner[move.Owner]
+	r.waiting[move.ID] = true
+	for _, deletion := range deletions {
+		deletion.Inevitable = true
+		mover.Effects = append(mover.Effects, deletion)
+		if r.isLiveOwner(deletion) {
+			r.waiting[deletion.ID] = true
 		}
 	}
-	r.spreadWaiting()
-	return nil
 }
 
 // cascade returns what finalizers delete after a deletion, at any depth.

@@ -55,9 +55,7 @@ func (r *resolver) listRedefined(ctx context.Context) error {
 				e := &effect.Effect{Key: effect.Key{Host: on.Host, ID: flux.IDOf(object)}, Resource: resource, Live: object}
 				r.redefine(v, definition, e, schema.Reread(object))
 			}
-			if today, err := crd.Compile(definition.Live, resource.Version); err == nil {
-				noteUnstoredDefaults(v, definition, objects, today, schema)
-			}
+			noteUnstoredDefaults(v, definition, writtenBeforeEdit(objects, definition.Live), schema, resource.Version)
 		}
 	}
 	return nil
@@ -82,15 +80,27 @@ func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, aft
 	e.Action, e.Fields, e.Drift, e.Verified = result.Update, fields, definition.Drift, result.BySchema
 }
 
-// noteUnstoredDefaults names the objects that show a default which changes or goes. One that was last written before its CRD
-// had that default has not stored it, and changes too. The cluster tells only when the CRD was last edited.
-func noteUnstoredDefaults(v *effect.Verdict, definition *effect.Effect, objects []*unstructured.Unstructured, today, next *crd.Schema) {
+// writtenBeforeEdit returns the objects that may have been last written before their CRD had its present defaults.
+// The cluster tells only when the CRD was last edited.
+func writtenBeforeEdit(objects []*unstructured.Unstructured, definition *unstructured.Unstructured) []*unstructured.Unstructured {
+	if definition.GetGeneration() < 2 {
+		return nil
+	}
+	edited := takeover.LastWrite(definition, false)
+	return slices.DeleteFunc(slices.Clone(objects), func(object *unstructured.Unstructured) bool { return takeover.LastWrite(object, true).After(edited) })
+}
+
+// noteUnstoredDefaults names those of the objects that show a default which changes or goes. If they have not stored it, they change too.
+func noteUnstoredDefaults(v *effect.Verdict, definition *effect.Effect, objects []*unstructured.Unstructured, next *crd.Schema, version string) {
+	if len(objects) == 0 {
+		return // That spares compiling the CRD's rules.
+	}
+	today, err := crd.Compile(definition.Live, version)
+	if err != nil {
+		return
+	}
 	var names []redact.Text
-	edited := takeover.LastWrite(definition.Live, false)
 	for _, object := range objects {
-		if definition.Live.GetGeneration() < 2 || takeover.LastWrite(object, true).After(edited) {
-			continue
-		}
 		bare := today.WithoutDefaults(object)
 		ifStored, ifNot := next.Reread(today.Reread(bare)), next.Reread(bare)
 		if slices.ContainsFunc(dryrun.Fields(ifStored, ifNot), func(field diff.Field) bool { return !takeover.IsManaged(object, field.Path.Pointer()) }) {

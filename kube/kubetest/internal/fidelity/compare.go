@@ -2,8 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -26,23 +24,6 @@ type comparison struct {
 	text  string
 }
 
-// plan is the part of a plan's JSON that decides what it is held to.
-type plan struct {
-	Conclusion string
-	Owners     []owner
-	Changes    []struct {
-		Kind, Namespace, Name string
-		Restarts              bool
-		Fields                []struct{ Path string }
-	}
-	Findings []struct {
-		Rule, Level, Owner, Object, Message string
-		Objects, Items                      []string
-	}
-}
-
-type owner struct{ ID, Outcome string }
-
 // compare holds a plan to an outcome as to a recorded case. A case starts from a healthy cluster and
 // a generated merge may not, so what was wrong before the merge is set aside first.
 func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario.Edit) (comparison, error) {
@@ -61,8 +42,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	race := p.allowPruningRaces(c) || p.raises("ownership", "warning") && changedOwners(outcome) || p.warnsOfTwoOwners() || len(p.racingWithParent()) > 0
 	if race {
 		c.Header["racy"] = []string{"yes"}
-		p.allowEscapedFailures(c)
-		p.allowFailuresOfLosers(c)
+		p.allowRacingFailures(c)
 	}
 	quotaRace := p.allowQuotaRaces(c)
 	// Which Pods there are depends on how far a failing owner got, or on who won.
@@ -203,23 +183,18 @@ func (p plan) allowPruningRaces(c *kubetest.Case) (won bool) {
 	return won
 }
 
-// allowEscapedFailures lets an owner escape its failure by being deleted in a race, or changed in one that the plan names it for.
-func (p plan) allowEscapedFailures(c *kubetest.Case) {
+// allowRacingFailures lets an owner escape its failure by being deleted in a race.
+// One that changes in a race that the plan names it for may fail or not.
+func (p plan) allowRacingFailures(c *kubetest.Case) {
+	racing := p.racingWithParent()
 	for _, change := range c.Truth.Changes {
-		if (change.Action == "delete" || change.Action == "recreate" || slices.Contains(p.racingWithParent(), change.Object)) && slices.Contains(p.Owners, owner{change.Object, "failed"}) {
-			c.Truth.Failed = withMember(c.Truth.Failed, change.Object, true)
-			if p.Conclusion == "success" {
-				c.Header["passes"] = []string{"yes"}
-			}
+		fails, deleted := slices.Contains(p.Owners, owner{change.Object, "failed"}), change.Action == "delete" || change.Action == "recreate"
+		if !slices.Contains(racing, change.Object) && (!deleted || !fails) {
+			continue
 		}
-	}
-}
-
-// allowFailuresOfLosers lets an owner fail that the plan says may get a new spec in a race, and that does get it.
-func (p plan) allowFailuresOfLosers(c *kubetest.Case) {
-	for _, change := range c.Truth.Changes {
-		if slices.Contains(p.racingWithParent(), change.Object) && !slices.Contains(p.Owners, owner{change.Object, "failed"}) {
-			c.Truth.Failed = withMember(c.Truth.Failed, change.Object, false)
+		c.Truth.Failed = withMember(c.Truth.Failed, change.Object, fails)
+		if fails && p.Conclusion == "success" {
+			c.Header["passes"] = []string{"yes"}
 		}
 	}
 }
@@ -238,72 +213,6 @@ func changedOwners(outcome *recorder.Outcome) bool {
 	for key, old := range outcome.Before {
 		if obj := outcome.After[key]; obj != nil && state.Owner(old) != "" && state.Owner(obj) != state.Owner(old) {
 			return true
-		}
-	}
-	return false
-}
-
-// warnsOfTwoOwners reports whether the plan says that two owners declare an object, which then belongs to the one that applied last.
-func (p plan) warnsOfTwoOwners() bool {
-	for _, f := range p.Findings {
-		if f.Rule == "ownership" && strings.Contains(f.Message, " both declare ") {
-			return true
-		}
-	}
-	return false
-}
-
-// raceWithParent matches the warnings that an owner may apply before a parent updates, deletes or suspends an owner.
-var raceWithParent = regexp.MustCompile(`before it (gets the new one|is deleted|is suspended)|meanwhile applies the changed files`)
-
-// racingWithParent returns the objects of those warnings. It is empty only if there is none.
-func (p plan) racingWithParent() (objects []string) {
-	for _, f := range p.Findings {
-		if f.Rule == "unverified" && raceWithParent.MatchString(f.Message) {
-			objects = append(slices.Concat(objects, f.Objects, f.Items), f.Object)
-		}
-	}
-	return objects
-}
-
-func (p plan) reaches(id string) bool {
-	return slices.ContainsFunc(p.Owners, func(o owner) bool { return o.ID == id })
-}
-
-func (p plan) raises(rule, level string) bool {
-	for _, f := range p.Findings {
-		if f.Rule == rule && f.Level == level {
-			return true
-		}
-	}
-	return false
-}
-
-func (p plan) refuses(workload string) bool {
-	for _, f := range p.Findings {
-		if f.Rule == "pod-refused" && f.Level == "error" && (f.Object == workload || slices.Contains(f.Objects, workload)) {
-			return true
-		}
-	}
-	return false
-}
-
-func (p plan) restarts(workload string) bool {
-	for _, c := range p.Changes {
-		if c.Restarts && path.Join(c.Kind, c.Namespace, c.Name) == workload {
-			return true
-		}
-	}
-	return false
-}
-
-// lists reports whether the plan has a change to an object at a field, or beneath it.
-func (p plan) lists(object, field string) bool {
-	for _, c := range p.Changes {
-		for _, f := range c.Fields {
-			if path.Join(c.Kind, c.Namespace, c.Name) == object && strings.HasPrefix(f.Path+"/", field+"/") {
-				return true
-			}
 		}
 	}
 	return false

@@ -26,6 +26,7 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 		empty  = `{"conclusion": "success"}`
 		warned = `{"conclusion": "success", "findings": [{"rule": "ownership", "level": "warning"}]}`
 		unsure = `{"conclusion": "success", "findings": [{"rule": "unverified", "level": "warning", "message": "it changes a default", "items": ["Widget/web/a"]}]}`
+		racing = `{"conclusion": "success", "findings": [{"rule": "unverified", "level": "warning", "message": "before it gets the new one", "items": ["Kustomization/flux/apps"]}]}`
 		rolls  = `{"conclusion": "success", "changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "action": "update", "restarts": true}],
 			"findings": [{"rule": "pod-refused", "level": "warning", "object": "Deployment/web/shop", "message": "That is so on the base branch too."}]}`
 	)
@@ -38,6 +39,7 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 	recoloured := func(name string) kubetest.Truth {
 		return kubetest.Truth{Changes: []kubetest.Change{{Object: "Widget/web/" + name, Action: "update", Fields: []string{"/spec/colour"}}}}
 	}
+	failedOnNewSpec := kubetest.Truth{Failed: failed.Failed, Changes: []kubetest.Change{{Object: "Kustomization/flux/apps", Action: "update"}}}
 	missedFailure, missedChange := "predicted failures [], but Flux had [Kustomization/flux/apps]", "missing: recreate ConfigMap/web/a"
 	for name, test := range map[string]struct {
 		plan          string
@@ -54,6 +56,8 @@ func TestCompareSetsAsideOnlyOldFailuresAndRacesThatWereWarnedOf(t *testing.T) {
 		"a stuck rollout that a failure held back": {rolls, failing, healthy, rollout("Deployment/web/shop"), nil, false},
 		"a default that was called unverified":     {unsure, healthy, healthy, recoloured("a"), nil, false},
 		"a default of another object":              {unsure, healthy, healthy, recoloured("b"), []string{"missing: update Widget/web/b"}, false},
+		"a failure on the spec that a race gave":   {racing, healthy, failing, failedOnNewSpec, nil, true},
+		"a failure that the race did not cause":    {racing, healthy, failing, failed, []string{missedFailure, "conclusion success, want failure"}, true},
 		"a restart that does not happen": {
 			rolls, failing, healthy, rollout(), []string{"restarts for [Deployment/web/shop], but Pods were replaced in []"}, false,
 		},
