@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/preflux/preflux/internal/agetest"
+	"github.com/preflux/preflux/kube/kubetest/agetest"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/preflux/preflux/internal/agetest"
+	"github.com/preflux/preflux/kube/kubetest/agetest"
 )
 
 // manifest fills a template in, but for $SERVER, which is the address of a lab's charts and images.

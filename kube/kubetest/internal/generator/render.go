@@ -11,7 +11,7 @@ import (
 	"golang.org/x/tools/txtar"
 	"sigs.k8s.io/yaml"
 
-	"github.com/preflux/preflux/internal/agetest"
+	"github.com/preflux/preflux/kube/kubetest/agetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/scenario"
 )
 
