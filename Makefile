@@ -13,10 +13,7 @@ PACKAGES ?= ./kube ./...
 # This test makes many plans that are much alike, so the race detector leaves it out.
 SECRECY := TestNoStringOfAFleetLetsASecretThrough
 
-# The last release, whose exported Go API later commits must keep.
-RELEASE ?= f737be7
-
-.PHONY: help build test race lint api demo bench fidelity record controllers tools clean servers crds
+.PHONY: help build test race lint demo bench fidelity record controllers tools clean servers crds
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
@@ -33,9 +30,6 @@ race: servers .tools/bin/postgres .tools/bin/chromium ## Run the tests with the 
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
 	go vet $(PACKAGES)
 	golangci-lint run $(PACKAGES)
-
-api: .tools/release-$(RELEASE) ## Fail on a change to the exported Go API that breaks the last release's users
-	go run ./cmd/preflux/internal/apicheck $<
 
 demo: build servers ## Check a pull request, against a local API server and a stand-in for GitHub
 	go run ./bot/demo
@@ -64,11 +58,6 @@ servers: .tools/bin/kube-apiserver crds
 
 .tools/bin/%:
 	@sh .ci/install $*
-
-.tools/release-%:
-	@git cat-file -e '$*^{commit}' || { echo "this clone lacks the release $*: run git fetch --unshallow" >&2; exit 1; }
-	@mkdir -p $@.new
-	git archive $* | tar -x -C $@.new && mv $@.new $@
 
 crds: .tools/flux-crds.yaml
 

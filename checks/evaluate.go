@@ -37,6 +37,7 @@ var rules = []rule{
 	{"fresh-cluster", freshCluster},
 	{result.Caution, caution},
 	{"no-effect", noEffect},
+	{notAppliedRule, notApplied},
 	{"unverified", unverified},
 }
 
@@ -60,15 +61,15 @@ func Evaluate(plan *kube.Plan, policy Policy) *Report {
 		if cluster.Err != "" {
 			found = append(found, unfinished(cluster))
 		}
-		for _, r := range rules {
-			found = append(found, r.run(cluster.Facts, policy.Levels[r.name])...)
-		}
-		for _, f := range found {
+		for _, f := range slices.Concat(found, policy.judge(cluster)) {
 			f.Cluster = cluster.Name
 			judged.Findings = append(judged.Findings, f)
 		}
 	}
-	levels, names := []Level{Error, Warning, Notice}, Rules()
+	levels, names := []Level{Error, Warning, Notice}, append([]string{result.Unchecked}, Rules()...)
+	for _, custom := range policy.Policies {
+		names = append(names, custom.name)
+	}
 	slices.SortStableFunc(judged.Findings, func(a, b finding) int {
 		return cmp.Or(
 			slices.Index(levels, a.Level)-slices.Index(levels, b.Level),
@@ -107,32 +108,59 @@ func unfinished(cluster kube.ClusterPlan) finding {
 	return f
 }
 
-// run judges the facts, and gives each finding its final level. Facts that are
-// old, or opted out of, are judged apart, so that no finding groups them with others.
-func (r rule) run(facts []kube.Fact, chosen Level) []finding {
-	if chosen == Off {
-		return nil
-	}
-	type standing struct{ old, optedOut bool }
-	standingOf := func(f kube.Fact) standing { return standing{f.Old, slices.Contains(f.OptOut, r.name)} }
-
+// judge runs every rule on one cluster's plan.
+func (p Policy) judge(cluster kube.ClusterPlan) []finding {
 	var findings []finding
-	for _, group := range result.Group(facts, standingOf) {
-		s := standingOf(group[0])
-		for _, f := range r.judge(group) {
-			f.Rule, f.Old, f.Level = r.name, s.old, cmp.Or(chosen, f.Level)
-			if s.optedOut && f.Level != Error {
-				continue
+	for _, facts := range result.Group(cluster.Facts, func(f kube.Fact) bool { return f.OnceResumed }) {
+		for _, r := range rules {
+			found := p.run(r, facts)
+			if facts[0].OnceResumed {
+				found = p.onceResumed(found)
 			}
-			if f.Old && f.Level == Error {
-				f.Level = Warning
-			}
-			if f.Old && f.Blocks {
-				f.Message = prose.Say("The base branch has this error too, and this change will not apply until that is mended.").
-					Then("{}", f.Message)
-			}
-			findings = append(findings, f)
+			findings = append(findings, found...)
 		}
 	}
+	for _, custom := range p.Policies {
+		findings = append(findings, p.weigh(custom.name, standing{}, custom.judge(cluster))...)
+	}
 	return findings
+}
+
+// A standing is what decides a finding's weight, beside its rule.
+type standing struct{ old, optedOut, optedOutOnBase bool }
+
+// run judges facts of each standing apart, so that no finding groups them with others.
+func (p Policy) run(r rule, facts []kube.Fact) []finding {
+	standingOf := func(f kube.Fact) standing {
+		return standing{f.Old, slices.Contains(f.OptOut, r.name), p.reviews(r.name) && slices.Contains(f.OptOutOnBase, r.name)}
+	}
+	var findings []finding
+	for _, group := range result.Group(facts, standingOf) {
+		findings = append(findings, p.weigh(r.name, standingOf(group[0]), r.judge(group))...)
+	}
+	return findings
+}
+
+// weigh gives a rule's findings their final level, says which need a person, and drops those that are turned off.
+func (p Policy) weigh(rule string, s standing, findings []finding) []finding {
+	var kept []finding
+	for _, f := range findings {
+		f.Rule, f.Old, f.Level = rule, s.old, cmp.Or(p.Levels[rule], f.Level)
+		f.Review = p.reviews(rule) && !f.Old && f.Level != Error
+		// A change cannot end its own wait.
+		if silenced := s.optedOut && f.Level != Error && (!f.Review || s.optedOutOnBase); silenced || f.Level == Off {
+			continue
+		}
+		if s.optedOut && f.Review {
+			f.Hint = f.Hint.Then("The annotation `preflux.dev/ignore` ends this wait only once the base branch has it.")
+		}
+		if f.Old && f.Level == Error {
+			f.Level = Warning
+		}
+		if f.Old && f.Blocks {
+			f.Message = prose.Say("The base branch has this error too.").Then("{}", f.Message)
+		}
+		kept = append(kept, f)
+	}
+	return kept
 }

@@ -18,6 +18,6 @@ func ExampleEvaluate() {
 		}},
 	}}}
 	report := checks.Evaluate(plan, checks.Policy{})
-	fmt.Println(report.Passed(), report.Title())
-	// Output: true 1 change on production
+	fmt.Println(report.Conclusion(), report.Title())
+	// Output: success 1 change on production
 }

@@ -51,7 +51,7 @@ func ofKind(facts []kube.Fact, kinds ...kube.FactKind) []kube.Fact {
 func each(facts []kube.Fact, kind kube.FactKind, judge func(kube.Fact) finding) []finding {
 	var findings []finding
 	for _, f := range ofKind(facts, kind) {
-		findings = append(findings, judge(f))
+		findings = append(findings, keyed(judge(f), f))
 	}
 	return findings
 }
@@ -73,7 +73,7 @@ func causeAndKind(f kube.Fact) string { return cause(f) + "\x00" + kindOf(f.Obje
 func grouped(facts []kube.Fact, key func(kube.Fact) string, judge func([]kube.Fact) finding) []finding {
 	var findings []finding
 	for _, group := range result.Group(facts, key) {
-		findings = append(findings, judge(group))
+		findings = append(findings, keyed(judge(group), group...))
 	}
 	return findings
 }

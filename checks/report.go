@@ -21,7 +21,7 @@ type Report struct {
 
 // A Finding is what a rule says about a plan. Its texts are plain, not Markdown.
 type Finding struct {
-	// Rule is one of [Rules], or "unchecked" for a fault that kept preflux from checking.
+	// Rule is one of [Rules] or of the operator's policies, or "unchecked" for a fault that kept preflux from checking.
 	Rule  string
 	Level Level
 	// Cluster, Owner and Object say what the finding is about. Any may be empty.
@@ -31,12 +31,9 @@ type Finding struct {
 	// File and Line locate the cause in the repository, where it has a place.
 	File string
 	Line int
-	// Old is set if the base has the finding too.
+	// Old is set if Flux has the fault today, without the change.
 	Old bool
 }
-
-// Passed reports whether the check passes: it is complete, and no finding is an error.
-func (r *Report) Passed() bool { return r.result.Passed() }
 
 // Complete reports whether every required cluster was checked to the end.
 func (r *Report) Complete() bool { return r.result.Complete() }

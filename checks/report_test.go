@@ -41,8 +41,8 @@ func TestJSONHasNoTiming(t *testing.T) {
 
 func TestNothingReached(t *testing.T) {
 	report := judge(checks.Policy{})
-	if !report.Empty() || !report.Passed() || report.Title() != "no changes on production" {
-		t.Errorf("empty %t, passed %t, title %q", report.Empty(), report.Passed(), report.Title())
+	if !report.Empty() || report.Conclusion() != checks.Success || report.Title() != "no changes on production" {
+		t.Errorf("empty %t, conclusion %s, title %q", report.Empty(), report.Conclusion(), report.Title())
 	}
 	lacks(t, jsonOf(t, report), "null")
 
@@ -54,8 +54,8 @@ func TestNothingReached(t *testing.T) {
 
 func TestUnchecked(t *testing.T) {
 	report := checks.Unchecked(errors.New("the merge conflicts in apps/a.yaml: merge main into the branch"))
-	if report.Passed() || report.Complete() || report.Empty() || report.Title() != "could not check" {
-		t.Errorf("passed %t, complete %t, empty %t, title %q", report.Passed(), report.Complete(), report.Empty(), report.Title())
+	if report.Conclusion() != checks.Failure || report.Complete() || report.Empty() || report.Title() != "could not check" {
+		t.Errorf("conclusion %s, complete %t, empty %t, title %q", report.Conclusion(), report.Complete(), report.Empty(), report.Title())
 	}
 	contains(t, report.Markdown(0), "❌", "the merge conflicts in `apps/a.yaml`: merge main into the branch.")
 	contains(t, jsonOf(t, report), `"conclusion": "failure"`, `"complete": false`, `"changes": []`)
@@ -67,8 +67,8 @@ func TestClusterFault(t *testing.T) {
 			kube.ClusterPlan{Name: "production", Changes: []kube.Change{change(apps, kube.Create, deployment("shop"))}},
 			kube.ClusterPlan{Name: "sandbox", Optional: optional, Err: "connection refused", Unchecked: []string{infra}},
 		), checks.Policy{Levels: map[string]checks.Level{"unchecked": checks.Off}})
-		if report.Passed() != optional || report.Complete() != optional {
-			t.Errorf("optional %t: passed %t, complete %t", optional, report.Passed(), report.Complete())
+		if (report.Conclusion() == checks.Success) != optional || report.Complete() != optional {
+			t.Errorf("optional %t: conclusion %s, complete %t", optional, report.Conclusion(), report.Complete())
 		}
 		contains(t, report.Markdown(0), "could not check sandbox, 1 change on production", "| production | 1 |", "| sandbox (unfinished) | ? |", "connection refused", "flux-system/infra")
 	}

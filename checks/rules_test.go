@@ -198,7 +198,7 @@ func TestLevels(t *testing.T) {
 		"an old error warns":             {fact: kube.Fact{Kind: kube.BuildFailed, Old: true}, want: checks.Warning},
 		"an old warning stays":           {fact: kube.Fact{Kind: kube.DataDeleted, Old: true}, want: checks.Warning},
 		"an old rebuild fault is quiet":  {fact: kube.Fact{Kind: kube.FreshDeadlock, Old: true}, want: checks.Off},
-		"opting out silences a warning":  {fact: kube.Fact{Kind: kube.DataDeleted, OptOut: ignore}, want: checks.Off},
+		"opting out silences a warning":  {fact: kube.Fact{Kind: kube.DataDeleted, OptOut: ignore, OptOutOnBase: ignore}, want: checks.Off},
 		"opting out silences a notice":   {fact: kube.Fact{Kind: kube.OwnerSuspended, OptOut: ignore}, want: checks.Off},
 		"opting out is for one rule":     {fact: kube.Fact{Kind: kube.ForceDeletes, OptOut: ignore}, want: checks.Warning},
 		"opting out leaves an error":     {fact: kube.Fact{Kind: kube.BuildFailed, OptOut: ignore}, want: checks.Error},
@@ -218,8 +218,8 @@ func TestLevels(t *testing.T) {
 			for _, f := range report.Findings() {
 				got = f.Level
 			}
-			if got != test.want || report.Passed() != (test.want != checks.Error) || !report.Complete() {
-				t.Errorf("level %s, passed %t, complete %t; want level %s", got, report.Passed(), report.Complete(), test.want)
+			if got != test.want || (report.Conclusion() == checks.Failure) != (test.want == checks.Error) || !report.Complete() {
+				t.Errorf("level %s, conclusion %s, complete %t; want level %s", got, report.Conclusion(), report.Complete(), test.want)
 			}
 		})
 	}
@@ -229,6 +229,7 @@ func TestOldFindingsStayOffTheFirstScreen(t *testing.T) {
 	comment := judge(checks.Policy{},
 		kube.Fact{Kind: kube.Refused, Owner: apps, Object: deployment("broken"), Old: true},
 		kube.Fact{Kind: kube.VariableBlank, Owner: apps, Items: []string{"HOST"}, Old: true},
+		kube.Fact{Kind: kube.HeldBack, Owner: apps, Other: apps},
 	).Markdown(0)
 	inView, folded, _ := strings.Cut(comment, "<details>")
 	contains(t, inView, "1 warning", "flux-system/apps", "this change will not apply until that is mended")

@@ -10,12 +10,15 @@ type Fact struct {
 	// File and Line locate the cause in the repository, where it has a place.
 	File string
 	Line int
-	// Old is set if the fact holds on the base too.
+	// Old is set if Flux has the fault today, without the change.
 	Old bool
+	// OnceResumed is set if the fact holds only once the suspended owners and sources are resumed.
+	OnceResumed bool
 	// Temporary is set if it comes from an outage, such as that of an admission webhook.
 	Temporary bool
-	// OptOut lists the rules in the object's or the owner's preflux.dev/ignore annotation.
-	OptOut []string
+	// OptOut lists the rules in the object's or the owner's preflux.dev/ignore annotation,
+	// and OptOutOnBase those that it lists without the change.
+	OptOut, OptOutOnBase []string
 
 	Subject, Other string
 	Items          []string
@@ -179,6 +182,8 @@ const (
 	// FileUnlisted: File is a new manifest or kustomization that nothing lists.
 	// Other is the kustomization file above it, which Owner builds.
 	FileUnlisted FactKind = "file-unlisted"
+	// HeldBack: a failure of Other that Flux has today keeps Owner from applying the change. Items are the objects, where they are known.
+	HeldBack FactKind = "held-back"
 	// NotVerified: the lasting limit in Detail kept preflux from judging Owner, or its objects Items.
 	NotVerified FactKind = "not-verified"
 )

@@ -49,9 +49,14 @@ type ClusterPlan struct {
 	Facts     []Fact
 	// Versions are the charts, images and source refs that arrive, move or go.
 	Versions []Version
+	// Images counts the container images that the change brings in, if registries were to be asked for them.
+	Images ImageCount
 	// Stages is the order in which owners come up. Only [Request.Fresh] fills it.
 	Stages [][]string
 }
+
+// An ImageCount says of how many new images a registry told whether they exist.
+type ImageCount struct{ New, Answered int }
 
 // An Owner is a Kustomization or a HelmRelease.
 type Owner struct {

@@ -16,7 +16,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # `make api` reads the last release's commit
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:

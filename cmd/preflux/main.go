@@ -22,6 +22,7 @@ type exitCode int
 const (
 	exitFailed    exitCode = 1 // an error finding fails the check
 	exitUnchecked exitCode = 2 // preflux could not do what was asked
+	exitWaiting   exitCode = 3 // a finding needs a person
 )
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }

@@ -61,8 +61,10 @@ func (f *format) print(cmd *cobra.Command, report *checks.Report) error {
 			printCauses(cmd, report)
 		}
 		return exitUnchecked
-	case !report.Passed():
+	case report.Conclusion() == checks.Failure:
 		return exitFailed
+	case report.Conclusion() == checks.ActionRequired:
+		return exitWaiting
 	default:
 		return nil
 	}

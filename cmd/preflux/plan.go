@@ -18,7 +18,7 @@ import (
 )
 
 const exitCodes = `Exit code 0: the check would pass. 1: an error finding fails it.
-2: preflux could not check.`
+2: preflux could not check. 3: a finding needs a person; see --accept.`
 
 func newPlanCommand() *cobra.Command {
 	var flags planFlags
@@ -52,7 +52,10 @@ type planFlags struct {
 	cluster kube.Cluster
 	config  string
 	offline bool
+	accept  bool
 	output  format
+	// imagesChosen is set if --check-images was given, and so outranks the configuration.
+	imagesChosen bool
 }
 
 func (f *planFlags) register(cmd *cobra.Command) {
@@ -75,14 +78,23 @@ func (f *planFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.request.Root, "root", "", "plan as if Flux were bootstrapped on this `PATH`")
 	flags.StringVar(&f.config, "config", "", "the service's configuration `FILE`, for its settings and clusters")
 	flags.BoolVar(&f.offline, "offline", false, "fetch no remote chart, base or source, and call them unverified")
-	flags.BoolVar(&f.request.CheckImages, "check-images", false, "ask registries whether the new container images exist")
+	flags.BoolVar(&f.request.CheckImages, "check-images", true, "ask registries whether the new container images exist")
+	flags.BoolVar(&f.accept, "accept", false, "accept the findings that need a person, so that they give exit code 0")
 	flags.VarP(&f.output, "output", "o", "text, markdown, json or html")
 }
 
 func (f *planFlags) run(cmd *cobra.Command, _ []string) error {
+	f.imagesChosen = cmd.Flags().Changed("check-images")
 	report, err := f.check(cmd.Context(), cmd.ErrOrStderr())
 	if err != nil {
 		return f.output.printFault(cmd, err)
+	}
+	if f.accept {
+		by := map[string]string{}
+		for _, wait := range report.Waits() {
+			by[wait.Key] = "--accept"
+		}
+		report = report.Accepted(by)
 	}
 	return f.output.print(cmd, report)
 }
@@ -142,7 +154,9 @@ func (f *planFlags) inputs(ctx context.Context) (settings kube.Settings, request
 		return settings, request, policy, err
 	}
 	request.Clusters, request.ShowLiveValues = repo.Clusters, repo.ShowLiveValues
-	request.CheckImages = request.CheckImages || repo.CheckImages
+	if !f.imagesChosen {
+		request.CheckImages = repo.CheckImages
+	}
 	for i := range request.Clusters {
 		// The flags stand in for the cluster that the service runs in.
 		if c := &request.Clusters[i]; c.Kubeconfig == "" {

@@ -63,12 +63,9 @@ func overriddenOutput(r revision, last result) ghapp.Output {
 
 // reportOutput never concludes neutral, which would pass a required check.
 func reportOutput(r revision, report *checks.Report) ghapp.Output {
-	output := ghapp.Output{Conclusion: "failure", Title: report.Title(), Summary: report.Markdown(maxReport), Annotations: annotations(report.Findings())}
+	output := ghapp.Output{Conclusion: string(report.Conclusion()), Title: report.Title(), Summary: report.Markdown(maxReport), Annotations: annotations(report.Findings())}
 	if r.isGroup() {
 		output.Summary += "\n<sub>A merge group takes no comments: run it again with GitHub's Re-run button.</sub>\n"
-	}
-	if report.Passed() {
-		output.Conclusion = "success"
 	}
 	return output
 }

@@ -86,7 +86,7 @@ func (j *job) evaluate(ctx context.Context, r revision) (v verdict) {
 			break
 		}
 		v.plan.Took = time.Since(start)
-		if i < len(spans)-1 && !checks.Evaluate(v.plan, j.Policy).Passed() {
+		if i < len(spans)-1 && checks.Evaluate(v.plan, j.Policy).Conclusion() == checks.Failure {
 			break
 		}
 	}

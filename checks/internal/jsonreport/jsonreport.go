@@ -16,18 +16,19 @@ import (
 )
 
 type report struct {
-	Version    int           `json:"version"`
-	Conclusion string        `json:"conclusion"`
-	Complete   bool          `json:"complete"`
-	Counts     counts        `json:"counts"`
-	Drift      result.Counts `json:"drift"`
-	Clusters   []cluster     `json:"clusters"`
-	Owners     []owner       `json:"owners"`
-	Changes    []change      `json:"changes"`
-	Held       []change      `json:"held"`
-	Images     []image       `json:"images"`
-	Secrets    []secret      `json:"secrets"`
-	Findings   []finding     `json:"findings"`
+	Version    int               `json:"version"`
+	Conclusion result.Conclusion `json:"conclusion"`
+	Complete   bool              `json:"complete"`
+	Checked    []result.Share    `json:"checked"`
+	Counts     counts            `json:"counts"`
+	Drift      result.Counts     `json:"drift"`
+	Clusters   []cluster         `json:"clusters"`
+	Owners     []owner           `json:"owners"`
+	Changes    []Change          `json:"changes"`
+	Held       []Change          `json:"held"`
+	Images     []image           `json:"images"`
+	Secrets    []secret          `json:"secrets"`
+	Findings   []finding         `json:"findings"`
 }
 
 type counts struct {
@@ -52,7 +53,8 @@ type owner struct {
 	Hooks   []string     `json:"hooks,omitempty"`
 }
 
-type change struct {
+// A Change is an element of the members changes and held.
+type Change struct {
 	Cluster    string          `json:"cluster"`
 	Owner      string          `json:"owner"`
 	APIVersion string          `json:"apiVersion"`
@@ -95,18 +97,20 @@ type secret struct {
 }
 
 type finding struct {
-	Rule    string       `json:"rule"`
-	Level   result.Level `json:"level"`
-	Cluster string       `json:"cluster,omitempty"`
-	Owner   string       `json:"owner,omitempty"`
-	Object  string       `json:"object,omitempty"`
-	Message string       `json:"message"`
-	Hint    string       `json:"hint,omitempty"`
-	File    string       `json:"file,omitempty"`
-	Line    int          `json:"line,omitempty"`
-	Old     bool         `json:"old,omitempty"`
-	Objects []string     `json:"objects,omitempty"`
-	Items   []string     `json:"items,omitempty"`
+	Rule       string       `json:"rule"`
+	Level      result.Level `json:"level"`
+	Cluster    string       `json:"cluster,omitempty"`
+	Owner      string       `json:"owner,omitempty"`
+	Object     string       `json:"object,omitempty"`
+	Message    string       `json:"message"`
+	Hint       string       `json:"hint,omitempty"`
+	File       string       `json:"file,omitempty"`
+	Line       int          `json:"line,omitempty"`
+	Old        bool         `json:"old,omitempty"`
+	Review     bool         `json:"review,omitempty"`
+	AcceptedBy []string     `json:"acceptedBy,omitempty"`
+	Objects    []string     `json:"objects,omitempty"`
+	Items      []string     `json:"items,omitempty"`
 }
 
 // Write writes r to w.
@@ -140,12 +144,9 @@ func escapeHidden(encoded string) string {
 
 func reportOf(r *result.Result) report {
 	out := report{
-		Version: 1, Conclusion: "failure", Complete: r.Complete(),
-		Clusters: []cluster{}, Owners: []owner{}, Changes: []change{}, Held: []change{},
+		Version: 1, Conclusion: r.Conclusion(), Complete: r.Complete(), Checked: append([]result.Share{}, result.Coverage(r.Plan)...),
+		Clusters: []cluster{}, Owners: []owner{}, Changes: []Change{}, Held: []Change{},
 		Images: []image{}, Secrets: []secret{}, Findings: []finding{},
-	}
-	if r.Passed() {
-		out.Conclusion = "success"
 	}
 	for _, c := range r.Plan.Clusters {
 		out.add(c)
@@ -154,7 +155,7 @@ func reportOf(r *result.Result) report {
 		out.Findings = append(out.Findings, finding{
 			Rule: f.Rule, Level: f.Level, Cluster: f.Cluster, Owner: f.Owner, Object: f.Object,
 			Message: f.PlainMessage(), Hint: f.PlainHint(), File: f.File, Line: f.Line,
-			Old: f.Old, Objects: f.Objects, Items: f.Items,
+			Old: f.Old, Review: f.Review, AcceptedBy: f.AcceptedBy, Objects: f.Objects, Items: f.Items,
 		})
 	}
 	return out
@@ -168,7 +169,7 @@ func (out *report) add(c kube.ClusterPlan) {
 		out.Owners = append(out.Owners, owner{c.Name, o.ID, o.Outcome, o.Release, o.Hooks})
 	}
 	for _, ch := range c.Changes {
-		out.Changes = append(out.Changes, changeOf(c.Name, ch))
+		out.Changes = append(out.Changes, ChangeOf(c.Name, ch))
 		row.Counts.Add(ch.Action)
 		out.Counts.Add(ch.Action)
 		if ch.Drift {
@@ -176,7 +177,7 @@ func (out *report) add(c kube.ClusterPlan) {
 		}
 	}
 	for _, ch := range c.Held {
-		out.Held = append(out.Held, changeOf(c.Name, ch))
+		out.Held = append(out.Held, ChangeOf(c.Name, ch))
 	}
 	for _, s := range c.Secrets {
 		out.Secrets = append(out.Secrets, secret{c.Name, s.Namespace, s.Name, s.ExitCode, s.Reason})
@@ -208,8 +209,9 @@ func causeOf(drift bool) string {
 	return "pr"
 }
 
-func changeOf(clusterName string, c kube.Change) change {
-	out := change{
+// ChangeOf returns a change on a cluster as the JSON has it.
+func ChangeOf(clusterName string, c kube.Change) Change {
+	out := Change{
 		Cluster: clusterName, Owner: c.Owner,
 		APIVersion: c.Object.APIVersion, Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name,
 		Action: c.Action, Cause: causeOf(c.Drift), Verified: c.Verified, Restarts: c.Restarts,

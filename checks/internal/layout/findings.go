@@ -68,20 +68,24 @@ func findingReadings(f result.Finding) []string {
 	}
 	all := readings(text, f.Object, f.Owner)
 	for i := range all {
-		all[i] = fmt.Sprintln(f.Rule, f.Level, f.Old, all[i])
+		all[i] = fmt.Sprintln(f.Rule, f.Level, f.Old, f.AcceptedBy, all[i])
 	}
 	return all
 }
 
-// newFaults shows the first few new findings of each rule at some levels, and folds the others away.
-func (w *writer) newFaults(left *int, levels ...result.Level) []page.Block {
+// isRemark reports whether a finding has no bearing on the verdict, and says more than the table of versions.
+func (w *writer) isRemark(f fault) bool {
+	inTable := f.InVersions && f.Level == result.Notice && w.medium == comment && len(w.moves) > 0
+	return f.Level != result.Error && !f.Review && !inTable
+}
+
+// newFaults shows the first few new findings of each rule that pass a test, and folds the others away.
+func (w *writer) newFaults(left *int, wanted func(fault) bool) []page.Block {
 	type class struct {
 		level result.Level
 		rule  string
 	}
-	current := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool {
-		return f.Old || !slices.Contains(levels, f.Level) || f.InVersions && f.Level == result.Notice && w.medium == comment && len(w.moves) > 0
-	})
+	current := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return f.Old || !wanted(f) })
 	var blocks []page.Block
 	for _, group := range result.Group(current, func(f fault) class { return class{f.Level, f.Rule} }) {
 		first := group[0]
@@ -106,29 +110,6 @@ func (w *writer) newFaults(left *int, levels ...result.Level) []page.Block {
 	return blocks
 }
 
-// heldUpBy returns the owners at which Flux stops on the base branch already.
-func (d *digest) heldUpBy() []string {
-	var owners []string
-	for _, f := range d.result.Findings {
-		if f.Old && f.Blocks {
-			owners = append(owners, f.Owner)
-		}
-	}
-	slices.Sort(owners)
-	return slices.Compact(owners)
-}
-
-// heldUp is all that the first screen says of the faults that the change did not cause.
-func (w *writer) heldUp() []page.Block {
-	owners := w.heldUpBy()
-	if len(owners) == 0 {
-		return nil
-	}
-	return []page.Block{page.Paragraph{Tone: page.Caution, Text: prose.Say(
-		"{} {} stuck on the base branch already, and this change will not apply until that is mended. The cause is below.",
-		prose.Objects(owners), prose.Pick(len(owners), "is", "are"))}}
-}
-
 // oldFaults folds away what the base has too.
 func (w *writer) oldFaults() []page.Block {
 	old := slices.DeleteFunc(slices.Clone(w.faults), func(f fault) bool { return !f.Old })
@@ -144,7 +125,11 @@ func (w *writer) oldFaults() []page.Block {
 func (w *writer) faultBlocks(faults []fault) []page.Block {
 	groups := make([]page.Block, len(faults))
 	for i, f := range faults {
-		head := page.Paragraph{Tone: tones[f.Level], Label: prose.Words(f.Rule), Link: w.ruleLink(f.Rule), Text: f.Message}
+		tone := tones[f.Level]
+		if f.Waits() {
+			tone = page.Waiting
+		}
+		head := page.Paragraph{Tone: tone, Label: prose.Words(f.Rule), Link: w.ruleLink(f.Rule), Text: f.Message}
 		if w.medium != comment {
 			head.Label = prose.Words(f.Level) + " " + head.Label
 		}
@@ -157,6 +142,9 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 			head.Text = head.Text.Then("The same goes for {}.", prose.ObjectsUpTo(f.others, w.left.alike))
 		}
 
+		if len(f.AcceptedBy) > 0 && w.result.Conclusion() != result.Success {
+			head.Text = head.Text.Then("(Accepted by {}.)", prose.List(f.AcceptedBy))
+		}
 		var blocks []page.Block
 		if f.Quote == "" {
 			head.Text = head.Text.Then("{}", f.Hint)
@@ -175,7 +163,7 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 			all := page.Paragraph{Text: prose.ObjectsUpTo(f.Objects, len(f.Objects))}
 			blocks = append(blocks, page.Fold{Title: prose.Say("All {} objects", len(f.Objects)), Blocks: []page.Block{all}})
 		}
-		groups[i] = page.Group{ID: "finding-" + strconv.Itoa(f.number), Tone: tones[f.Level], Blocks: blocks}
+		groups[i] = page.Group{ID: "finding-" + strconv.Itoa(f.number), Tone: tone, Blocks: blocks}
 	}
 	return groups
 }

@@ -83,13 +83,15 @@ func (w *writer) impact() []page.Block {
 
 // allKnown reports whether the changes are all that will happen.
 func (d *digest) allKnown() bool {
-	return !slices.ContainsFunc(d.result.Plan.Clusters, func(c kube.ClusterPlan) bool {
-		return c.Err != "" ||
-			slices.ContainsFunc(c.Facts, func(f kube.Fact) bool { return f.Kind == kube.NotVerified }) ||
-			slices.ContainsFunc(c.Owners, func(o kube.Owner) bool {
-				return o.Outcome == kube.Failed || o.Outcome == kube.Blocked || o.Outcome == kube.Unverified
-			})
+	return d.allVerified() && !slices.ContainsFunc(d.owners, func(o shared[kube.Owner]) bool {
+		return o.item.Outcome == kube.Failed || o.item.Outcome == kube.Blocked
 	})
+}
+
+// allVerified reports whether preflux could judge every part of the change.
+func (d *digest) allVerified() bool {
+	return !slices.ContainsFunc(d.result.Plan.Clusters, func(c kube.ClusterPlan) bool { return c.Err != "" }) &&
+		!slices.ContainsFunc(result.Coverage(d.result.Plan), func(s result.Share) bool { return s.Kind != result.ImageKind && s.Checked < s.Total })
 }
 
 // foldDeletions lists the deletions. They stand apart from the other changes, since they outlast them in a short comment.

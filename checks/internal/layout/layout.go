@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/page"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/docs"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -24,7 +25,7 @@ type budget struct {
 	details int
 	// warnings is the number of warnings and notices outside folds.
 	warnings int
-	// essentials is the number of errors, of versions, of deletions, of Secrets and of clusters, each.
+	// essentials is the number of errors, of findings that need a person, of versions, of deletions, of Secrets and of clusters, each.
 	essentials int
 	// alike is the number of objects that are named with a diff or a finding which they share.
 	alike int
@@ -92,7 +93,7 @@ func Comment(r *result.Result, maxBytes int) string {
 	if verdict := page.Markdown([]page.Block{d.heading()}); len(verdict) <= maxBytes {
 		return verdict
 	}
-	return prose.Clip("preflux: "+string(d.verdict()), maxBytes)
+	return prose.Clip("preflux: "+verdicts[r.Conclusion()].words, maxBytes)
 }
 
 // A writer makes one page from a digest, and keeps count of what it leaves out.
@@ -109,15 +110,17 @@ type writer struct {
 // be merged, which versions move, what restarts, and what is deleted or risky.
 func (d *digest) page(b budget, m medium) []page.Block {
 	w := &writer{digest: d, left: b, medium: m}
-	errorsLeft := b.essentials
+	errorsLeft, reviewsLeft := b.essentials, b.essentials
 	firstScreen := slices.Concat(
 		[]page.Block{d.heading()},
-		w.newFaults(&errorsLeft, result.Error),
+		w.newFaults(&errorsLeft, func(f fault) bool { return f.Level == result.Error }),
+		w.newFaults(&reviewsLeft, func(f fault) bool { return f.Review }),
+		w.nextStep(),
 		w.versionTable(),
 		w.impact(),
 		w.counts(),
-		w.heldUp(),
-		w.newFaults(&w.left.warnings, result.Warning, result.Notice),
+		w.coverage(),
+		w.newFaults(&w.left.warnings, w.isRemark),
 		w.secretCodes(),
 	)
 	details := slices.Concat(w.stages(), w.changes(), w.oldFaults(), w.outcomes())
@@ -196,7 +199,7 @@ func (w *writer) footer() []page.Block {
 	if address := w.result.Page; w.medium == comment && address != "" {
 		text = text.Then("{}.", prose.Link("Full report", address))
 	}
-	if i := slices.IndexFunc(w.faults, fault.needsFixing); i >= 0 && w.ruleLink(w.faults[i].Rule) == "" {
+	if i := slices.IndexFunc(w.faults, fault.needsFixing); i >= 0 && docs.Rule(w.faults[i].Rule) != "" && w.ruleLink(w.faults[i].Rule) == "" {
 		text = text.Then("Run {} for an example and its fix.", "preflux explain "+w.faults[i].Rule)
 	}
 	if w.medium == comment && !plan.Audit {

@@ -17,24 +17,34 @@ func Title(r *result.Result) string {
 	return prose.Clip(digestOf(r).headline().String(), longestTitle)
 }
 
+// verdicts holds how each conclusion is marked, and the least that a comment can say of it.
+var verdicts = map[result.Conclusion]struct {
+	tone  page.Tone
+	words string
+}{
+	result.Success:        {page.Good, "passed"},
+	result.ActionRequired: {page.Waiting, "needs a person"},
+	result.Failure:        {page.Bad, "failed"},
+}
+
 func (d *digest) heading() page.Heading {
-	tone := page.Good
-	if !d.result.Passed() {
-		tone = page.Bad
-	}
-	return page.Heading{Tone: tone, Text: prose.Say("preflux: {}", d.headline())}
+	return page.Heading{Tone: verdicts[d.result.Conclusion()].tone, Text: prose.Say("preflux: {}", d.headline())}
 }
 
-// verdict is the least that a comment can say.
-func (d *digest) verdict() prose.Words {
-	if d.result.Passed() {
-		return "passed"
-	}
-	return "failed"
-}
-
-// headline sums a result up, as in "shop 1.4.2 → 1.5.0 on production, 1 warning".
+// headline is the summary, after what the check waits for, or before who has accepted it.
 func (d *digest) headline() prose.Text {
+	switch conclusion, people := d.result.Conclusion(), d.acceptedBy(); {
+	case conclusion == result.ActionRequired:
+		return prose.Say("needs a person for {}: {}", d.awaited(), d.summary())
+	case conclusion == result.Success && len(people) > 0:
+		return prose.Say("{}, accepted by {}", d.summary(), prose.List(people))
+	default:
+		return d.summary()
+	}
+}
+
+// summary sums a result up, as in "shop 1.4.2 → 1.5.0 on production, 1 warning".
+func (d *digest) summary() prose.Text {
 	var checked, unchecked []string
 	var changes, held int
 	for _, c := range d.result.Plan.Clusters {
@@ -54,7 +64,7 @@ func (d *digest) headline() prose.Text {
 			}
 		}
 	}
-	errors, warnings, cautions := 0, min(len(d.heldUpBy()), 1), 0
+	var errors, warnings, cautions int
 	for _, f := range d.faults {
 		switch {
 		case f.Rule == result.Unchecked || f.Old:
@@ -89,8 +99,10 @@ func (d *digest) headline() prose.Text {
 	case errors > 0: // An owner that does not build has changes that nobody knows.
 		add(true, "{}{}", prose.Count(errors, "error"), where)
 		errors = 0
-	case !d.allKnown():
-		add(len(checked) > 0, "no known changes{}", where)
+	case !d.allVerified():
+		add(len(checked) > 0, "unverified changes{}", where)
+	case slices.ContainsFunc(d.faults, func(f fault) bool { return f.Review }):
+		add(len(checked) > 0, "no changes yet{}", where)
 	default:
 		add(len(checked) > 0 || len(parts) == 0, "no changes{}", where)
 	}

@@ -15,7 +15,7 @@ func Markdown(blocks []Block) string {
 	return strings.Join(parts, "\n\n") + "\n"
 }
 
-var emoji = [...]string{Good: "✅ ", Bad: "❌ ", Caution: "⚠️ ", Remark: "ℹ️ "}
+var emoji = [...]string{Good: "✅ ", Bad: "❌ ", Caution: "⚠️ ", Remark: "ℹ️ ", Waiting: "✋ "}
 
 func (h Heading) markdown() string { return "### " + emoji[h.Tone] + h.Text.Markdown() }
 

@@ -20,6 +20,7 @@ const (
 	Bad
 	Caution
 	Remark
+	Waiting
 )
 
 // A Heading is the page's first line.

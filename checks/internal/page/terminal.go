@@ -25,7 +25,7 @@ const (
 )
 
 var marks = [...]struct{ sign, style string }{
-	Plain: {"", bold}, Good: {"✓ ", green}, Bad: {"✗ ", red}, Caution: {"! ", yellow}, Remark: {"i ", blue},
+	Plain: {"", bold}, Good: {"✓ ", green}, Bad: {"✗ ", red}, Caution: {"! ", yellow}, Remark: {"i ", blue}, Waiting: {"? ", yellow},
 }
 
 func (p palette) paint(style, text string) string {

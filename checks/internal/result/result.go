@@ -22,8 +22,23 @@ const (
 // Unchecked stands in [Finding.Rule] for a fault that kept preflux from checking.
 const Unchecked = "unchecked"
 
-// Caution is the one rule whose notices a title counts.
-const Caution = "caution"
+// The rules that the layout knows.
+const (
+	// Caution is the one rule whose notices a title counts.
+	Caution = "caution"
+	// SecretUse is the one rule whose wait the author cannot end.
+	SecretUse = "secret-use"
+)
+
+// A Conclusion is a report's verdict, in GitHub's words.
+type Conclusion string
+
+// The conclusions.
+const (
+	Success        Conclusion = "success"
+	ActionRequired Conclusion = "action_required"
+	Failure        Conclusion = "failure"
+)
 
 // A Result is a plan with its findings, errors first.
 type Result struct {
@@ -42,6 +57,11 @@ type Finding struct {
 	Line                   int
 	// Old is set if the base has the finding too.
 	Old bool
+	// Review is set if the finding needs a person, and AcceptedBy names those who have accepted all of it.
+	Review     bool
+	AcceptedBy []string
+	// Keys has a stable key for each thing that the finding tells of.
+	Keys []string
 	// Blocks is set if Flux stops at this fault, whatever its level.
 	Blocks bool
 	// InVersions is set if the table of versions says all that the finding does.
@@ -68,9 +88,19 @@ func paragraphs(first, second string) string {
 	return strings.TrimSpace(first + "\n" + prose.VisibleLines(second))
 }
 
-// Passed reports whether no finding is an error.
-func (r *Result) Passed() bool {
-	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Error })
+// Waits reports whether the finding still needs a person.
+func (f Finding) Waits() bool { return f.Review && len(f.AcceptedBy) == 0 }
+
+// Conclusion returns the verdict.
+func (r *Result) Conclusion() Conclusion {
+	switch {
+	case slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Error }):
+		return Failure
+	case slices.ContainsFunc(r.Findings, Finding.Waits):
+		return ActionRequired
+	default:
+		return Success
+	}
 }
 
 // Complete reports whether every required cluster was checked to the end.

@@ -1,6 +1,7 @@
 package webpage
 
 import (
+	"cmp"
 	"fmt"
 	"html/template"
 	"regexp"
@@ -30,7 +31,8 @@ func rulesOf(r *result.Result) ([]rule, error) {
 	for _, findings := range result.Group(r.Findings, func(f result.Finding) string { return f.Rule }) {
 		name := findings[0].Rule
 		var section strings.Builder
-		if err := markdown.Convert([]byte(link.ReplaceAllString(docs.Rule(name), "$1")), &section); err != nil {
+		text := cmp.Or(docs.Rule(name), "This is a policy of this repository, which is set in preflux's configuration.")
+		if err := markdown.Convert([]byte(link.ReplaceAllString(text, "$1")), &section); err != nil {
 			return nil, fmt.Errorf("show the section on the rule %s: %w", name, err)
 		}
 		rules = append(rules, rule{name, layout.RuleAnchor(name), template.HTML(section.String())})

@@ -68,7 +68,7 @@ func Write(w io.Writer, r *result.Result) error {
 	return errors.Join(t.Execute(buffered, doc), buffered.Flush())
 }
 
-var tones = [...]string{page.Plain: "plain", page.Good: "good", page.Bad: "bad", page.Caution: "caution", page.Remark: "remark"}
+var tones = [...]string{page.Plain: "plain", page.Good: "good", page.Bad: "bad", page.Caution: "caution", page.Remark: "remark", page.Waiting: "waiting"}
 
 // allow returns the source expression that lets a browser use one inline style or script.
 func allow(content string) string {

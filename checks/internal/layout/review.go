@@ -1,0 +1,65 @@
+package layout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/preflux/preflux/checks/internal/page"
+	"github.com/preflux/preflux/checks/internal/prose"
+	"github.com/preflux/preflux/checks/internal/result"
+)
+
+// awaited names the rules whose findings still need a person.
+func (d *digest) awaited() prose.Text {
+	waiting := slices.DeleteFunc(slices.Clone(d.result.Findings), func(f result.Finding) bool { return !f.Waits() })
+	var rules []string
+	for _, group := range result.Group(waiting, func(f result.Finding) string { return f.Rule }) {
+		rules = append(rules, group[0].Rule)
+	}
+	return prose.List(rules)
+}
+
+func (d *digest) acceptedBy() []string {
+	var people []string
+	for _, f := range d.result.Findings {
+		people = append(people, f.AcceptedBy...)
+	}
+	slices.Sort(people)
+	return slices.Compact(people)
+}
+
+// nextStep says how to end the wait, or who has ended it. It follows the findings that need a person.
+func (w *writer) nextStep() []page.Block {
+	var text prose.Text
+	switch people := w.acceptedBy(); {
+	case w.result.Conclusion() == result.Failure:
+		return nil
+	case w.result.Conclusion() == result.Success && len(people) > 0:
+		return []page.Block{page.Paragraph{Label: "Accepted", Text: prose.Say("by {}, for this commit.", prose.List(people))}}
+	case w.result.Conclusion() == result.Success:
+		return nil
+	case w.medium == terminal || w.result.Plan.Audit:
+		text = prose.Say("Look at the above, and run again with `--accept` if it is as you intend.")
+	default:
+		text = prose.Say("Look at the above. If it is as you intend, approve this pull request or comment `/preflux accept`. Either needs write access.")
+	}
+	if slices.ContainsFunc(w.result.Findings, func(f result.Finding) bool { return f.Waits() && f.Rule == result.SecretUse }) {
+		text = text.Then("A new use of a secret needs a second person, who neither opened this pull request nor pushed to it, or an admin.")
+	}
+	return []page.Block{page.Paragraph{Label: "To go on:", Text: text}}
+}
+
+var nouns = map[string]prose.Words{"HelmRelease": "release", result.ImageKind: "new image"}
+
+// coverage says how much of what the change reaches was checked in full.
+func (w *writer) coverage() []page.Block {
+	var parts []prose.Text
+	for _, share := range result.Coverage(w.result.Plan) {
+		noun := cmp.Or(nouns[share.Kind], prose.Words(share.Kind))
+		parts = append(parts, prose.Say("{} of {}", share.Checked, prose.Count(share.Total, noun)))
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return []page.Block{page.Paragraph{Text: prose.Say("Checked {}.", prose.And(parts))}}
+}
