@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 const scriptFile = "apps/order"
@@ -48,7 +49,7 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 	fail := func(line int) {
 		cluster.Owners[0].Outcome = kube.Failed
 		cluster.Facts = append(cluster.Facts, kube.Fact{
-			Kind: kube.Refused, Owner: owner, File: scriptFile, Line: line, Detail: fmt.Sprint("no such field ", line),
+			Kind: fact.Refused, Owner: owner, File: scriptFile, Line: line, Detail: fmt.Sprint("no such field ", line),
 			Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "web", Name: fmt.Sprint("broken-", line)},
 		})
 	}

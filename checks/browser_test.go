@@ -20,6 +20,7 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 var screenshots = flag.String("screenshots", "", "save pictures of the web page in this `folder`")
@@ -182,7 +183,7 @@ func TestPageInABrowser(t *testing.T) {
 
 	t.Run("the repository's text stays text", func(t *testing.T) {
 		const markup = `"><img src=x onerror="document.title=1"><script>document.title=1</script>`
-		tab := newTab(browser, t, hostilePlan(markup, factKinds(t)))
+		tab := newTab(browser, t, hostilePlan(markup, fact.Kinds()))
 		tab.do(chromedp.Navigate(tab.url))
 		tab.expect(`[document.images.length, document.scripts.length, document.title.startsWith("preflux")]`, "0,1,true")
 		tab.expect(`document.querySelector(".cluster h3").textContent`, markup)

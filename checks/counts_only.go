@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // withoutValues returns a copy of a plan with no field value, version or
@@ -35,8 +36,8 @@ func namesOnly(changes []kube.Change) []kube.Change {
 func factWithoutValues(f kube.Fact) kube.Fact {
 	f.Detail = detailWithoutValues(f)
 	switch f.Kind {
-	case kube.PrivilegeGained, kube.PodSecurityLowered, kube.RightsGained, kube.RoleGranted, kube.MajorVersion,
-		kube.ImageMissing, kube.ImageMissingOrPrivate, kube.ImageNotChecked:
+	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
+		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageNotChecked:
 		f.Subject, f.Items = "", nil
 	default:
 	}
@@ -57,11 +58,11 @@ var (
 func detailWithoutValues(f kube.Fact) string {
 	const withheld = "(the rest may quote values; preflux plan without --config shows it)"
 	switch f.Kind {
-	case kube.Refused, kube.RefusedOnceStripped, kube.ForceDeletes:
+	case fact.Refused, fact.RefusedOnceStripped, fact.ForceDeletes:
 		if f.Detail != "" {
 			return strings.Join(append(fieldError.FindAllString(f.Detail, -1), withheld), "\n")
 		}
-	case kube.BuildFailed:
+	case fact.BuildFailed:
 		if quotation.MatchString(f.Detail) {
 			return quotation.ReplaceAllString(f.Detail, "$1$2…\n"+withheld)
 		}

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // This file has what the rules share: ways to pick and group facts, and to name things.
@@ -16,14 +18,14 @@ type finding = result.Finding
 
 // about starts a finding at a fact's place, with the fact's own hint if it has
 // one, and else with hint. A rule's error is a fault at which Flux stops.
-func about(fact kube.Fact, level Level, message, hint prose.Text) finding {
-	if fact.Hint != "" {
-		hint = prose.Sentence(fact.Hint)
+func about(given kube.Fact, level Level, message, hint prose.Text) finding {
+	if given.Hint != "" {
+		hint = prose.Sentence(given.Hint)
 	}
 	return finding{
 		Level: level, Blocks: level == Error,
-		Owner: fact.Owner, Object: fact.Object.String(), File: fact.File, Line: fact.Line,
-		Message: message, Quote: fact.Detail, Hint: hint, Items: fact.Items,
+		Owner: given.Owner, Object: given.Object.String(), File: given.File, Line: given.Line,
+		Message: message, Quote: given.Detail, Hint: hint, Items: given.Items,
 	}
 }
 
@@ -37,7 +39,7 @@ func aboutAll(facts []kube.Fact, level Level, message, hint prose.Text) finding 
 }
 
 // ofKind returns the facts of the given kinds.
-func ofKind(facts []kube.Fact, kinds ...kube.FactKind) []kube.Fact {
+func ofKind(facts []kube.Fact, kinds ...fact.Kind) []kube.Fact {
 	var picked []kube.Fact
 	for _, f := range facts {
 		if slices.Contains(kinds, f.Kind) {
@@ -48,7 +50,7 @@ func ofKind(facts []kube.Fact, kinds ...kube.FactKind) []kube.Fact {
 }
 
 // each judges the facts of one kind one by one.
-func each(facts []kube.Fact, kind kube.FactKind, judge func(kube.Fact) finding) []finding {
+func each(facts []kube.Fact, kind fact.Kind, judge func(kube.Fact) finding) []finding {
 	var findings []finding
 	for _, f := range ofKind(facts, kind) {
 		findings = append(findings, keyed(judge(f), f))
@@ -58,12 +60,12 @@ func each(facts []kube.Fact, kind kube.FactKind, judge func(kube.Fact) finding) 
 
 // together judges the facts of one kind in groups that differ only in their
 // objects and places, so that one cause gives one finding.
-func together(facts []kube.Fact, kind kube.FactKind, judge func([]kube.Fact) finding) []finding {
+func together(facts []kube.Fact, kind fact.Kind, judge func([]kube.Fact) finding) []finding {
 	return grouped(ofKind(facts, kind), cause, judge)
 }
 
 func cause(f kube.Fact) string {
-	return strings.Join(append([]string{f.Owner, f.Subject, f.Other, f.Detail, f.Hint}, f.Items...), "\x00")
+	return strings.Join(append([]string{fmt.Sprint(f.Case, f.Cause), f.Owner, f.Subject, f.Other, f.Detail, f.Hint}, f.Items...), "\x00")
 }
 
 // causeAndKind is [cause] for a finding that speaks of the objects' kind.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 var hostile = []string{
@@ -30,7 +31,7 @@ var hostile = []string{
 }
 
 // hostilePlan has s wherever a repository or a cluster chooses the text.
-func hostilePlan(s string, kinds []kube.FactKind) *kube.Plan {
+func hostilePlan(s string, kinds []fact.Kind) *kube.Plan {
 	object := kube.Object{APIVersion: s, Kind: s, Namespace: s, Name: s}
 	owner := "Kustomization/" + s + "/" + s
 	label := field("/metadata/labels/helm.sh~1chart", s, s+"2")
@@ -152,7 +153,7 @@ func FuzzHostileTextStaysText(f *testing.F) {
 	for _, s := range hostile {
 		f.Add(s)
 	}
-	kinds := factKinds(f)
+	kinds := fact.Kinds()
 	f.Fuzz(func(t *testing.T, s string) {
 		for _, report := range []*checks.Report{checks.Evaluate(hostilePlan(s, kinds), checks.Policy{}), checks.Unchecked(errors.New(s))} {
 			whole, short, encoded := report.Markdown(0), report.Markdown(6000), jsonOf(t, report)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func commentOn(cluster kube.ClusterPlan) string {
@@ -49,10 +50,10 @@ func TestFirstScreenComesBeforeEveryFold(t *testing.T) {
 		cluster.Versions = append(cluster.Versions, image(name, "1.0", "1.1"))
 		cluster.Changes = append(cluster.Changes, change(apps, kube.Delete, core("Service", name)))
 		cluster.Secrets = append(cluster.Secrets, kube.Secret{Namespace: "web", Name: name, ExitCode: 1})
-		cluster.Facts = append(cluster.Facts, kube.Fact{Kind: kube.Refused, Owner: apps, Object: deployment(name), Detail: fmt.Sprint("error ", i)})
+		cluster.Facts = append(cluster.Facts, kube.Fact{Kind: fact.Refused, Owner: apps, Object: deployment(name), Detail: fmt.Sprint("error ", i)})
 	}
 	cluster.Versions[29].Major = true
-	cluster.Facts = append(cluster.Facts, kube.Fact{Kind: kube.DataDeleted, Owner: apps, Object: core("PersistentVolumeClaim", "data")})
+	cluster.Facts = append(cluster.Facts, kube.Fact{Kind: fact.DataDeleted, Owner: apps, Object: core("PersistentVolumeClaim", "data")})
 	comment := commentOn(cluster)
 	contains(t, firstScreen(comment), "25 more errors", "| Image `registry.example.com/app29` | 1.0 | 1.1 (major) | `web/app29` |", "And 20 more versions",
 		"30 objects are deleted: 30 × `Service`", "| production | 0 | 0 | 0 | 30 |", "web/data", "30 with exit code 1 (differs)")
@@ -107,7 +108,7 @@ func TestSameFaultIsOneEntry(t *testing.T) {
 	for i := range 12 {
 		name := fmt.Sprint("app", i)
 		facts = append(facts, kube.Fact{
-			Kind: kube.Refused, Owner: fmt.Sprint(apps, i), Object: core("PersistentVolumeClaim", name), File: name + ".yaml", Line: 1,
+			Kind: fact.Refused, Cause: fact.Immutable, Owner: fmt.Sprint(apps, i), Object: core("PersistentVolumeClaim", name), File: name + ".yaml", Line: 1,
 			Detail: fmt.Sprintf("PersistentVolumeClaim %q is invalid: spec is immutable\n@@ -1 +1 @@\n  \"VolumeName\": \"pvc-%d\",\n- slow\n+ fast", name, 100+i),
 		})
 	}
@@ -123,7 +124,7 @@ func TestMissingProviderIsToldOnce(t *testing.T) {
 	var facts []kube.Fact
 	for i := range 30 {
 		kind := []string{"PodMonitor", "ServiceMonitor"}[i%2]
-		facts = append(facts, kube.Fact{Kind: kube.FreshUnprovided, Owner: fmt.Sprint(apps, i), Object: core(kind, "a"), Subject: kind + ".monitoring.coreos.com"})
+		facts = append(facts, kube.Fact{Kind: fact.FreshUnprovided, Owner: fmt.Sprint(apps, i), Object: core(kind, "a"), Subject: kind + ".monitoring.coreos.com"})
 	}
 	findings := judge(checks.Policy{}, facts...).Findings()
 	if len(findings) != 1 {
@@ -147,8 +148,8 @@ func TestTitleTellsOfWhatDeservesALook(t *testing.T) {
 	major := image("shop", "2.9", "3.0")
 	major.Major = true
 	comment := commentOn(kube.ClusterPlan{Versions: []kube.Version{major}, Facts: []kube.Fact{
-		{Kind: kube.MajorVersion, Owner: apps, Object: deployment("shop"), Subject: major.Name, Items: []string{"2.9", "3.0"}},
-		{Kind: kube.ScaledToZero, Owner: apps, Object: deployment("cart")},
+		{Kind: fact.MajorVersion, Owner: apps, Object: deployment("shop"), Subject: major.Name, Items: []string{"2.9", "3.0"}},
+		{Kind: fact.ScaledToZero, Owner: apps, Object: deployment("cart")},
 	}})
 	contains(t, comment, "shop 2.9 → 3.0 (major) on production, 1 caution\n", "scaled to zero")
 	lacks(t, comment, "another major version")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -165,9 +166,9 @@ func busyPlan() *kube.Plan {
 			},
 			Secrets: []kube.Secret{{Namespace: "web", Name: "db", Reason: "adopted; loses only the last-applied annotation"}},
 			Facts: []kube.Fact{
-				{Kind: kube.HandEditRemoved, Owner: apps, Object: core("ConfigMap", "settings"), File: "apps/settings.yaml", Line: 1, Items: []string{"/data/hotfix"}},
-				{Kind: kube.Adopted, Owner: apps, Object: core("Secret", "db"), Subject: "kubectl-client-side-apply", Other: "unchanged"},
-				{Kind: kube.VariableBlank, Owner: apps, Object: core("ConfigMap", "links"), Items: []string{"HOST"}, Old: true},
+				{Kind: fact.HandEditRemoved, Owner: apps, Object: core("ConfigMap", "settings"), File: "apps/settings.yaml", Line: 1, Items: []string{"/data/hotfix"}},
+				{Kind: fact.Adopted, Owner: apps, Object: core("Secret", "db"), Subject: "kubectl-client-side-apply", Case: fact.Unchanged},
+				{Kind: fact.VariableBlank, Owner: apps, Object: core("ConfigMap", "links"), Items: []string{"HOST"}, Old: true},
 			},
 		}
 	}
@@ -178,7 +179,7 @@ func busyPlan() *kube.Plan {
 	staging.Owners = append(staging.Owners, kube.Owner{ID: infra, Outcome: kube.Failed})
 	staging.Held = []kube.Change{change(infra, kube.Update, core("ConfigMap", "proxy"), field("/data/mode", "strict", "lenient"))}
 	staging.Facts = append(staging.Facts, kube.Fact{
-		Kind: kube.Refused, Owner: infra, Object: core("Service", "proxy"), File: "infra/proxy.yaml", Line: 7,
+		Kind: fact.Refused, Owner: infra, Object: core("Service", "proxy"), File: "infra/proxy.yaml", Line: 7,
 		Detail: `Service "proxy" is invalid: spec.ports[0].port: Invalid value: 70000: must be between 1 and 65535, inclusive`,
 	})
 	return planOf(production, staging)

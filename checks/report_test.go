@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func TestForms(t *testing.T) {
@@ -93,11 +94,11 @@ func TestCountsOnly(t *testing.T) {
 			"line 9: cannot unmarshal !!str `platinum` into int",
 			"variable not set: HSOT\ntier: platinum",
 		} {
-			plan.Clusters[0].Facts = append(plan.Clusters[0].Facts, kube.Fact{Kind: kube.BuildFailed, Owner: apps, Detail: detail})
+			plan.Clusters[0].Facts = append(plan.Clusters[0].Facts, kube.Fact{Kind: fact.BuildFailed, Owner: apps, Detail: detail})
 		}
 		plan.Clusters[0].Facts = append(plan.Clusters[0].Facts,
-			kube.Fact{Kind: kube.PrivilegeGained, Object: deployment("shop"), Items: []string{"hostPath.path: /platinum"}},
-			kube.Fact{Kind: kube.MajorVersion, Object: deployment("shop"), Subject: "platinum", Items: []string{"platinum", "platinum"}})
+			kube.Fact{Kind: fact.PrivilegeGained, Object: deployment("shop"), Items: []string{"hostPath.path: /platinum"}},
+			kube.Fact{Kind: fact.MajorVersion, Object: deployment("shop"), Subject: "platinum", Items: []string{"platinum", "platinum"}})
 		return plan
 	}
 	given := plan()
@@ -149,7 +150,7 @@ func hugePlan(n int) *kube.Plan {
 		}
 		cluster.Changes = append(cluster.Changes, c)
 		if i%50 == 0 {
-			cluster.Facts = append(cluster.Facts, kube.Fact{Kind: kube.Refused, Owner: owner, Object: core("Service", name), Detail: fmt.Sprint(i, strings.Repeat("é", 2000))})
+			cluster.Facts = append(cluster.Facts, kube.Fact{Kind: fact.Refused, Owner: owner, Object: core("Service", name), Detail: fmt.Sprint(i, strings.Repeat("é", 2000))})
 			cluster.Secrets = append(cluster.Secrets, kube.Secret{Namespace: "web", Name: name, ExitCode: i % 3, Reason: "differs"})
 		}
 	}

@@ -1,20 +1,22 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // adoption reports running objects that Flux takes over.
 func adoption(facts []kube.Fact) []finding {
-	ownerAndEffect := func(f kube.Fact) string { return f.Owner + " " + f.Other }
+	ownerAndEffect := func(f kube.Fact) string { return fmt.Sprint(f.Owner, " ", f.Case) }
 	return slices.Concat(
-		grouped(ofKind(facts, kube.Adopted), ownerAndEffect, adopted),
-		together(facts, kube.AdoptionStrips, adoptionStrips),
-		together(facts, kube.AdoptionUnprotected, adoptionUnprotected),
+		grouped(ofKind(facts, fact.Adopted), ownerAndEffect, adopted),
+		together(facts, fact.AdoptionStrips, adoptionStrips),
+		together(facts, fact.AdoptionUnprotected, adoptionUnprotected),
 	)
 }
 
@@ -27,9 +29,9 @@ func adopted(group []kube.Fact) finding {
 	}
 
 	level, effect, hint := Notice, "and leaves "+prose.Pick(n, "it as it is", "them as they are"), prose.Text(nil)
-	switch f.Other {
-	case "unchanged":
-	case "tuned":
+	switch f.Case {
+	case fact.Unchanged:
+	case fact.Tuned:
 		effect = "and changes only the fields that Git sets"
 	default:
 		level, effect = Warning, "and changes "+prose.Pick(n, "it", "them")

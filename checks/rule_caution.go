@@ -5,6 +5,7 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // namedSettings is the number of settings or rights that a caution names. The diff has them all.
@@ -13,17 +14,17 @@ const namedSettings = 6
 // caution points at changes that will work, and deserve a second look.
 func caution(facts []kube.Fact) []finding {
 	// The owner is no part of the cause: a shared chart or base does the same under each.
-	alike := func(kind kube.FactKind, judge func([]kube.Fact) finding) []finding {
+	alike := func(kind fact.Kind, judge func([]kube.Fact) finding) []finding {
 		return grouped(ofKind(facts, kind), func(f kube.Fact) string { f.Owner = ""; return cause(f) }, judge)
 	}
 	return slices.Concat(
-		alike(kube.PrivilegeGained, privilegeGained),
-		alike(kube.PodSecurityLowered, podSecurityLowered),
-		alike(kube.RightsGained, rightsGained),
-		alike(kube.RoleGranted, roleGranted),
-		alike(kube.NotableRemoved, notableRemoved),
-		alike(kube.ScaledToZero, scaledToZero),
-		alike(kube.MajorVersion, majorVersion),
+		alike(fact.PrivilegeGained, privilegeGained),
+		alike(fact.PodSecurityLowered, podSecurityLowered),
+		alike(fact.RightsGained, rightsGained),
+		alike(fact.RoleGranted, roleGranted),
+		grouped(ofKind(facts, fact.NotableRemoved), func(f kube.Fact) string { return f.Object.Kind }, notableRemoved),
+		alike(fact.ScaledToZero, scaledToZero),
+		alike(fact.MajorVersion, majorVersion),
 	)
 }
 
@@ -69,7 +70,7 @@ func roleGranted(group []kube.Fact) finding {
 }
 
 func notableRemoved(group []kube.Fact) finding {
-	switch group[0].Subject {
+	switch group[0].Object.Kind {
 	case "StatefulSet":
 		return aboutAll(group, Notice,
 			prose.Say("{} will be deleted.", objects(group)).Then("{}", costOfDeleting(group[0].Object)),

@@ -5,13 +5,14 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // dataLoss reports deletions that Git cannot undo.
 func dataLoss(facts []kube.Fact) []finding {
 	return slices.Concat(
-		grouped(ofKind(facts, kube.DataDeleted), causeAndKind, dataDeleted),
-		each(facts, kube.BuildEmptied, buildEmptied),
+		grouped(ofKind(facts, fact.DataDeleted), causeAndKind, dataDeleted),
+		each(facts, fact.BuildEmptied, buildEmptied),
 	)
 }
 

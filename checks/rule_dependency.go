@@ -1,22 +1,24 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // dependency reports owners that wait in vain.
 func dependency(facts []kube.Fact) []finding {
 	members := func(f kube.Fact) string { return strings.Join(slices.Sorted(slices.Values(f.Items)), " ") }
-	awaited := func(f kube.Fact) string { return f.Other + " " + f.Subject }
+	awaited := func(f kube.Fact) string { return fmt.Sprint(f.Other, " ", f.Case) }
 	return slices.Concat(
-		each(facts, kube.DependencyMissing, dependencyMissing),
-		grouped(ofKind(facts, kube.DependencyCycle), members, dependencyCycle),
-		grouped(ofKind(facts, kube.DependencyStuck), awaited, dependencyStuck),
-		each(facts, kube.HealthCheckMissing, healthCheckMissing),
+		each(facts, fact.DependencyMissing, dependencyMissing),
+		grouped(ofKind(facts, fact.DependencyCycle), members, dependencyCycle),
+		grouped(ofKind(facts, fact.DependencyStuck), awaited, dependencyStuck),
+		each(facts, fact.HealthCheckMissing, healthCheckMissing),
 	)
 }
 
@@ -47,10 +49,10 @@ func dependencyStuck(group []kube.Fact) finding {
 	f := group[0]
 	waiting := ownerIDs(group)
 	state, fix := prose.Words("failing"), prose.Words("Repair")
-	switch f.Subject {
-	case "suspended":
+	switch f.Case {
+	case fact.Suspended:
 		state, fix = "suspended", "Resume"
-	case "blocked":
+	case fact.Blocked:
 		state, fix = "itself waiting for a dependency that is missing or in a cycle", "Correct the dependencies of"
 	}
 	found := about(f, Warning,

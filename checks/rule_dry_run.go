@@ -6,16 +6,17 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // dryRun reports objects that the cluster will not accept.
 func dryRun(facts []kube.Fact) []finding {
 	return slices.Concat(
-		grouped(ofKind(facts, kube.Refused), causeAndKind, refused),
-		each(facts, kube.RefusedOnceStripped, refusedOnceStripped),
-		grouped(ofKind(facts, kube.KindMissing), causeAndKind, kindMissing),
-		each(facts, kube.ReleaseRefused, releaseRefused),
-		together(facts, kube.NamespaceMissing, namespaceMissing),
+		grouped(ofKind(facts, fact.Refused), causeAndKind, refused),
+		each(facts, fact.RefusedOnceStripped, refusedOnceStripped),
+		grouped(ofKind(facts, fact.KindMissing), causeAndKind, kindMissing),
+		each(facts, fact.ReleaseRefused, releaseRefused),
+		together(facts, fact.NamespaceMissing, namespaceMissing),
 	)
 }
 
@@ -42,11 +43,13 @@ func withoutContext(refusal string) string {
 
 // refusalHint knows the refusals whose fix is not a better value.
 func refusalHint(f kube.Fact) prose.Text {
-	switch {
-	case strings.Contains(f.Detail, "immutable"), strings.Contains(f.Detail, "updates to statefulset spec"):
+	switch f.Cause {
+	case fact.Immutable:
 		return immutableHint(f)
-	case strings.Contains(f.Detail, "is forbidden: User"):
-		return prose.Say("If {} should manage this object, give its service account the right that the error names.", owner(f))
+	case fact.Denied:
+		return prose.Say("If {} should manage this object, give its service account the right that the error names. Otherwise remove the object.", owner(f))
+	case fact.WebhookDown:
+		return prose.Say("Bring the admission webhook back, and check again.")
 	default:
 		return prose.Say("Correct what the error names in {}.", manifest(f))
 	}
@@ -89,7 +92,7 @@ func kindMissing(group []kube.Fact) finding {
 	if f.Other != "" {
 		found = withDeadlock(found, f)
 	}
-	if f.Subject == "no-retries" {
+	if f.Case == fact.NoRetries {
 		found = withoutRetries(found)
 	}
 	return found

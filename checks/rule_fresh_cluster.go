@@ -7,6 +7,7 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // freshCluster reports what works today, and would not on a cluster rebuilt
@@ -18,12 +19,12 @@ func freshCluster(facts []kube.Fact) []finding {
 	pair := func(f kube.Fact) string { return f.Owner + " " + f.Other }
 	all := func(kube.Fact) string { return "" }
 	return slices.Concat(
-		grouped(ofKind(facts, kube.FreshDeadlock), pair, freshDeadlock),
-		grouped(ofKind(facts, kube.FreshUnprovided), apiGroup, freshUnprovided),
-		grouped(ofKind(facts, kube.FreshStaysFailed), provider, freshStaysFailed),
-		grouped(ofKind(facts, kube.FreshServiceMissing), subject, freshServiceMissing),
-		grouped(ofKind(facts, kube.FreshUnordered), provider, freshUnordered),
-		grouped(ofKind(facts, kube.FreshNamespaceByHand), all, freshNamespaceByHand),
+		grouped(ofKind(facts, fact.FreshDeadlock), pair, freshDeadlock),
+		grouped(ofKind(facts, fact.FreshUnprovided), apiGroup, freshUnprovided),
+		grouped(ofKind(facts, fact.FreshStaysFailed), provider, freshStaysFailed),
+		grouped(ofKind(facts, fact.FreshServiceMissing), subject, freshServiceMissing),
+		grouped(ofKind(facts, fact.FreshUnordered), provider, freshUnordered),
+		grouped(ofKind(facts, fact.FreshNamespaceByHand), all, freshNamespaceByHand),
 	)
 }
 

@@ -5,14 +5,15 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // handEdit reports what becomes of fields that were set with kubectl.
 func handEdit(facts []kube.Fact) []finding {
 	return slices.Concat(
-		together(facts, kube.HandEditReverted, func(group []kube.Fact) finding { return handEditLost(group, "reset") }),
-		together(facts, kube.HandEditRemoved, func(group []kube.Fact) finding { return handEditLost(group, "remove") }),
-		together(facts, kube.HandEditStays, handEditStays),
+		together(facts, fact.HandEditReverted, func(group []kube.Fact) finding { return handEditLost(group, "reset") }),
+		together(facts, fact.HandEditRemoved, func(group []kube.Fact) finding { return handEditLost(group, "remove") }),
+		together(facts, fact.HandEditStays, handEditStays),
 	)
 }
 
@@ -28,7 +29,7 @@ func handEditStays(group []kube.Fact) finding {
 	f := group[0]
 	n := len(f.Items)
 	them := prose.Pick(n, "it", "them")
-	if f.Subject == "declared" {
+	if f.Case == fact.AlsoDeclared {
 		return aboutAll(group, Warning,
 			prose.Say("Someone set {} of {} with kubectl, so {} from what the chart says. This change does not reset {}.",
 				fields(f.Items), objects(group), prose.Pick(n, "it differs", "they differ"), them),

@@ -5,6 +5,7 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // missingImage reports new images that their registries do not have.
@@ -12,12 +13,12 @@ func missingImage(facts []kube.Fact) []finding {
 	image := func(f kube.Fact) string { return f.Subject }
 	hint := prose.Say("Correct the name or the tag, or publish the image before you merge.")
 	return slices.Concat(
-		grouped(ofKind(facts, kube.ImageMissing), image, func(group []kube.Fact) finding {
+		grouped(ofKind(facts, fact.ImageMissing), image, func(group []kube.Fact) finding {
 			found := aboutAll(group, Error, prose.Say("The registry does not have {}, so the new Pods of {} will not start.", imagesOf(group), objects(group)), hint)
 			found.Blocks = false // Flux applies the workload.
 			return found
 		}),
-		grouped(ofKind(facts, kube.ImageMissingOrPrivate), image, func(group []kube.Fact) finding {
+		grouped(ofKind(facts, fact.ImageMissingOrPrivate), image, func(group []kube.Fact) finding {
 			return aboutAll(group, Warning,
 				prose.Say("The registry does not show {}, so the new Pods of {} may not start. It may only be private, since they have a pull secret that preflux cannot use before the merge.",
 					imagesOf(group), objects(group)), hint)
@@ -27,7 +28,7 @@ func missingImage(facts []kube.Fact) []finding {
 // imagesNotChecked is only a notice, since nodes often have credentials that preflux has not, and every new tag would warn.
 func imagesNotChecked(facts []kube.Fact) []finding {
 	reason := func(f kube.Fact) string { return f.Detail }
-	return grouped(ofKind(facts, kube.ImageNotChecked), reason, func(group []kube.Fact) finding {
+	return grouped(ofKind(facts, fact.ImageNotChecked), reason, func(group []kube.Fact) finding {
 		found := aboutAll(group, Notice,
 			prose.Say("preflux could not look up {} for {}: {}.", imagesOf(group), objects(group), fault(group[0].Detail)),
 			prose.Say("Make sure that the image is published."))

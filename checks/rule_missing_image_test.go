@@ -6,10 +6,11 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func TestCountsOnlyNamesNoMissingImage(t *testing.T) {
-	for _, kind := range []kube.FactKind{kube.ImageMissing, kube.ImageMissingOrPrivate, kube.ImageNotChecked} {
+	for _, kind := range []fact.Kind{fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageNotChecked} {
 		comment := judge(checks.Policy{CountsOnly: true}, kube.Fact{Kind: kind, Object: deployment("shop"), Subject: "registry.example.com/app:7"}).Markdown(0)
 		if strings.Contains(comment, "app:7") || !strings.Contains(comment, "a new image") {
 			t.Errorf("%s gives:\n%s", kind, comment)

@@ -7,15 +7,16 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // missingReference reports what objects name and the cluster will lack.
 func missingReference(facts []kube.Fact) []finding {
-	target := func(f kube.Fact) string { return string(f.Kind) + "\x00" + f.Subject + "\x00" + f.Other }
+	target := func(f kube.Fact) string { return f.Kind.String() + "\x00" + f.Subject + "\x00" + f.Other }
 	return slices.Concat(
-		grouped(ofKind(facts, kube.ObjectMissing, kube.PullSecretMissing), target, objectMissing),
-		grouped(ofKind(facts, kube.PartMissing), target, partMissing),
-		each(facts, kube.SelectsNothing, selectsNothing),
+		grouped(ofKind(facts, fact.ObjectMissing, fact.PullSecretMissing), target, objectMissing),
+		grouped(ofKind(facts, fact.PartMissing), target, partMissing),
+		each(facts, fact.SelectsNothing, selectsNothing),
 		classesMissing(facts),
 	)
 }
@@ -23,7 +24,7 @@ func missingReference(facts []kube.Fact) []finding {
 func objectMissing(group []kube.Fact) finding {
 	f := group[0]
 	why, hint := prose.Say("which will not exist"), prose.Say("Correct the name, or add it.")
-	if kind := kindIn(f.Subject); f.Kind == kube.ObjectMissing && (kind == "Secret" || kind == "ConfigMap") {
+	if kind := kindIn(f.Subject); f.Kind == fact.ObjectMissing && (kind == "Secret" || kind == "ConfigMap") {
 		hint = hint.Then("If the Pods can do without it, set `optional: true`.")
 	}
 	switch {
@@ -73,7 +74,7 @@ func partMissing(group []kube.Fact) finding {
 // harm says what comes of a reference that is not met.
 func harm(f kube.Fact) prose.Words {
 	switch kind := kindIn(f.Subject); {
-	case f.Kind == kube.PullSecretMissing:
+	case f.Kind == fact.PullSecretMissing:
 		return "New Pods cannot pull a private image."
 	case kind == "Service":
 		return "Requests for that backend will fail."
@@ -104,7 +105,7 @@ func selectsNothing(f kube.Fact) finding {
 
 func classesMissing(facts []kube.Fact) []finding {
 	class := func(f kube.Fact) string { return f.Subject }
-	return grouped(ofKind(facts, kube.ClassMissing), class, func(group []kube.Fact) finding {
+	return grouped(ofKind(facts, fact.ClassMissing), class, func(group []kube.Fact) finding {
 		f, n := group[0], len(group)
 		hint := prose.Say("Add the class. The cluster has none of that kind.")
 		if len(f.Items) > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // noEffect reports edits that never reach the cluster.
@@ -15,13 +16,13 @@ func noEffect(facts []kube.Fact) []finding {
 	file := func(f kube.Fact) string { return f.File }
 	key := func(f kube.Fact) string { return f.File + " " + f.Subject }
 	return slices.Concat(
-		grouped(ofKind(facts, kube.SourcePinned), pin, sourcePinned),
-		each(facts, kube.OwnerSuspended, ownerSuspended),
-		each(facts, kube.ChartNotBumped, chartNotBumped),
-		together(facts, kube.EditSkipped, editSkipped),
-		grouped(ofKind(facts, kube.FieldDropped), key, fieldDropped),
-		grouped(ofKind(facts, kube.FileMisnamed), file, fileMisnamed),
-		grouped(ofKind(facts, kube.FileUnlisted), func(f kube.Fact) string { return f.Other }, fileUnlisted),
+		grouped(ofKind(facts, fact.SourcePinned), pin, sourcePinned),
+		each(facts, fact.OwnerSuspended, ownerSuspended),
+		each(facts, fact.ChartNotBumped, chartNotBumped),
+		together(facts, fact.EditSkipped, editSkipped),
+		grouped(ofKind(facts, fact.FieldDropped), key, fieldDropped),
+		grouped(ofKind(facts, fact.FileMisnamed), file, fileMisnamed),
+		grouped(ofKind(facts, fact.FileUnlisted), func(f kube.Fact) string { return f.Other }, fileUnlisted),
 	)
 }
 
@@ -78,12 +79,12 @@ func fileMisnamed(group []kube.Fact) finding {
 func fileUnlisted(group []kube.Fact) finding {
 	f, n := group[0], len(group)
 	var files, entries []string
-	for _, fact := range group {
-		entry := strings.TrimPrefix(fact.File, path.Dir(f.Other)+"/")
+	for _, given := range group {
+		entry := strings.TrimPrefix(given.File, path.Dir(f.Other)+"/")
 		if strings.HasPrefix(strings.ToLower(path.Base(entry)), "kustomization") && path.Dir(entry) != "." {
 			entry = path.Dir(entry)
 		}
-		files, entries = append(files, fact.File), append(entries, entry)
+		files, entries = append(files, given.File), append(entries, entry)
 	}
 	return about(f, Notice,
 		prose.Say("No kustomization lists {}, so Flux does not apply {}.", prose.List(files), prose.Pick(n, "it", "them")),

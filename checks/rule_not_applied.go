@@ -3,6 +3,7 @@ package checks
 import (
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 const notAppliedRule = "not-applied"
@@ -10,7 +11,7 @@ const notAppliedRule = "not-applied"
 // notApplied reports edits that wait for a failure which Flux has today.
 func notApplied(facts []kube.Fact) []finding {
 	obstacle := func(f kube.Fact) string { return f.Other }
-	return grouped(ofKind(facts, kube.HeldBack), obstacle, func(group []kube.Fact) finding {
+	return grouped(ofKind(facts, fact.HeldBack), obstacle, func(group []kube.Fact) finding {
 		var held []string
 		for _, f := range group {
 			if held = append(held, f.Items...); len(f.Items) == 0 && f.Owner != f.Other {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // ownership reports objects that two owners claim, at once or in turn, or that lose their owner.
@@ -15,9 +16,9 @@ func ownership(facts []kube.Fact) []finding {
 		return min(f.Owner, f.Other) + " " + max(f.Owner, f.Other) + " " + strings.Join(f.Items, " ")
 	}
 	return slices.Concat(
-		grouped(ofKind(facts, kube.DeclaredTwice), quarrel, declaredTwice),
-		each(facts, kube.MoveDeletes, moveDeletes),
-		each(facts, kube.LeftBehind, leftBehind),
+		grouped(ofKind(facts, fact.DeclaredTwice), quarrel, declaredTwice),
+		each(facts, fact.MoveDeletes, moveDeletes),
+		each(facts, fact.LeftBehind, leftBehind),
 	)
 }
 
@@ -41,9 +42,9 @@ func declaredTwice(group []kube.Fact) finding {
 
 func moveDeletes(f kube.Fact) finding {
 	n := len(f.Items)
-	deletes := prose.Words("may delete")
-	if f.Subject == "certain" {
-		deletes = "deletes"
+	deletes := prose.Words("deletes")
+	if f.Case == fact.Racing {
+		deletes = "may delete"
 	}
 	protect := prose.Say("sets `prune: false` on {}", prose.Object(f.Other))
 	if isRelease(f.Other) || isOperators(f.Other) {

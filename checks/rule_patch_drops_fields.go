@@ -6,12 +6,13 @@ import (
 	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // patchDropsFields reports merge patches that replace a list which they seem to add to.
 func patchDropsFields(facts []kube.Fact) []finding {
 	patchAndLoss := func(f kube.Fact) string { return f.File + "\x00" + causeAndKind(f) }
-	return grouped(ofKind(facts, kube.PatchDropsFields), patchAndLoss, func(group []kube.Fact) finding {
+	return grouped(ofKind(facts, fact.PatchDropsFields), patchAndLoss, func(group []kube.Fact) finding {
 		f := group[0]
 		patch := prose.Say("A patch")
 		if f.File != "" {

@@ -6,13 +6,14 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // podRefused reports workloads that Flux applies, and whose Pods the cluster does not admit.
 func podRefused(facts []kube.Fact) []finding {
 	return slices.Concat(
-		together(facts, kube.PodRefused, podsStuck),
-		together(facts, kube.PodsIrreplaceable, podsIrreplaceable),
+		together(facts, fact.PodRefused, podsStuck),
+		together(facts, fact.PodsIrreplaceable, podsIrreplaceable),
 	)
 }
 
@@ -20,18 +21,18 @@ func podsStuck(group []kube.Fact) finding {
 	f, n := group[0], len(group)
 	its := prose.Pick(n, "its", "their")
 	var message prose.Text
-	switch f.Subject {
-	case "claim":
+	switch f.Case {
+	case fact.Claims:
 		message = prose.Say("The cluster will refuse the volume claims of {}, so {} new Pods will not start.", objects(group), its)
-	case "job":
+	case fact.ForJob:
 		message = prose.Say("The cluster will refuse the Pods of {}, so {} not run.", objects(group), prose.Pick(n, "it will", "they will"))
-	case "start":
+	case fact.ToStart:
 		message = prose.Say("The cluster will refuse Pods that {} {} to start.", objects(group), prose.Pick(n, "needs", "need"))
-	case "scale":
+	case fact.ToScale:
 		message = prose.Say("The cluster will refuse Pods that {} {} to scale up.", objects(group), prose.Pick(n, "needs", "need"))
-	case "race":
+	case fact.Racing:
 		message = prose.Say("{} will get stuck if other workloads use up the quota first, since it has no room for all that they need.", objects(group))
-	case "outage":
+	case fact.Outage:
 		message = prose.Say("{} will go down: {} running Pods are deleted first, and the cluster will refuse the new ones.", objects(group), its)
 	default:
 		message = prose.Say("The rollout of {} will get stuck, because the cluster will refuse {} new Pods.", objects(group), its)
@@ -76,16 +77,16 @@ func admissionHint(f kube.Fact) prose.Text {
 		return prose.Say("Keep or add the {}, or have the workload name one that exists.", prose.Name(kind))
 	case kind == "LimitRange":
 		return prose.Say("Bring the requests and limits within the LimitRange, or widen it.")
-	case kind == "ResourceQuota" && strings.Contains(f.Detail, "must specify"):
+	case kind == "ResourceQuota" && f.Cause == fact.QuotaTerms:
 		return prose.Say("Set these resources on every container, init containers included, or give the namespace a LimitRange with defaults for them.")
-	case kind == "ResourceQuota" && f.Subject == "rollout" && f.Object.Kind == "Deployment":
+	case kind == "ResourceQuota" && f.Kind == fact.PodRefused && f.Case == fact.Usual && f.Object.Kind == "Deployment":
 		return prose.Say("Raise the quota, or ask for less. If only the extra Pods of the rollout do not fit, " +
 			"`maxUnavailable: 1` lets an old Pod go first, at the cost of running one short meanwhile.")
 	case kind == "ResourceQuota":
 		return prose.Say("Raise the quota, or ask for less.")
 	case kind == "ValidatingAdmissionPolicy":
 		return prose.Say("Make the workload meet the policy, or have the policy's owner exempt it.")
-	case strings.Contains(f.Detail, "failed calling webhook"):
+	case f.Cause == fact.WebhookDown:
 		return prose.Say("Bring the admission webhook back, and check again.")
 	default:
 		return prose.Say("Correct what the error names in {}.", manifest(f))

@@ -5,14 +5,15 @@ import (
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // removedAPI reports API versions that are gone, or going.
 func removedAPI(facts []kube.Fact) []finding {
 	return slices.Concat(
-		grouped(ofKind(facts, kube.APIRemoved), causeAndKind, apiRemoved),
-		grouped(ofKind(facts, kube.StoredAPIRemoved), causeAndKind, storedAPIRemoved),
-		grouped(ofKind(facts, kube.APIDeprecated), causeAndKind, apiDeprecated),
+		grouped(ofKind(facts, fact.APIRemoved), causeAndKind, apiRemoved),
+		grouped(ofKind(facts, fact.StoredAPIRemoved), causeAndKind, storedAPIRemoved),
+		grouped(ofKind(facts, fact.APIDeprecated), causeAndKind, apiDeprecated),
 	)
 }
 
@@ -26,7 +27,7 @@ func apiRemoved(group []kube.Fact) finding {
 func storedAPIRemoved(group []kube.Fact) finding {
 	f := group[0]
 	action := prose.Words("upgrade")
-	if f.Subject == "uninstall" {
+	if f.Case == fact.Uninstall {
 		action = "uninstall"
 	}
 	return aboutAll(group, Error,

@@ -3,11 +3,12 @@ package checks
 import (
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // undefinedVariable reports variables that a lenient controller replaces with nothing.
 func undefinedVariable(facts []kube.Fact) []finding {
-	return together(facts, kube.VariableBlank, func(group []kube.Fact) finding {
+	return together(facts, fact.VariableBlank, func(group []kube.Fact) finding {
 		f := group[0]
 		n := len(f.Items)
 		return aboutAll(group, Warning,

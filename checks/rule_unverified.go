@@ -3,6 +3,7 @@ package checks
 import (
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // shortReason is the length up to which a reason is part of the sentence, and no quotation.
@@ -11,7 +12,7 @@ const shortReason = 200
 // unverified reports what a lasting limit kept preflux from judging.
 func unverified(facts []kube.Fact) []finding {
 	limit := func(f kube.Fact) string { return f.Detail + "\x00" + f.Hint }
-	findings := grouped(ofKind(facts, kube.NotVerified), limit, func(group []kube.Fact) finding {
+	findings := grouped(ofKind(facts, fact.NotVerified), limit, func(group []kube.Fact) finding {
 		var unjudged []string
 		for _, f := range group {
 			switch {

@@ -2,12 +2,8 @@ package checks_test
 
 import (
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -15,38 +11,12 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
-
-// factKinds reads the kinds from their declarations, so that a new one cannot be overlooked.
-func factKinds(t testing.TB) []kube.FactKind {
-	t.Helper()
-	var nodes []ast.Node
-	for _, name := range []string{"../kube/fact.go", "../kube/caution.go"} {
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		nodes = slices.AppendSeq(nodes, ast.Preorder(file))
-	}
-	var kinds []kube.FactKind
-	for _, node := range nodes {
-		if spec, ok := node.(*ast.ValueSpec); ok && fmt.Sprint(spec.Type) == "FactKind" {
-			kind, err := strconv.Unquote(spec.Values[0].(*ast.BasicLit).Value)
-			if err != nil {
-				t.Fatal(err)
-			}
-			kinds = append(kinds, kube.FactKind(kind))
-		}
-	}
-	if len(kinds) == 0 {
-		t.Fatal("found no kinds of facts")
-	}
-	return kinds
-}
 
 func TestEveryKindOfFactHasOneRule(t *testing.T) {
 	used := map[string]bool{}
-	for _, kind := range factKinds(t) {
+	for _, kind := range fact.Kinds() {
 		// Any of a fact's fields may be empty.
 		findings := judge(checks.Policy{}, kube.Fact{Kind: kind}).Findings()
 		if len(findings) != 1 {
@@ -79,109 +49,109 @@ func TestWording(t *testing.T) {
 	const certManager, operator = "HelmRelease/cert-manager/cert-manager", "HelmRelease/monitoring/operator"
 	two := []string{"ConfigMap/web/a", "Service/web/a"}
 	facts := []kube.Fact{
-		{Kind: kube.BuildFailed, Detail: "accumulating resources: gone.yaml: no such file"},
-		{Kind: kube.BuildFailed, Detail: "path not found", Hint: "restore ./apps, or change spec.path"},
-		{Kind: kube.Refused, Object: shop, Detail: "spec.replicas: Invalid value: -1"},
-		{Kind: kube.Refused, Object: shop, Detail: "spec.selector: field is immutable"},
-		{Kind: kube.Refused, Owner: release, Object: shop, Detail: "spec.selector: field is immutable"},
-		{Kind: kube.Refused, Object: claim, Detail: "spec is immutable\n@@ -1,3 +1,3 @@\n  \"VolumeName\": \"pvc-1\",\n- \"Class\": \"a\",\n+ \"Class\": \"b\",\n"},
-		{Kind: kube.Refused, Object: kube.Object{APIVersion: "apps/v1", Kind: "StatefulSet", Namespace: "web", Name: "db"}, Detail: "spec: Forbidden: updates to statefulset spec"},
-		{Kind: kube.Refused, Object: issuer, Detail: "spec.acme is immutable"},
-		{Kind: kube.Refused, Object: shop, Detail: `deployments.apps "shop" is forbidden: User "tenant" cannot patch`},
-		{Kind: kube.RefusedOnceStripped, Object: shop, Items: []string{"/spec/template/spec/containers/0/image"}, Detail: "image: Required value"},
-		{Kind: kube.KindMissing, Object: issuer},
-		{Kind: kube.KindMissing, Owner: infra, Object: issuer, Other: certManager},
-		{Kind: kube.KindMissing, Owner: release, Object: monitor, Subject: "no-retries"},
-		{Kind: kube.KindMissing, Owner: release, Object: monitor, Other: operator},
-		{Kind: kube.NamespaceMissing, Object: kube.Object{APIVersion: "v1", Kind: "Service", Name: "shop"}},
-		{Kind: kube.NamespaceMissing, Object: shop, Subject: "web", Items: []string{"webs"}},
-		{Kind: kube.NamespaceMissing, Owner: release, Object: shop, Subject: "web"},
-		{Kind: kube.NamespaceMissing, Object: shop, Subject: "web", Other: infra},
-		{Kind: kube.APIRemoved, Object: legacy, Subject: "apps/v1"},
-		{Kind: kube.APIDeprecated, Owner: release, Object: core("Endpoints", "shop"), Detail: "v1 Endpoints is deprecated in v1.33+"},
-		{Kind: kube.Undecrypted, Object: core("Secret", "db"), Subject: "applied", Hint: "the Kustomization has no spec.decryption"},
-		{Kind: kube.Undecrypted, Object: core("Secret", "db"), Subject: "refused"},
-		{Kind: kube.DependencyMissing, Subject: "Kustomization/flux-system/infar", Other: infra},
-		{Kind: kube.DependencyCycle, Items: []string{apps, infra}},
-		{Kind: kube.DependencyCycle, Items: []string{apps}},
-		{Kind: kube.DependencyStuck, Other: infra, Subject: "suspended"},
-		{Kind: kube.Adopted, Object: shop, Subject: "kubectl-create", Other: "unchanged"},
-		{Kind: kube.Adopted, Object: shop, Subject: "kubeadm", Other: "tuned", Items: []string{"/spec/replicas"}},
-		{Kind: kube.Adopted, Object: shop, Subject: "kubectl-create, kubectl-edit", Other: "changed", Items: []string{"/spec/replicas"}},
-		{Kind: kube.Adopted, Owner: release, Object: shop, Subject: "kubectl-create", Other: "changed"},
-		{Kind: kube.AdoptionStrips, Object: shop, Items: []string{"/spec/paused"}},
-		{Kind: kube.AdoptionUnprotected, Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system", Name: "coredns"}},
-		{Kind: kube.ForceDeletes, Object: shop, Detail: "spec.selector: field is immutable"},
-		{Kind: kube.ForceDeletes, Object: shop, Subject: "refused", Detail: "spec.replicas: Invalid value: -1"},
-		{Kind: kube.ForceDeletes, Object: claim, Detail: "spec is immutable"},
-		{Kind: kube.DataDeleted, Object: claim},
-		{Kind: kube.DataDeleted, Owner: release, Object: claim},
-		{Kind: kube.DataDeleted, Object: kube.Object{APIVersion: "v1", Kind: "Namespace", Name: "web"}, Items: two},
-		{Kind: kube.BuildEmptied, Items: two},
-		{Kind: kube.DeclaredTwice, Other: infra, Items: two},
-		{Kind: kube.MoveDeletes, Other: infra, Subject: "certain", Items: two[:1]},
-		{Kind: kube.MoveDeletes, Other: release, Subject: "race", Items: two},
-		{Kind: kube.LeftBehind, Owner: release, Items: two},
-		{Kind: kube.HandEditReverted, Object: shop, Items: []string{"/spec/replicas"}},
-		{Kind: kube.HandEditRemoved, Object: shop, Items: []string{"/metadata/annotations/example.com~1note", "/spec/paused"}},
-		{Kind: kube.HandEditStays, Owner: release, Object: core("ConfigMap", "shop"), Items: []string{"/data/hotfix"}},
-		{Kind: kube.HandEditStays, Owner: release, Object: shop, Subject: "declared", Items: []string{"/spec/replicas"}},
-		{Kind: kube.FreshDeadlock, Owner: infra, Object: issuer, Subject: "ClusterIssuer.cert-manager.io", Other: certManager},
-		{Kind: kube.FreshUnprovided, Owner: release, Object: monitor, Subject: "PodMonitor.monitoring.coreos.com"},
-		{Kind: kube.FreshUnordered, Object: shop, Subject: "Namespace/web", Other: infra},
-		{Kind: kube.FreshStaysFailed, Owner: release, Object: monitor, Subject: "PodMonitor.monitoring.coreos.com", Other: operator},
-		{Kind: kube.FreshNamespaceByHand, Items: []string{"web"}},
-		{Kind: kube.FreshServiceMissing, Object: kube.Object{Kind: "APIService", Name: "v1beta1.metrics.k8s.io"}, Subject: "kube-system/metrics"},
-		{Kind: kube.VariableBlank, Object: shop, Items: []string{"HSOT"}},
-		{Kind: kube.ClassMissing, Object: claim, Subject: "StorageClass/fast-ssd", Items: []string{"standard"}},
-		{Kind: kube.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
-		{Kind: kube.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
-		{Kind: kube.ImageNotChecked, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
-		{Kind: kube.ObjectMissing, Object: shop, Subject: "Secret/web/db"},
-		{Kind: kube.ObjectMissing, Object: shop, Subject: "ConfigMap/web/settings", Items: []string{"ConfigMap/web/settings"}},
-		{Kind: kube.ObjectMissing, Object: shop, Subject: "Secret/web/db", Items: []string{"ExternalSecret/web/db"}},
-		{Kind: kube.ObjectMissing, Object: shop, Subject: "ConfigMap/web/conf", Other: "ConfigMap/default/conf-b9t2424hkf"},
-		{Kind: kube.ObjectMissing, Object: kube.Object{Kind: "HTTPRoute", Namespace: "web", Name: "shop"}, Subject: "Gateway/web/public", Other: "Gateway/edge/public"},
-		{Kind: kube.PullSecretMissing, Object: shop, Subject: "Secret/web/registry"},
-		{Kind: kube.PartMissing, Object: shop, Subject: "Secret/web/db", Other: "passwrod"},
-		{Kind: kube.PartMissing, Object: shop, Subject: "ConfigMap/web/settings", Other: "mdoe", Items: []string{"mode"}},
-		{Kind: kube.PartMissing, Object: kube.Object{Kind: "Ingress", Namespace: "web", Name: "shop"}, Subject: "Service/web/shop", Other: "80", Items: []string{"8080", "http"}},
-		{Kind: kube.SelectsNothing, Object: core("Service", "shop")},
-		{Kind: kube.SelectsNothing, Object: core("Service", "shop"), Other: "Deployment/web/shop"},
-		{Kind: kube.ValueUnused, Owner: release, Subject: "servcie", Other: "service"},
-		{Kind: kube.ValueDropped, Owner: release, Subject: "ingress.class"},
-		{Kind: kube.PatchDropsFields, Object: legacy, Subject: "/spec/template/spec/containers", Items: []string{
+		{Kind: fact.BuildFailed, Detail: "accumulating resources: gone.yaml: no such file"},
+		{Kind: fact.BuildFailed, Detail: "path not found", Hint: "restore ./apps, or change spec.path"},
+		{Kind: fact.Refused, Object: shop, Detail: "spec.replicas: Invalid value: -1"},
+		{Kind: fact.Refused, Cause: fact.Immutable, Object: shop, Detail: "spec.selector: field is immutable"},
+		{Kind: fact.Refused, Cause: fact.Immutable, Owner: release, Object: shop, Detail: "spec.selector: field is immutable"},
+		{Kind: fact.Refused, Cause: fact.Immutable, Object: claim, Detail: "spec is immutable\n@@ -1,3 +1,3 @@\n  \"VolumeName\": \"pvc-1\",\n- \"Class\": \"a\",\n+ \"Class\": \"b\",\n"},
+		{Kind: fact.Refused, Cause: fact.Immutable, Object: kube.Object{APIVersion: "apps/v1", Kind: "StatefulSet", Namespace: "web", Name: "db"}, Detail: "spec: Forbidden: updates to statefulset spec"},
+		{Kind: fact.Refused, Cause: fact.Immutable, Object: issuer, Detail: "spec.acme is immutable"},
+		{Kind: fact.Refused, Cause: fact.Denied, Object: shop, Detail: `deployments.apps "shop" is forbidden: User "tenant" cannot patch`},
+		{Kind: fact.RefusedOnceStripped, Object: shop, Items: []string{"/spec/template/spec/containers/0/image"}, Detail: "image: Required value"},
+		{Kind: fact.KindMissing, Object: issuer},
+		{Kind: fact.KindMissing, Owner: infra, Object: issuer, Other: certManager},
+		{Kind: fact.KindMissing, Owner: release, Object: monitor, Case: fact.NoRetries},
+		{Kind: fact.KindMissing, Owner: release, Object: monitor, Other: operator},
+		{Kind: fact.NamespaceMissing, Object: kube.Object{APIVersion: "v1", Kind: "Service", Name: "shop"}},
+		{Kind: fact.NamespaceMissing, Object: shop, Subject: "web", Items: []string{"webs"}},
+		{Kind: fact.NamespaceMissing, Owner: release, Object: shop, Subject: "web"},
+		{Kind: fact.NamespaceMissing, Object: shop, Subject: "web", Other: infra},
+		{Kind: fact.APIRemoved, Object: legacy, Subject: "apps/v1"},
+		{Kind: fact.APIDeprecated, Owner: release, Object: core("Endpoints", "shop"), Detail: "v1 Endpoints is deprecated in v1.33+"},
+		{Kind: fact.Undecrypted, Object: core("Secret", "db"), Hint: "the Kustomization has no spec.decryption"},
+		{Kind: fact.Undecrypted, Object: core("Secret", "db"), Case: fact.AlsoRefused},
+		{Kind: fact.DependencyMissing, Subject: "Kustomization/flux-system/infar", Other: infra},
+		{Kind: fact.DependencyCycle, Items: []string{apps, infra}},
+		{Kind: fact.DependencyCycle, Items: []string{apps}},
+		{Kind: fact.DependencyStuck, Other: infra, Case: fact.Suspended},
+		{Kind: fact.Adopted, Object: shop, Subject: "kubectl-create", Case: fact.Unchanged},
+		{Kind: fact.Adopted, Object: shop, Subject: "kubeadm", Case: fact.Tuned, Items: []string{"/spec/replicas"}},
+		{Kind: fact.Adopted, Object: shop, Subject: "kubectl-create, kubectl-edit", Items: []string{"/spec/replicas"}},
+		{Kind: fact.Adopted, Owner: release, Object: shop, Subject: "kubectl-create"},
+		{Kind: fact.AdoptionStrips, Object: shop, Items: []string{"/spec/paused"}},
+		{Kind: fact.AdoptionUnprotected, Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system", Name: "coredns"}},
+		{Kind: fact.ForceDeletes, Object: shop, Detail: "spec.selector: field is immutable"},
+		{Kind: fact.ForceDeletes, Object: shop, Case: fact.AlsoRefused, Detail: "spec.replicas: Invalid value: -1"},
+		{Kind: fact.ForceDeletes, Object: claim, Detail: "spec is immutable"},
+		{Kind: fact.DataDeleted, Object: claim},
+		{Kind: fact.DataDeleted, Owner: release, Object: claim},
+		{Kind: fact.DataDeleted, Object: kube.Object{APIVersion: "v1", Kind: "Namespace", Name: "web"}, Items: two},
+		{Kind: fact.BuildEmptied, Items: two},
+		{Kind: fact.DeclaredTwice, Other: infra, Items: two},
+		{Kind: fact.MoveDeletes, Other: infra, Items: two[:1]},
+		{Kind: fact.MoveDeletes, Other: release, Case: fact.Racing, Items: two},
+		{Kind: fact.LeftBehind, Owner: release, Items: two},
+		{Kind: fact.HandEditReverted, Object: shop, Items: []string{"/spec/replicas"}},
+		{Kind: fact.HandEditRemoved, Object: shop, Items: []string{"/metadata/annotations/example.com~1note", "/spec/paused"}},
+		{Kind: fact.HandEditStays, Owner: release, Object: core("ConfigMap", "shop"), Items: []string{"/data/hotfix"}},
+		{Kind: fact.HandEditStays, Owner: release, Object: shop, Case: fact.AlsoDeclared, Items: []string{"/spec/replicas"}},
+		{Kind: fact.FreshDeadlock, Owner: infra, Object: issuer, Subject: "ClusterIssuer.cert-manager.io", Other: certManager},
+		{Kind: fact.FreshUnprovided, Owner: release, Object: monitor, Subject: "PodMonitor.monitoring.coreos.com"},
+		{Kind: fact.FreshUnordered, Object: shop, Subject: "Namespace/web", Other: infra},
+		{Kind: fact.FreshStaysFailed, Owner: release, Object: monitor, Subject: "PodMonitor.monitoring.coreos.com", Other: operator},
+		{Kind: fact.FreshNamespaceByHand, Items: []string{"web"}},
+		{Kind: fact.FreshServiceMissing, Object: kube.Object{Kind: "APIService", Name: "v1beta1.metrics.k8s.io"}, Subject: "kube-system/metrics"},
+		{Kind: fact.VariableBlank, Object: shop, Items: []string{"HSOT"}},
+		{Kind: fact.ClassMissing, Object: claim, Subject: "StorageClass/fast-ssd", Items: []string{"standard"}},
+		{Kind: fact.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
+		{Kind: fact.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
+		{Kind: fact.ImageNotChecked, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
+		{Kind: fact.ObjectMissing, Object: shop, Subject: "Secret/web/db"},
+		{Kind: fact.ObjectMissing, Object: shop, Subject: "ConfigMap/web/settings", Items: []string{"ConfigMap/web/settings"}},
+		{Kind: fact.ObjectMissing, Object: shop, Subject: "Secret/web/db", Items: []string{"ExternalSecret/web/db"}},
+		{Kind: fact.ObjectMissing, Object: shop, Subject: "ConfigMap/web/conf", Other: "ConfigMap/default/conf-b9t2424hkf"},
+		{Kind: fact.ObjectMissing, Object: kube.Object{Kind: "HTTPRoute", Namespace: "web", Name: "shop"}, Subject: "Gateway/web/public", Other: "Gateway/edge/public"},
+		{Kind: fact.PullSecretMissing, Object: shop, Subject: "Secret/web/registry"},
+		{Kind: fact.PartMissing, Object: shop, Subject: "Secret/web/db", Other: "passwrod"},
+		{Kind: fact.PartMissing, Object: shop, Subject: "ConfigMap/web/settings", Other: "mdoe", Items: []string{"mode"}},
+		{Kind: fact.PartMissing, Object: kube.Object{Kind: "Ingress", Namespace: "web", Name: "shop"}, Subject: "Service/web/shop", Other: "80", Items: []string{"8080", "http"}},
+		{Kind: fact.SelectsNothing, Object: core("Service", "shop")},
+		{Kind: fact.SelectsNothing, Object: core("Service", "shop"), Other: "Deployment/web/shop"},
+		{Kind: fact.ValueUnused, Owner: release, Subject: "servcie", Other: "service"},
+		{Kind: fact.ValueDropped, Owner: release, Subject: "ingress.class"},
+		{Kind: fact.PatchDropsFields, Object: legacy, Subject: "/spec/template/spec/containers", Items: []string{
 			"/spec/template/spec/containers/0/image", "/spec/template/spec/containers/0/livenessProbe",
 		}},
-		{Kind: kube.PrivilegeGained, Object: shop, Items: []string{"hostPID: true", "privileged: true"}},
-		{Kind: kube.PodSecurityLowered, Object: kube.Object{Kind: "Namespace", Name: "web"}, Subject: "privileged"},
-		{Kind: kube.RightsGained, Object: kube.Object{Kind: "ClusterRole", Name: "agent"}, Items: []string{"list secrets"}},
-		{Kind: kube.RoleGranted, Object: kube.Object{Kind: "ClusterRoleBinding", Name: "ci"}, Subject: "ClusterRole/cluster-admin", Items: []string{"Group/ci"}},
-		{Kind: kube.NotableRemoved, Object: kube.Object{Kind: "StatefulSet", Namespace: "web", Name: "db"}, Subject: "StatefulSet"},
-		{Kind: kube.NotableRemoved, Object: kube.Object{Kind: "NetworkPolicy", Namespace: "web", Name: "db"}, Subject: "NetworkPolicy"},
-		{Kind: kube.NotableRemoved, Object: core("Service", "gateway"), Subject: "LoadBalancer"},
-		{Kind: kube.ScaledToZero, Object: shop},
-		{Kind: kube.MajorVersion, Object: shop, Subject: "registry.example.com/shop", Items: []string{"2.9", "3.0"}},
-		{Kind: kube.SourcePinned, Other: "GitRepository/flux-system/stable", Subject: "tag v1"},
-		{Kind: kube.OwnerSuspended},
-		{Kind: kube.ChartNotBumped, Owner: release, Subject: "1.0.0"},
-		{Kind: kube.EditSkipped, Object: shop, Subject: "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent"},
-		{Kind: kube.FieldDropped, Object: shop, Subject: "/spec/replica", Other: "replicas"},
-		{Kind: kube.FieldDropped, Subject: "resourcs", Other: "resources"},
-		{Kind: kube.FileMisnamed, File: "apps/kustomisation.yaml", Other: "kustomization.yaml"},
-		{Kind: kube.FileUnlisted, File: "apps/new/kustomization.yaml", Other: "apps/kustomization.yaml"},
-		{Kind: kube.NotVerified, Detail: "preflux may not read the Secret flux-system/sops-age"},
+		{Kind: fact.PrivilegeGained, Object: shop, Items: []string{"hostPID: true", "privileged: true"}},
+		{Kind: fact.PodSecurityLowered, Object: kube.Object{Kind: "Namespace", Name: "web"}, Subject: "privileged"},
+		{Kind: fact.RightsGained, Object: kube.Object{Kind: "ClusterRole", Name: "agent"}, Items: []string{"list secrets"}},
+		{Kind: fact.RoleGranted, Object: kube.Object{Kind: "ClusterRoleBinding", Name: "ci"}, Subject: "ClusterRole/cluster-admin", Items: []string{"Group/ci"}},
+		{Kind: fact.NotableRemoved, Object: kube.Object{Kind: "StatefulSet", Namespace: "web", Name: "db"}},
+		{Kind: fact.NotableRemoved, Object: kube.Object{Kind: "NetworkPolicy", Namespace: "web", Name: "db"}},
+		{Kind: fact.NotableRemoved, Object: core("Service", "gateway")},
+		{Kind: fact.ScaledToZero, Object: shop},
+		{Kind: fact.MajorVersion, Object: shop, Subject: "registry.example.com/shop", Items: []string{"2.9", "3.0"}},
+		{Kind: fact.SourcePinned, Other: "GitRepository/flux-system/stable", Subject: "tag v1"},
+		{Kind: fact.OwnerSuspended},
+		{Kind: fact.ChartNotBumped, Owner: release, Subject: "1.0.0"},
+		{Kind: fact.EditSkipped, Object: shop, Subject: "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent"},
+		{Kind: fact.FieldDropped, Object: shop, Subject: "/spec/replica", Other: "replicas"},
+		{Kind: fact.FieldDropped, Subject: "resourcs", Other: "resources"},
+		{Kind: fact.FileMisnamed, File: "apps/kustomisation.yaml", Other: "kustomization.yaml"},
+		{Kind: fact.FileUnlisted, File: "apps/new/kustomization.yaml", Other: "apps/kustomization.yaml"},
+		{Kind: fact.NotVerified, Detail: "preflux may not read the Secret flux-system/sops-age"},
 	}
 	var out strings.Builder
-	for _, fact := range facts {
-		if fact.Owner == "" {
-			fact.Owner = apps
+	for _, given := range facts {
+		if given.Owner == "" {
+			given.Owner = apps
 		}
-		if fact.File == "" {
-			fact.File = "apps/shop.yaml"
+		if given.File == "" {
+			given.File = "apps/shop.yaml"
 		}
-		for _, f := range judge(checks.Policy{}, fact).Findings() {
-			fmt.Fprintf(&out, "== %s: %s %s\n%s\n-> %s\n\n", fact.Kind, f.Rule, f.Level, f.Message, f.Hint)
+		for _, f := range judge(checks.Policy{}, given).Findings() {
+			fmt.Fprintf(&out, "== %s: %s %s\n%s\n-> %s\n\n", given.Kind, f.Rule, f.Level, f.Message, f.Hint)
 		}
 	}
 	golden(t, "findings.txt", out.String())
@@ -190,30 +160,30 @@ func TestWording(t *testing.T) {
 func TestLevels(t *testing.T) {
 	ignore := []string{"build", "data-loss", "no-effect"}
 	for name, test := range map[string]struct {
-		fact   kube.Fact
+		given  kube.Fact
 		levels map[string]checks.Level
 		want   checks.Level
 	}{
-		"a new error fails":              {fact: kube.Fact{Kind: kube.BuildFailed}, want: checks.Error},
-		"an old error warns":             {fact: kube.Fact{Kind: kube.BuildFailed, Old: true}, want: checks.Warning},
-		"an old warning stays":           {fact: kube.Fact{Kind: kube.DataDeleted, Old: true}, want: checks.Warning},
-		"an old rebuild fault is quiet":  {fact: kube.Fact{Kind: kube.FreshDeadlock, Old: true}, want: checks.Off},
-		"opting out silences a warning":  {fact: kube.Fact{Kind: kube.DataDeleted, OptOut: ignore, OptOutOnBase: ignore}, want: checks.Off},
-		"opting out silences a notice":   {fact: kube.Fact{Kind: kube.OwnerSuspended, OptOut: ignore}, want: checks.Off},
-		"opting out is for one rule":     {fact: kube.Fact{Kind: kube.ForceDeletes, OptOut: ignore}, want: checks.Warning},
-		"opting out leaves an error":     {fact: kube.Fact{Kind: kube.BuildFailed, OptOut: ignore}, want: checks.Error},
-		"opting out leaves an old error": {fact: kube.Fact{Kind: kube.BuildFailed, OptOut: ignore, Old: true}, want: checks.Warning},
+		"a new error fails":              {given: kube.Fact{Kind: fact.BuildFailed}, want: checks.Error},
+		"an old error warns":             {given: kube.Fact{Kind: fact.BuildFailed, Old: true}, want: checks.Warning},
+		"an old warning stays":           {given: kube.Fact{Kind: fact.DataDeleted, Old: true}, want: checks.Warning},
+		"an old rebuild fault is quiet":  {given: kube.Fact{Kind: fact.FreshDeadlock, Old: true}, want: checks.Off},
+		"opting out silences a warning":  {given: kube.Fact{Kind: fact.DataDeleted, OptOut: ignore, OptOutOnBase: ignore}, want: checks.Off},
+		"opting out silences a notice":   {given: kube.Fact{Kind: fact.OwnerSuspended, OptOut: ignore}, want: checks.Off},
+		"opting out is for one rule":     {given: kube.Fact{Kind: fact.ForceDeletes, OptOut: ignore}, want: checks.Warning},
+		"opting out leaves an error":     {given: kube.Fact{Kind: fact.BuildFailed, OptOut: ignore}, want: checks.Error},
+		"opting out leaves an old error": {given: kube.Fact{Kind: fact.BuildFailed, OptOut: ignore, Old: true}, want: checks.Warning},
 		"the operator lowers a rule": {
-			fact: kube.Fact{Kind: kube.BuildFailed}, levels: map[string]checks.Level{"build": checks.Notice}, want: checks.Notice},
+			given: kube.Fact{Kind: fact.BuildFailed}, levels: map[string]checks.Level{"build": checks.Notice}, want: checks.Notice},
 		"the operator turns a rule off": {
-			fact: kube.Fact{Kind: kube.BuildFailed}, levels: map[string]checks.Level{"build": checks.Off}, want: checks.Off},
+			given: kube.Fact{Kind: fact.BuildFailed}, levels: map[string]checks.Level{"build": checks.Off}, want: checks.Off},
 		"the operator's error outranks opting out": {
-			fact: kube.Fact{Kind: kube.DataDeleted, OptOut: ignore}, levels: map[string]checks.Level{"data-loss": checks.Error}, want: checks.Error},
+			given: kube.Fact{Kind: fact.DataDeleted, OptOut: ignore}, levels: map[string]checks.Level{"data-loss": checks.Error}, want: checks.Error},
 		"the operator's error warns when old": {
-			fact: kube.Fact{Kind: kube.DataDeleted, Old: true}, levels: map[string]checks.Level{"data-loss": checks.Error}, want: checks.Warning},
+			given: kube.Fact{Kind: fact.DataDeleted, Old: true}, levels: map[string]checks.Level{"data-loss": checks.Error}, want: checks.Warning},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := judge(checks.Policy{Levels: test.levels}, test.fact)
+			report := judge(checks.Policy{Levels: test.levels}, test.given)
 			got := checks.Off
 			for _, f := range report.Findings() {
 				got = f.Level
@@ -227,9 +197,9 @@ func TestLevels(t *testing.T) {
 
 func TestOldFindingsStayOffTheFirstScreen(t *testing.T) {
 	comment := judge(checks.Policy{},
-		kube.Fact{Kind: kube.Refused, Owner: apps, Object: deployment("broken"), Old: true},
-		kube.Fact{Kind: kube.VariableBlank, Owner: apps, Items: []string{"HOST"}, Old: true},
-		kube.Fact{Kind: kube.HeldBack, Owner: apps, Other: apps},
+		kube.Fact{Kind: fact.Refused, Owner: apps, Object: deployment("broken"), Old: true},
+		kube.Fact{Kind: fact.VariableBlank, Owner: apps, Items: []string{"HOST"}, Old: true},
+		kube.Fact{Kind: fact.HeldBack, Owner: apps, Other: apps},
 	).Markdown(0)
 	inView, folded, _ := strings.Cut(comment, "<details>")
 	contains(t, inView, "1 warning", "flux-system/apps", "this change will not apply until that is mended")
@@ -242,15 +212,15 @@ func TestLikeFactsGiveOneFinding(t *testing.T) {
 	for i := range 12 {
 		object := deployment(fmt.Sprint("app", i))
 		facts = append(facts,
-			kube.Fact{Kind: kube.Adopted, Owner: apps, Object: object, Subject: []string{"kubeadm", "kubectl"}[i%2], Other: "unchanged"},
-			kube.Fact{Kind: kube.NamespaceMissing, Owner: infra, Object: object, Subject: "web"},
-			kube.Fact{Kind: kube.NotVerified, Owner: fmt.Sprint(release, i), Detail: "fetching is off"},
+			kube.Fact{Kind: fact.Adopted, Owner: apps, Object: object, Subject: []string{"kubeadm", "kubectl"}[i%2], Case: fact.Unchanged},
+			kube.Fact{Kind: fact.NamespaceMissing, Owner: infra, Object: object, Subject: "web"},
+			kube.Fact{Kind: fact.NotVerified, Owner: fmt.Sprint(release, i), Detail: "fetching is off"},
 		)
 	}
 	// These look alike, but must not share a level with the others.
 	facts = append(facts,
-		kube.Fact{Kind: kube.NamespaceMissing, Owner: infra, Object: deployment("old"), Subject: "web", Old: true},
-		kube.Fact{Kind: kube.Adopted, Owner: apps, Object: deployment("quiet"), Other: "unchanged", OptOut: []string{"adoption"}},
+		kube.Fact{Kind: fact.NamespaceMissing, Owner: infra, Object: deployment("old"), Subject: "web", Old: true},
+		kube.Fact{Kind: fact.Adopted, Owner: apps, Object: deployment("quiet"), Case: fact.Unchanged, OptOut: []string{"adoption"}},
 	)
 	report := judge(checks.Policy{}, facts...)
 	var got []string
@@ -267,7 +237,7 @@ func TestLikeFactsGiveOneFinding(t *testing.T) {
 func TestManyFindingsOfOneRuleFold(t *testing.T) {
 	var facts []kube.Fact
 	for i := range 20 {
-		facts = append(facts, kube.Fact{Kind: kube.ChartNotBumped, Owner: fmt.Sprint(release, i), Subject: fmt.Sprint("1.0.", i)})
+		facts = append(facts, kube.Fact{Kind: fact.ChartNotBumped, Owner: fmt.Sprint(release, i), Subject: fmt.Sprint("1.0.", i)})
 	}
 	inView, folded, _ := strings.Cut(judge(checks.Policy{}, facts...).Markdown(0), "<details>")
 	if got := []int{strings.Count(inView, "version stays"), strings.Count(folded, "version stays")}; !slices.Equal(got, []int{5, 15}) {

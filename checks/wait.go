@@ -74,7 +74,7 @@ func waitsOf(f finding) []Wait {
 // are no part of a key, since a move of the base branch may shift them.
 func keyed(found finding, facts ...kube.Fact) finding {
 	for _, f := range facts {
-		key := fmt.Sprintf("%q", []string{string(f.Kind), f.Owner, f.Object.String(), f.Subject, f.Other, f.Detail})
+		key := fmt.Sprintf("%q", []string{fmt.Sprint(f.Kind, f.Case), f.Owner, f.Object.String(), f.Subject, f.Other, f.Detail})
 		if len(f.Items) == 0 {
 			found.Keys = append(found.Keys, key)
 		}

@@ -6,34 +6,35 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func claimDeleted(name string) kube.Fact {
-	return kube.Fact{Kind: kube.DataDeleted, Owner: apps, Object: core("PersistentVolumeClaim", name)}
+	return kube.Fact{Kind: fact.DataDeleted, Owner: apps, Object: core("PersistentVolumeClaim", name)}
 }
 
 func TestConclusion(t *testing.T) {
 	ignore := []string{"data-loss"}
-	major := kube.Fact{Kind: kube.MajorVersion, Object: deployment("shop")}
+	major := kube.Fact{Kind: fact.MajorVersion, Object: deployment("shop")}
 	for name, test := range map[string]struct {
 		facts  []kube.Fact
 		policy checks.Policy
 		want   checks.Conclusion
 	}{
 		"nothing passes":                   {want: checks.Success},
-		"an unlisted warning passes":       {facts: []kube.Fact{{Kind: kube.HandEditRemoved}}, want: checks.Success},
+		"an unlisted warning passes":       {facts: []kube.Fact{{Kind: fact.HandEditRemoved}}, want: checks.Success},
 		"lost data waits":                  {facts: []kube.Fact{claimDeleted("a")}, want: checks.ActionRequired},
-		"an unverified part waits":         {facts: []kube.Fact{{Kind: kube.NotVerified}}, want: checks.ActionRequired},
-		"a missing Secret waits":           {facts: []kube.Fact{{Kind: kube.ObjectMissing}}, want: checks.ActionRequired},
-		"an edit that is held back waits":  {facts: []kube.Fact{{Kind: kube.HeldBack}}, want: checks.ActionRequired},
-		"an old finding does not wait":     {facts: []kube.Fact{{Kind: kube.ObjectMissing, Old: true}}, want: checks.Success},
-		"an error outranks a wait":         {facts: []kube.Fact{claimDeleted("a"), {Kind: kube.BuildFailed}}, want: checks.Failure},
-		"a suspended owner's error waits":  {facts: []kube.Fact{{Kind: kube.BuildFailed, OnceResumed: true}}, want: checks.ActionRequired},
-		"a suspended owner's loss waits":   {facts: []kube.Fact{{Kind: kube.DataDeleted, OnceResumed: true}}, want: checks.ActionRequired},
-		"a suspended owner's remark is no": {facts: []kube.Fact{{Kind: kube.HandEditRemoved, OnceResumed: true}}, want: checks.Success},
-		"a change cannot end its own wait": {facts: []kube.Fact{{Kind: kube.DataDeleted, OptOut: ignore}}, want: checks.ActionRequired},
-		"the base's annotation ends it":    {facts: []kube.Fact{{Kind: kube.DataDeleted, OptOut: ignore, OptOutOnBase: ignore}}, want: checks.Success},
-		"a removed annotation does not":    {facts: []kube.Fact{{Kind: kube.DataDeleted, OptOutOnBase: ignore}}, want: checks.ActionRequired},
+		"an unverified part waits":         {facts: []kube.Fact{{Kind: fact.NotVerified}}, want: checks.ActionRequired},
+		"a missing Secret waits":           {facts: []kube.Fact{{Kind: fact.ObjectMissing}}, want: checks.ActionRequired},
+		"an edit that is held back waits":  {facts: []kube.Fact{{Kind: fact.HeldBack}}, want: checks.ActionRequired},
+		"an old finding does not wait":     {facts: []kube.Fact{{Kind: fact.ObjectMissing, Old: true}}, want: checks.Success},
+		"an error outranks a wait":         {facts: []kube.Fact{claimDeleted("a"), {Kind: fact.BuildFailed}}, want: checks.Failure},
+		"a suspended owner's error waits":  {facts: []kube.Fact{{Kind: fact.BuildFailed, OnceResumed: true}}, want: checks.ActionRequired},
+		"a suspended owner's loss waits":   {facts: []kube.Fact{{Kind: fact.DataDeleted, OnceResumed: true}}, want: checks.ActionRequired},
+		"a suspended owner's remark is no": {facts: []kube.Fact{{Kind: fact.HandEditRemoved, OnceResumed: true}}, want: checks.Success},
+		"a change cannot end its own wait": {facts: []kube.Fact{{Kind: fact.DataDeleted, OptOut: ignore}}, want: checks.ActionRequired},
+		"the base's annotation ends it":    {facts: []kube.Fact{{Kind: fact.DataDeleted, OptOut: ignore, OptOutOnBase: ignore}}, want: checks.Success},
+		"a removed annotation does not":    {facts: []kube.Fact{{Kind: fact.DataDeleted, OptOutOnBase: ignore}}, want: checks.ActionRequired},
 		"an empty list never waits":        {facts: []kube.Fact{claimDeleted("a")}, policy: checks.Policy{Review: []string{}}, want: checks.Success},
 		"a major version passes":           {facts: []kube.Fact{major}, want: checks.Success},
 		"a listed notice waits":            {facts: []kube.Fact{major}, policy: checks.Policy{Review: []string{"caution"}}, want: checks.ActionRequired},
@@ -73,8 +74,8 @@ func TestAnAcceptanceCoversOnlyWhatWasShown(t *testing.T) {
 		"less":             {[]kube.Fact{claimDeleted("b")}, checks.Success},
 		"on another line":  {[]kube.Fact{moved}, checks.Success},
 		"a further object": {[]kube.Fact{claimDeleted("a"), claimDeleted("c")}, checks.ActionRequired},
-		"a further rule":   {[]kube.Fact{claimDeleted("a"), {Kind: kube.NotVerified}}, checks.ActionRequired},
-		"an error":         {[]kube.Fact{claimDeleted("a"), {Kind: kube.BuildFailed}}, checks.Failure},
+		"a further rule":   {[]kube.Fact{claimDeleted("a"), {Kind: fact.NotVerified}}, checks.ActionRequired},
+		"an error":         {[]kube.Fact{claimDeleted("a"), {Kind: fact.BuildFailed}}, checks.Failure},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := judge(checks.Policy{}, test.facts...).Accepted(by)
@@ -93,7 +94,7 @@ func TestTheFirstScreenSaysHowMuchWasChecked(t *testing.T) {
 	report := checks.Evaluate(planOf(kube.ClusterPlan{
 		Name:   "production",
 		Owners: []kube.Owner{{ID: apps, Outcome: kube.Applied}, {ID: release, Outcome: kube.Applied}, {ID: other, Outcome: kube.Unverified}},
-		Facts:  []kube.Fact{{Kind: kube.NotVerified, Owner: other}},
+		Facts:  []kube.Fact{{Kind: fact.NotVerified, Owner: other}},
 		Images: kube.ImageCount{New: 2, Answered: 1},
 	}), checks.Policy{Review: []string{}})
 	contains(t, report.Markdown(0), "unverified changes on production", "Checked 1 of 2 releases, 1 of 1 Kustomization and 1 of 2 new images.")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
@@ -49,21 +50,21 @@ func sortMaskedFields(fields []Field) {
 	}
 }
 
-// mergeLimits leaves one [NotVerified] for each owner and limit, at the first of its places.
+// mergeLimits leaves one [fact.NotVerified] for each owner and limit, at the first of its places.
 func mergeLimits(facts []Fact) []Fact {
 	type limit struct{ owner, detail string }
 	var merged []Fact
 	index := map[limit]int{}
 	slices.SortStableFunc(facts, func(a, b Fact) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
-	for _, fact := range facts {
-		if fact.Kind == NotVerified {
-			if i, known := index[limit{fact.Owner, fact.Detail}]; known {
-				merged[i].Items = append(merged[i].Items, fact.Items...)
+	for _, f := range facts {
+		if f.Kind == fact.NotVerified {
+			if i, known := index[limit{f.Owner, f.Detail}]; known {
+				merged[i].Items = append(merged[i].Items, f.Items...)
 				continue
 			}
-			index[limit{fact.Owner, fact.Detail}] = len(merged)
+			index[limit{f.Owner, f.Detail}] = len(merged)
 		}
-		merged = append(merged, fact)
+		merged = append(merged, f)
 	}
 	for _, i := range index {
 		merged[i].Items = distinct(merged[i].Items)

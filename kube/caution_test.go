@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // podRunner writes a Deployment in the namespace web. pod holds the members of its Pods' spec.
@@ -38,14 +38,14 @@ func TestWhatMovesRestartsAndDeservesALook(t *testing.T) {
 		"apps/scaled.yaml": podRunner("scaled", 0, running("scaled:1", "")),
 		"apps/gone.yaml":   "",
 	}).wantVersions("image shop 1.9>2.0", "image gone 1>").
-		wantFacts(kube.MajorVersion, kube.PrivilegeGained, kube.ScaledToZero).
+		wantFacts(fact.MajorVersion, fact.PrivilegeGained, fact.ScaledToZero).
 		shows("preflux: shop 1.9 → 2.0", ". Deployment web/gone is deleted.", "\nDeployment web/bumped restarts.", "containers[app].image: shop:2.0")
 
 	// A binding to a role that arrives with it is no news, and one to a role that is there already is.
 	f.plan(files{"apps/role.yaml": grant("reader", "web", "apiGroups: [''], resources: [pods], verbs: [get]")}).wantFacts()
 	f.plan(files{"apps/role.yaml": object("rbac.authorization.k8s.io/v1", "RoleBinding", "web/all",
 		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\nsubjects: [{kind: Group, name: ci}]"),
-	}).wantFacts(kube.RoleGranted).shows("give ClusterRole cluster-admin to Group ci")
+	}).wantFacts(fact.RoleGranted).shows("give ClusterRole cluster-admin to Group ci")
 }
 
 func TestASecretNamesNoVersionAndNoListItem(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -214,16 +215,16 @@ func (r result) wantSecrets(want ...string) result {
 }
 
 // wantFacts checks the kinds of the new facts, but for the notice that the namespace web was made by hand.
-func (r result) wantFacts(want ...kube.FactKind) result {
+func (r result) wantFacts(want ...fact.Kind) result {
 	r.t.Helper()
 	var got, wanted []string
-	for _, fact := range r.Facts {
-		if !fact.Old && fact.Kind != kube.FreshNamespaceByHand {
-			got = append(got, string(fact.Kind))
+	for _, f := range r.Facts {
+		if !f.Old && f.Kind != fact.FreshNamespaceByHand {
+			got = append(got, f.Kind.String())
 		}
 	}
 	for _, kind := range want {
-		wanted = append(wanted, string(kind))
+		wanted = append(wanted, kind.String())
 	}
 	slices.Sort(got)
 	return r.want("facts", slices.Compact(got), wanted)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 )
 
@@ -49,12 +49,12 @@ func TestMissingImage(t *testing.T) {
 	}
 
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+":1.1", "")}).wantFacts()
-	f.planImages(typo).wantFacts(kube.ImageMissing).wantOwners("applied "+apps).shows("does not have the image "+shop+":1.O", "apps/shop.yaml:6")
+	f.planImages(typo).wantFacts(fact.ImageMissing).wantOwners("applied "+apps).shows("does not have the image "+shop+":1.O", "apps/shop.yaml:6")
 	f.planImages(files{"apps/new.yaml": runsImage("new", shop+":1.1", "initContainers: [{name: first, image: "+shop+"s:1.1}]")}).
-		wantFacts(kube.ImageMissing).shows(shop+"s:1.1", "web/new")
-	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+"::1.1", "")}).wantFacts(kube.ImageNotChecked).shows("not of the form")
+		wantFacts(fact.ImageMissing).shows(shop+"s:1.1", "web/new")
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+"::1.1", "")}).wantFacts(fact.ImageNotChecked).shows("not of the form")
 
-	f.planImages(files{"apps/shop.yaml": runsImage("shop", internal.Host+"/shop:1.O", "")}).wantFacts(kube.ImageNotChecked).shows("allowedHosts")
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", internal.Host+"/shop:1.O", "")}).wantFacts(fact.ImageNotChecked).shows("allowedHosts")
 	if asked := internal.Requests(); len(asked) > 0 {
 		t.Errorf("a host that is not allowed got %v", asked)
 	}
@@ -71,7 +71,7 @@ func TestARegistrysRateLimitFailsNoImageCheck(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.settings.AllowedHosts = []string{registry.Host}
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:1.O", "")}).
-		wantOwners("applied " + apps).wantFacts(kube.ImageNotChecked).shows("limits how often")
+		wantOwners("applied " + apps).wantFacts(fact.ImageNotChecked).shows("limits how often")
 }
 
 func TestImagesAreAskedForWithLivePullSecrets(t *testing.T) {
@@ -86,15 +86,15 @@ func TestImagesAreAskedForWithLivePullSecrets(t *testing.T) {
 		return f.planImages(files{"apps/shop.yaml": runsImage("shop", image, pod)}).hides(password)
 	}
 
-	plan(registry.Host+"/shop:1.O", "").wantFacts(kube.ImageNotChecked).shows("login that preflux does not have")
+	plan(registry.Host+"/shop:1.O", "").wantFacts(fact.ImageNotChecked).shows("login that preflux does not have")
 	plan(registry.Host+"/shop:1.1", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts()
-	plan(registry.Host+"/shop:1.O", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts(kube.ImageMissing)
-	plan(registry.Host+"/shop:1.O", "serviceAccountName: puller").wantFacts(kube.ImageMissing)
+	plan(registry.Host+"/shop:1.O", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts(fact.ImageMissing)
+	plan(registry.Host+"/shop:1.O", "serviceAccountName: puller").wantFacts(fact.ImageMissing)
 
-	plan(other.Host+"/shop:1.O", "imagePullSecrets: [{name: pull}]").wantFacts(kube.ImageMissing)
-	plan(other.Host+"/shop:1.O", "imagePullSecrets: [{name: wide}]").wantFacts(kube.ImageMissingOrPrivate)
+	plan(other.Host+"/shop:1.O", "imagePullSecrets: [{name: pull}]").wantFacts(fact.ImageMissing)
+	plan(other.Host+"/shop:1.O", "imagePullSecrets: [{name: wide}]").wantFacts(fact.ImageMissingOrPrivate)
 	f.planImages(files{"apps/shop.yaml": stream(dockerConfig("web/new", other.Host, password), runsImage("shop", other.Host+"/shop:1.O", "imagePullSecrets: [{name: new}]"))}).
-		wantFacts(kube.ImageMissingOrPrivate).hides(password)
+		wantFacts(fact.ImageMissingOrPrivate).hides(password)
 	for _, request := range other.Requests() {
 		if request.Authorization != "" {
 			t.Errorf("a login went to a registry that no live Secret names: %v", request)
@@ -108,7 +108,7 @@ func TestAnImageMadeFromASecretIsNotAskedFor(t *testing.T) {
 	f := newFleet(t, oneApp("postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"), secret("flux-system/vars", "TAG: "+tag))
 	f.settings.AllowedHosts = []string{registry.Host}
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:${TAG:0:8}", "initContainers: [{name: first, image: "+registry.Host+"/shop:1.O}]")}).
-		wantFacts(kube.ImageNotChecked, kube.ImageMissing).shows("made from a secret").hides(tag[:8])
+		wantFacts(fact.ImageNotChecked, fact.ImageMissing).shows("made from a secret").hides(tag[:8])
 	if registry.Count(tag[:8]) > 0 {
 		t.Errorf("the registry got the secret: %v", registry.Requests())
 	}
@@ -127,6 +127,6 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: 
 		return f.planImages(files{"apps/app.yaml": helmRelease("app", "app", "1.0.0", "values: {"+values+"}")})
 	}
 	plan(`tag: "1.1", migration: "1.0"`).wantFacts()
-	plan(`tag: "2.0", migration: "1.0"`).wantFacts(kube.ImageMissing).shows(shop + ":2.0")
-	plan(`tag: "1.1", migration: "3.0"`).wantFacts(kube.ImageMissing).shows(shop+":3.0", "web/migrate")
+	plan(`tag: "2.0", migration: "1.0"`).wantFacts(fact.ImageMissing).shows(shop + ":2.0")
+	plan(`tag: "1.1", migration: "3.0"`).wantFacts(fact.ImageMissing).shows(shop+":3.0", "web/migrate")
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -59,7 +59,7 @@ func TestAnInstancesFlagsAndVersionReachEveryOwner(t *testing.T) {
 			`patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: `+flag+`}'}]}`)}
 	}
 
-	f.plan(withFlag("--concurrent=10")).wantChanges("update "+instance).wantOwners("applied "+root, "applied "+instance).wantFacts(kube.NotVerified)
+	f.plan(withFlag("--concurrent=10")).wantChanges("update "+instance).wantOwners("applied "+root, "applied "+instance).wantFacts(fact.NotVerified)
 	f.plan(withFlag("--no-remote-bases=true")).wantOwners("applied "+root, "applied "+instance, "applied "+apps)
 	f.plan(withFlag("--default-service-account=nobody")).shows("flux-system:nobody")
 	f.plan(files{"cluster/flux.yaml": strings.Replace(fluxInstance("cluster", ""), "2.x", "2.8.x", 1)}).wantOwners("applied "+root, "applied "+instance, "applied "+apps)

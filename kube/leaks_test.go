@@ -3,12 +3,12 @@ package kube_test
 import (
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func TestAKindOrAVersionMadeOfASecretIsMasked(t *testing.T) {
 	f := newFleet(t, oneApp(fromVars), token)
-	f.plan(files{"apps/b.yaml": object("v1", "${TOKEN}", "web/b", "")}).wantFacts(kube.KindMissing).shows("*** web/b").hides(oldSecret)
+	f.plan(files{"apps/b.yaml": object("v1", "${TOKEN}", "web/b", "")}).wantFacts(fact.KindMissing).shows("*** web/b").hides(oldSecret)
 	f.plan(files{"apps/b.yaml": object("${TOKEN}/v1", "Deployment", "web/b", "")}).shows("***/v1", "Deployment web/b").hides(oldSecret)
 	f.plan(files{"apps/b.yaml": object("apps/${TOKEN}", "Deployment", "web/b", "")}).shows("apps/***", "Deployment web/b").hides(oldSecret)
 }
@@ -19,7 +19,7 @@ func TestADeletionOutsideTheRoleIsMasked(t *testing.T) {
 	var err error
 	request.Clusters[0].Kubeconfig, err = f.cluster.KubeconfigFor(t.Context(), "flux-system", "limited")
 	must(t, err)
-	f.run(request).wantFacts(kube.NotVerified).shows("Widget web/cert-***").hides(oldSecret)
+	f.run(request).wantFacts(fact.NotVerified).shows("Widget web/cert-***").hides(oldSecret)
 }
 
 func TestADependencyMadeOfASecretIsMaskedBesideAnUnrenderedOwner(t *testing.T) {
@@ -30,7 +30,7 @@ func TestADependencyMadeOfASecretIsMaskedBesideAnUnrenderedOwner(t *testing.T) {
 		"apps/child.yaml":          kustomization("child", "child", "dependsOn: [{name: '${TOKEN}'}]"),
 		"cluster/other.yaml":       kustomization("other", "other", ""),
 		"child/a.yaml":             configMap("web/child", "mode: a"),
-	}).wantFacts(kube.NotVerified).shows("Kustomization flux-system/***").hides(oldSecret)
+	}).wantFacts(fact.NotVerified).shows("Kustomization flux-system/***").hides(oldSecret)
 }
 
 func TestATagCutFromASecretIsMasked(t *testing.T) {
@@ -41,11 +41,11 @@ func TestATagCutFromASecretIsMasked(t *testing.T) {
 		"child/a.yaml": configMap("web/child", "mode: a"),
 	}), token)
 	f.settings.Offline = true
-	f.plan(files{"child/a.yaml": configMap("web/child", "mode: b")}).wantFacts(kube.SourcePinned).shows("tag ***").hides(oldSecret[:12])
+	f.plan(files{"child/a.yaml": configMap("web/child", "mode: b")}).wantFacts(fact.SourcePinned).shows("tag ***").hides(oldSecret[:12])
 }
 
 func TestAComponentCutFromASecretIsNotAmongTheInputs(t *testing.T) {
 	newFleet(t, oneApp(fromVars), token).
 		plan(files{"apps/child.yaml": kustomization("child", "child", "components: ['../${TOKEN:0:12}']"), "child/a.yaml": configMap("web/child", "mode: a")}).
-		wantFacts(kube.BuildFailed).hides(oldSecret[:12])
+		wantFacts(fact.BuildFailed).hides(oldSecret[:12])
 }

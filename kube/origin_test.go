@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 var token = secret("flux-system/vars", "TOKEN: "+oldSecret)
@@ -52,5 +52,5 @@ func TestInputsHoldNoPathMadeOfASecret(t *testing.T) {
 func TestAPublicNameIsNotGivenAwayByAGap(t *testing.T) {
 	newFleet(t, oneApp(fromVars), secret("flux-system/vars", "USER: nextcloud")).
 		plan(files{"apps/nextcloud/s.yaml": object("v1", "Service", "web/nextcloud", "spec: {ports: [{port: 70000}]}")}).
-		wantFacts(kube.Refused).shows("apps/nextcloud/s.yaml", `Service "nextcloud" is invalid`)
+		wantFacts(fact.Refused).shows("apps/nextcloud/s.yaml", `Service "nextcloud" is invalid`)
 }

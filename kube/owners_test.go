@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -18,12 +19,12 @@ func TestOwnersWaitForEachOther(t *testing.T) {
 	}))
 	f.plan(files{"infra/b.yaml": "kind: [", "apps/a.yaml": editA["apps/a.yaml"]}).wantOwners("failed "+infra, "blocked "+apps).wantChanges()
 	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: apps}]")}).
-		wantOwners("applied "+root, "blocked "+infra).wantFacts(kube.DependencyCycle)
+		wantOwners("applied "+root, "blocked "+infra).wantFacts(fact.DependencyCycle)
 	f.plan(files{"infra/ns.yaml": object("v1", "Namespace", "blog", ""), "apps/b.yaml": configMap("blog/b", "mode: a")}).
 		wantChanges("create Namespace/blog", "create ConfigMap/blog/b").wantFacts()
 
 	f.cluster.MustApply(t, "flux", kustomization("infra", "infra", "suspend: true"))
-	f.plan(editA).wantOwners("blocked " + apps).wantFacts(kube.DependencyStuck)
+	f.plan(editA).wantOwners("blocked " + apps).wantFacts(fact.DependencyStuck)
 }
 
 func TestAnOwnerWaitsForOneThatWaitsInVain(t *testing.T) {
@@ -33,7 +34,7 @@ func TestAnOwnerWaitsForOneThatWaitsInVain(t *testing.T) {
 				"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: "+dependency+"}]"), "infra/b.yaml": configMap("web/b", "mode: a"),
 			}))
 			f.notReady("infra", "DependencyNotReady")
-			f.plan(editA).wantOwners("blocked " + apps).wantChanges().wantFacts(kube.DependencyStuck).shows("missing or in a cycle")
+			f.plan(editA).wantOwners("blocked " + apps).wantChanges().wantFacts(fact.DependencyStuck).shows("missing or in a cycle")
 		})
 	}
 }
@@ -106,7 +107,7 @@ func TestAChildGoesAheadWhileItsParentFails(t *testing.T) {
 	f := newFleet(t, oneApp("").with(files{"apps/b.yaml": configMap("web/b", "mode: a")}))
 	f.advance(files{"cluster/invalid.yaml": invalidService})
 	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "timeout: 5m"), "apps/b.yaml": ""}).wantChanges("delete ConfigMap/web/b").wantFacts()
-	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).wantChanges().wantFacts(kube.NotVerified)
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).wantChanges().wantFacts(fact.NotVerified)
 }
 
 func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
@@ -114,13 +115,13 @@ func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
 	f := newFleet(t, oneApp("").with(files{"apps/data.yaml": claim("web/data")}))
 	waits := func(spec string) files { return files{"cluster/apps.yaml": kustomization("apps", "apps", spec)} }
 	const nothing = "dependsOn: [{name: nothing}]"
-	f.plan(waits(nothing)).wantFacts(kube.DependencyMissing)
-	f.plan(waits(nothing).with(editA)).wantFacts(kube.DependencyMissing, kube.NotVerified).shows(race, "ConfigMap web/a")
-	f.plan(waits(nothing).with(files{"apps/data.yaml": ""})).wantFacts(kube.DependencyMissing, kube.NotVerified, kube.DataDeleted).shows(race)
+	f.plan(waits(nothing)).wantFacts(fact.DependencyMissing)
+	f.plan(waits(nothing).with(editA)).wantFacts(fact.DependencyMissing, fact.NotVerified).shows(race, "ConfigMap web/a")
+	f.plan(waits(nothing).with(files{"apps/data.yaml": ""})).wantFacts(fact.DependencyMissing, fact.NotVerified, fact.DataDeleted).shows(race)
 
 	f.advance(waits(nothing))
 	f.reconcile("flux-system", "flux-system")
-	f.plan(waits("dependsOn: [{name: other}]").with(editA)).wantFacts(kube.DependencyMissing)
+	f.plan(waits("dependsOn: [{name: other}]").with(editA)).wantFacts(fact.DependencyMissing)
 }
 
 func TestAnOwnerMayApplyTheChangeThatSuspendsItsDependency(t *testing.T) {
@@ -128,13 +129,13 @@ func TestAnOwnerMayApplyTheChangeThatSuspendsItsDependency(t *testing.T) {
 		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
 	}))
 	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "suspend: true")}.with(editA)).
-		wantFacts(kube.DependencyStuck, kube.OwnerSuspended, kube.NotVerified).shows("ConfigMap web/a", "before it is suspended")
+		wantFacts(fact.DependencyStuck, fact.OwnerSuspended, fact.NotVerified).shows("ConfigMap web/a", "before it is suspended")
 }
 
 func TestAnOwnerMayPruneBeforeItIsDeleted(t *testing.T) {
 	f := newFleet(t, oneApp("deletionPolicy: Orphan").with(files{"apps/data.yaml": claim("web/data"), "cluster/b.yaml": configMap("web/b", "mode: a")}))
 	f.plan(files{"cluster/apps.yaml": ""}).wantChanges("delete " + apps).wantFacts()
-	f.plan(files{"cluster/apps.yaml": "", "apps/data.yaml": ""}).wantFacts(kube.NotVerified, kube.DataDeleted).shows("before it is deleted")
+	f.plan(files{"cluster/apps.yaml": "", "apps/data.yaml": ""}).wantFacts(fact.NotVerified, fact.DataDeleted).shows("before it is deleted")
 }
 
 func TestAnObjectThatMovesIsCreatedAnewIfItCannotChange(t *testing.T) {
@@ -145,7 +146,7 @@ func TestAnObjectThatMovesIsCreatedAnewIfItCannotChange(t *testing.T) {
 		"apps/frozen.yaml": frozen("a"), "cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
 	}))
 	move := files{"apps/frozen.yaml": "", "infra/frozen.yaml": frozen("b")}
-	f.plan(move).wantChanges("recreate ConfigMap/web/frozen").wantFacts(kube.MoveDeletes)
+	f.plan(move).wantChanges("recreate ConfigMap/web/frozen").wantFacts(fact.MoveDeletes)
 
 	// An old owner that waits for the new one never gets to prune.
 	f.advance(files{"cluster/apps.yaml": kustomization("apps", "apps", "dependsOn: [{name: infra}]")})
@@ -166,9 +167,9 @@ func TestASkippedObjectThatMovesIsJudgedAsANewOne(t *testing.T) {
 		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
 	}))
 	f.plan(files{"apps/service.yaml": service("70000")}).wantOwners("applied " + apps).wantChanges()
-	f.plan(files{"apps/service.yaml": "", "infra/service.yaml": service("81")}).wantChanges("recreate Service/web/shop").wantFacts(kube.MoveDeletes)
+	f.plan(files{"apps/service.yaml": "", "infra/service.yaml": service("81")}).wantChanges("recreate Service/web/shop").wantFacts(fact.MoveDeletes)
 	f.plan(files{"apps/service.yaml": "", "infra/service.yaml": service("70000")}).
-		wantOwners("applied "+apps, "failed "+infra).wantChanges("delete Service/web/shop").wantFacts(kube.MoveDeletes, kube.Refused)
+		wantOwners("applied "+apps, "failed "+infra).wantChanges("delete Service/web/shop").wantFacts(fact.MoveDeletes, fact.Refused)
 	f.plan(files{"apps/shop.yaml": "", "infra/shop.yaml": shop(privileged)}).wantPods("Deployment/shop start Namespace")
 }
 
@@ -187,7 +188,7 @@ func TestAnObjectMayFollowADefaultThatItNeverStored(t *testing.T) {
 	f.cluster.MustApply(t, "admin", widget("web/new", "size: 1"))
 	f.advance(colour(", default: green, description: edited"))
 	f.reconcile("flux-system", "flux-system")
-	f.plan(colour(", default: blue")).wantFacts(kube.NotVerified).shows(warning, "Widget web/new").hides("web/plain", "web/green")
+	f.plan(colour(", default: blue")).wantFacts(fact.NotVerified).shows(warning, "Widget web/new").hides("web/plain", "web/green")
 	f.plan(colour("")).shows(warning)
 	f.plan(colour(", default: green, maxLength: 9")).wantFacts()
 }
@@ -199,7 +200,7 @@ func TestOnlyNewErrorsAreNew(t *testing.T) {
 	f.plan(files{"cluster/k.yaml": configMap("web/k", "mode: a"), "apps/a.yaml": editA["apps/a.yaml"]}).
 		wantOwners("applied "+root, "failed Kustomization/flux-system/late", "failed "+apps).wantFacts()
 	// The two refusals read the same once they are masked.
-	f.plan(files{"apps/s.yaml": secret("web/s", "'bad/key': x")}).wantFacts(kube.Refused)
+	f.plan(files{"apps/s.yaml": secret("web/s", "'bad/key': x")}).wantFacts(fact.Refused)
 }
 
 func TestAnOwnerThatStopsItselfSettles(t *testing.T) {
@@ -218,7 +219,7 @@ func TestAnOwnerThatStopsItselfSettles(t *testing.T) {
 		wantOwners("unverified " + root).wantChanges("update GitRepository/flux-system/flux-system")
 	f.plan(files{"cluster/sync.yaml": sync(kubetest.RepoURL, "gone", "")}).wantOwners("failed " + root).wantChanges("update " + root)
 	f.plan(files{"cluster/sync.yaml": sync(kubetest.RepoURL, "gone", ""), "cluster/invalid.yaml": invalidService}).
-		wantOwners("failed " + root).wantChanges().wantFacts(kube.Refused)
+		wantOwners("failed " + root).wantChanges().wantFacts(fact.Refused)
 }
 
 func TestWhatAChangeSetsOffIsNoDrift(t *testing.T) {
@@ -235,7 +236,7 @@ func TestUnpinningASourceLetsEditsThrough(t *testing.T) {
 	}))
 	_, err := f.repo.Git(t.Context(), "tag", "v1")
 	must(t, err)
-	f.plan(editA).wantChanges().wantFacts(kube.SourcePinned)
+	f.plan(editA).wantChanges().wantFacts(fact.SourcePinned)
 	f.plan(files{"cluster/source.yaml": following}.with(editA)).wantChanges("update GitRepository/flux-system/release", "update ConfigMap/web/a").wantFacts()
 }
 
@@ -245,7 +246,7 @@ func TestAChildThatIsDeletedOnItsWayTakesItsObjects(t *testing.T) {
 		"apps/db.yaml": child, "db/claim.yaml": claim("web/data"),
 		"cluster/later.yaml": kustomization("later", "later", "dependsOn: [{name: apps}]"), "later/k.yaml": configMap("web/k", "mode: a"),
 	})).plan(files{"apps/db.yaml": "", "later/db.yaml": child}).
-		wantChanges("recreate Kustomization/flux-system/db", "recreate PersistentVolumeClaim/web/data").wantFacts(kube.MoveDeletes, kube.DataDeleted)
+		wantChanges("recreate Kustomization/flux-system/db", "recreate PersistentVolumeClaim/web/data").wantFacts(fact.MoveDeletes, fact.DataDeleted)
 }
 
 func TestAChildThatMovesToAFailingOwnerIsGoneWithItsObjects(t *testing.T) {
@@ -266,7 +267,7 @@ func TestAChildThatMovesToAFailingOwnerIsGoneWithItsObjects(t *testing.T) {
 func TestReadersOfASecretThatAControllerMakesAreReached(t *testing.T) {
 	f := newFleet(t, oneApp(fromVars).with(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 1")}),
 		widgets("secretName: {type: string}, size: {type: integer}"), secret("flux-system/vars", "TOKEN: "+oldSecret))
-	f.plan(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 2")}).wantFacts(kube.NotVerified).shows("a new Secret/flux-system/vars")
+	f.plan(files{"cluster/w.yaml": widget("flux-system/maker", "secretName: vars, size: 2")}).wantFacts(fact.NotVerified).shows("a new Secret/flux-system/vars")
 }
 
 func TestAChangeThatTwoOwnersMakeIsListedOnce(t *testing.T) {
@@ -280,7 +281,7 @@ func TestAnErrorIsOldInAnEditedOwnerThatIsOnlyInGit(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"cluster/late.yaml": kustomization("late", "late", ""), "late/a.yaml": configMap("web/late", "mode: 1")})
 	f.plan(files{"cluster/late.yaml": kustomization("late", "late", "timeout: 1m")}).wantFacts().shows(old)
-	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(kube.BuildFailed).hides(old)
+	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(fact.BuildFailed).hides(old)
 }
 
 func TestATenantNeedsEnoughRights(t *testing.T) {

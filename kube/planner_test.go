@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -103,10 +104,10 @@ func TestAnAuditListsAllDrift(t *testing.T) {
 	request := f.propose(nil)
 	request.Audit = true
 	f.run(request).wantOwners("applied "+root, "applied "+apps).
-		wantChanges("update ConfigMap/web/a (drift)").wantFacts(kube.FreshUnprovided, kube.HandEditReverted)
+		wantChanges("update ConfigMap/web/a (drift)").wantFacts(fact.FreshUnprovided, fact.HandEditReverted)
 
 	request.Clusters[0].Provides = []string{"example.com"}
-	f.run(request).wantFacts(kube.HandEditReverted)
+	f.run(request).wantFacts(fact.HandEditReverted)
 }
 
 func TestABootstrapIsPlayedThrough(t *testing.T) {
@@ -119,7 +120,7 @@ func TestABootstrapIsPlayedThrough(t *testing.T) {
 	})
 	request := f.propose(nil)
 	request.Audit, request.Fresh, request.Root = true, true, "clusters/new"
-	r := f.run(request).wantOwners("applied "+root, "applied Kustomization/flux-system/infra", "applied "+apps).wantFacts(kube.FreshServiceMissing)
+	r := f.run(request).wantOwners("applied "+root, "applied Kustomization/flux-system/infra", "applied "+apps).wantFacts(fact.FreshServiceMissing)
 	if diff := cmp.Diff([][]string{{root}, {"Kustomization/flux-system/infra"}, {apps}}, r.Stages); diff != "" {
 		t.Errorf("stages (-want +got):\n%s", diff)
 	}

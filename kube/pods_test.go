@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -50,7 +51,7 @@ func (r result) wantPods(want ...string) result {
 	r.t.Helper()
 	var got []string
 	for _, f := range r.Facts {
-		if f.Kind == kube.PodRefused || f.Kind == kube.PodsIrreplaceable {
+		if f.Kind == fact.PodRefused || f.Kind == fact.PodsIrreplaceable {
 			refuser, _, _ := strings.Cut(f.Other, "/")
 			got = append(got, strings.TrimSpace(fmt.Sprintf("%s/%s %s %s %s",
 				f.Object.Kind, f.Object.Name, cmp.Or(f.Subject, "later"), refuser, map[bool]string{true: "(old)"}[f.Old])))
@@ -278,7 +279,7 @@ func TestAnArrivingPolicyJudgesTheOtherObjects(t *testing.T) {
 	onlyB := inWeb("configmaps", `validations: [{expression: "object.data.mode == 'b'", message: only mode b}]`)
 	f := newFleet(t, oneApp("").with(files{"apps/old.yaml": configMap("web/old", "mode: b")}))
 
-	f.plan(files{"apps/policy.yaml": onlyB, "apps/old.yaml": ""}).wantOwners("failed "+apps).wantFacts(kube.Refused).shows("ConfigMap web/a", "only mode b").
+	f.plan(files{"apps/policy.yaml": onlyB, "apps/old.yaml": ""}).wantOwners("failed "+apps).wantFacts(fact.Refused).shows("ConfigMap web/a", "only mode b").
 		wantChanges("delete ConfigMap/web/old", "create ValidatingAdmissionPolicy/web", "create ValidatingAdmissionPolicyBinding/web")
 	f.plan(files{"apps/policy.yaml": onlyB, "apps/a.yaml": configMap("web/a", "mode: b")}).wantOwners("applied " + apps).wantFacts()
 	f.plan(files{"apps/policy.yaml": strings.Replace(onlyB, "[Deny]", "[Warn]", 1)}).wantOwners("applied " + apps).wantFacts()
@@ -291,9 +292,9 @@ func TestAnArrivingPolicyJudgesTheOtherObjects(t *testing.T) {
 	login := secret("web/login", "password: "+oldSecret)
 	f.plan(files{"apps/login.yaml": stream(login, inWeb("secrets", `validations: [{expression: "object.type != 'Opaque'"}]`))}).wantOwners("failed " + apps)
 	f.plan(files{"apps/login.yaml": stream(login, inWeb("secrets", `validations: [{expression: "object.data.password < 'n'"}]`))}).
-		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
+		wantOwners("applied " + apps).wantFacts(fact.NotVerified)
 	f.plan(files{"apps/policy.yaml": inWeb("configmaps", `validations: [{expression: "authorizer.path('/x').check('get').allowed()"}]`)}).
-		wantOwners("applied " + apps).wantFacts(kube.NotVerified)
+		wantOwners("applied " + apps).wantFacts(fact.NotVerified)
 }
 
 func TestUndoingAStuckRolloutNeedsNoPod(t *testing.T) {
@@ -350,7 +351,7 @@ subjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]`))
 	}
 	plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantFacts()
 	plan(files{"apps/shop.yaml": inWeb(shopOf("minReadySeconds: 5", ""))}).wantFacts()
-	plan(files{"apps/shop.yaml": inWeb(shopOf("", nextImage))}).wantFacts(kube.NotVerified).shows("Deployment web/shop", "does not cover pods")
+	plan(files{"apps/shop.yaml": inWeb(shopOf("", nextImage))}).wantFacts(fact.NotVerified).shows("Deployment web/shop", "does not cover pods")
 }
 
 func TestADeploymentThatStartedPausedNeedsNoPods(t *testing.T) {

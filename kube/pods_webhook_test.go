@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -72,7 +72,7 @@ func TestAWebhookOnPodsCounts(t *testing.T) {
 	f.plan(shopFile("replicas: 2", "")).wantPods("Deployment/shop start ResourceQuota").shows("requests.memory=576Mi")
 	f.plan(shopFile("", latest)).wantPods("Deployment/shop start").shows("pin the image")
 	f.plan(shopFile("", latest+", args: ['${TOKEN}']")).wantPods("Deployment/shop start").shows("pin the image").hides(oldSecret)
-	f.plan(shopFile("", latest).with(files{"cluster/hook.yaml": ""})).wantFacts(kube.NotVerified).shows("this change may alter that")
+	f.plan(shopFile("", latest).with(files{"cluster/hook.yaml": ""})).wantFacts(fact.NotVerified).shows("this change may alter that")
 
 	// A quota without room for one Pod has the server refuse it, and so not show the sidecar.
 	must(t, f.cluster.Client.Status().Patch(t.Context(), kubetest.Object(t, inMesh(quotaOf(""))),

@@ -19,7 +19,7 @@ func publish(request Request, made engine.Plan) *Plan {
 	}
 	inputs := slices.Clone(made.Changed)
 	for i, cluster := range made.Clusters {
-		p, asked := publisher{cluster.Ledger.Seal(request.ShowLiveValues)}, request.Clusters[i]
+		p, asked := publisher{cluster.Ledger.Seal(request.ShowLiveValues), request.Audit}, request.Clusters[i]
 		plan.Clusters[i] = p.cluster(cluster.Result)
 		plan.Clusters[i].Name, plan.Clusters[i].Optional = cmp.Or(asked.Name, cluster.Context, asked.Context, "cluster"), asked.Optional
 		inputs = append(inputs, p.all(cluster.Result.Inputs)...)
@@ -29,7 +29,11 @@ func publish(request Request, made engine.Plan) *Plan {
 }
 
 // A publisher turns the parts of one cluster's result into those of a [ClusterPlan].
-type publisher struct{ *redact.Printer }
+type publisher struct {
+	*redact.Printer
+	// audit is set if there is no base, so that nothing is old.
+	audit bool
+}
 
 var (
 	outcomes = map[result.Outcome]Outcome{
@@ -97,19 +101,20 @@ func (p publisher) change(c result.Change) Change {
 }
 
 func (p publisher) fact(n result.Note) Fact {
-	fact := Fact{
-		Kind: FactKind(n.Kind.String()), Owner: p.Show(n.Owner), Object: p.object(n.Object), File: p.Show(n.Place.File), Line: n.Place.Line,
-		Old: n.Old, Temporary: n.Temporary, OptOut: p.all(n.OptOut), Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
+	f := Fact{
+		Kind: n.Kind, Case: n.Case, Cause: n.Cause, Owner: p.Show(n.Owner), Object: p.object(n.Object), File: p.Show(n.Place.File), Line: n.Place.Line,
+		Old: n.OnBase && !p.audit, Temporary: n.Temporary, OptOut: p.all(n.OptOut.Rules), OptOutOnBase: p.all(n.OptOut.OnBase),
+		Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
 		Detail: p.Show(n.Detail), Hint: p.Show(n.Hint),
 	}
 	switch n.Listing {
 	case result.Sorted:
-		slices.Sort(fact.Items)
+		slices.Sort(f.Items)
 	case result.Distinct:
-		fact.Items = distinct(fact.Items)
+		f.Items = distinct(f.Items)
 	case result.InOrder:
 	}
-	return fact
+	return f
 }
 
 func (p publisher) object(o result.Object) Object {

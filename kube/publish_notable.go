@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/plan/notable"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 )
@@ -37,7 +38,8 @@ func (p publisher) addNotable(plan *ClusterPlan, r result.Cluster) {
 			continue
 		}
 
-		about := Fact{Owner: p.Show(c.Owner), Object: object, File: p.Show(c.Place.File), Line: c.Place.Line, OptOut: p.all(c.OptOut)}
+		about := Fact{Owner: p.Show(c.Owner), Object: object, File: p.Show(c.Place.File), Line: c.Place.Line}
+		about.OptOut, about.OptOutOnBase = p.all(c.OptOut.Rules), p.all(c.OptOut.OnBase)
 		version := Version{Object: object, Drift: c.Drift, Held: c.Held}
 		plan.addMoves(about, version, ChartVersion, change.Chart())
 		plan.addMoves(about, version, SourceVersion, change.Source())
@@ -55,7 +57,7 @@ func (p publisher) addCharts(plan *ClusterPlan, o result.Owner) {
 	if len(moves) == 0 {
 		return
 	}
-	about := Fact{Owner: p.Show(o.ID), OptOut: p.all(o.OptOut)}
+	about := Fact{Owner: p.Show(o.ID), OptOut: p.all(o.OptOut.Rules), OptOutOnBase: p.all(o.OptOut.OnBase)}
 	kindAndNamespace, name := path.Split(about.Owner)
 	about.Object = Object{APIVersion: helmv2.GroupVersion.String(), Kind: helmv2.HelmReleaseKind, Namespace: path.Base(kindAndNamespace), Name: name}
 	// A range may select a newer chart without the pull request, and then all that the release does is drift.
@@ -72,7 +74,7 @@ func (p *ClusterPlan) addMoves(about Fact, version Version, kind VersionKind, mo
 		version.Kind, version.Name, version.Before, version.After, version.Major = kind, m.Name, m.Before, m.After, m.Major()
 		p.Versions = append(p.Versions, version)
 		if version.Major && !version.Drift {
-			about.Kind, about.Subject, about.Items = MajorVersion, m.Name, []string{m.Before, m.After}
+			about.Kind, about.Subject, about.Items = fact.MajorVersion, m.Name, []string{m.Before, m.After}
 			p.Facts = append(p.Facts, about)
 		}
 	}
@@ -81,22 +83,22 @@ func (p *ClusterPlan) addMoves(about Fact, version Version, kind VersionKind, mo
 // cautions returns a Fact like the given one for each side of a change that deserves a second look.
 func cautions(about Fact, change notable.Change, created map[string]bool) []Fact {
 	var facts []Fact
-	add := func(holds bool, kind FactKind, subject string, items []string) {
+	add := func(holds bool, kind fact.Kind, subject string, items []string) {
 		if holds {
 			about.Kind, about.Subject, about.Items = kind, subject, items
 			facts = append(facts, about)
 		}
 	}
-	privileges, level, rights, removed := change.Privileges(), change.PodSecurityLowered(), change.Rights(), change.Removes()
-	add(len(privileges) > 0, PrivilegeGained, "", privileges)
-	add(level != "", PodSecurityLowered, level, nil)
-	add(len(rights) > 0, RightsGained, "", rights)
-	add(removed != "", NotableRemoved, removed, nil)
-	add(change.ScalesToZero(), ScaledToZero, "", nil)
+	privileges, level, rights := change.Privileges(), change.PodSecurityLowered(), change.Rights()
+	add(len(privileges) > 0, fact.PrivilegeGained, "", privileges)
+	add(level != "", fact.PodSecurityLowered, level, nil)
+	add(len(rights) > 0, fact.RightsGained, "", rights)
+	add(change.Removes(), fact.NotableRemoved, "", nil)
+	add(change.ScalesToZero(), fact.ScaledToZero, "", nil)
 
 	// A role that arrives with its binding is judged by its rights.
 	role, subjects := change.Grants()
 	kind, name := path.Split(role)
-	add(len(subjects) > 0 && !created[role] && !created[kind+about.Object.Namespace+"/"+name], RoleGranted, role, subjects)
+	add(len(subjects) > 0 && !created[role] && !created[kind+about.Object.Namespace+"/"+name], fact.RoleGranted, role, subjects)
 	return facts
 }

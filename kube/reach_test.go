@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // A layout is a small repository whose Kustomizations share files and variables in random ways.
@@ -157,10 +158,10 @@ func TestDependantsOfWhatGoesAreReached(t *testing.T) {
 	}, object("v1", "Namespace", "blog", ""), widgets("size: {type: integer}"))
 
 	f.plan(files{"infra/ns.yaml": ""}).wantOwners("applied "+infra, "failed "+apps).
-		wantChanges("delete Namespace/blog", "delete ConfigMap/blog/a").wantFacts(kube.DataDeleted, kube.NamespaceMissing)
+		wantChanges("delete Namespace/blog", "delete ConfigMap/blog/a").wantFacts(fact.DataDeleted, fact.NamespaceMissing)
 	f.plan(files{"infra/crd.yaml": ""}).wantOwners("applied "+infra, "failed "+apps).
-		wantChanges("delete CustomResourceDefinition/widgets.example.com", "delete Widget/web/one").wantFacts(kube.DataDeleted, kube.KindMissing)
-	f.plan(files{"infra/crd.yaml": widgets("colour: {type: string}")}).wantOwners("applied "+infra, "failed "+apps).wantFacts(kube.Refused)
+		wantChanges("delete CustomResourceDefinition/widgets.example.com", "delete Widget/web/one").wantFacts(fact.DataDeleted, fact.KindMissing)
+	f.plan(files{"infra/crd.yaml": widgets("colour: {type: string}")}).wantOwners("applied "+infra, "failed "+apps).wantFacts(fact.Refused)
 	f.plan(files{"infra/crd.yaml": widgets("size: {type: integer}, colour: {type: string}")}).wantOwners("applied " + infra)
 	f.plan(files{"cluster/a.yaml": ""}).shows("depends on Kustomization flux-system/infra, which will not exist")
 }
@@ -176,7 +177,7 @@ func TestAnUpgradeOfFluxIsPlannedUnderTheNewVersion(t *testing.T) {
 	f := newFleet(t, oneApp("postBuild: {substitute: {A: b}}").with(files{
 		"cluster/flux.yaml": controller("v1.8.5"), "apps/a.yaml": configMap("web/a", "mode: 'x${UNSET}'"),
 	}))
-	f.plan(files{"cluster/flux.yaml": controller("v1.9.4")}).wantOwners("applied "+root, "failed "+apps).wantFacts(kube.BuildFailed).shows("UNSET")
+	f.plan(files{"cluster/flux.yaml": controller("v1.9.4")}).wantOwners("applied "+root, "failed "+apps).wantFacts(fact.BuildFailed).shows("UNSET")
 }
 
 func TestAWatchedIndexSeesNewOwners(t *testing.T) {

@@ -3,7 +3,7 @@ package kube_test
 import (
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func TestAKindThatMayOnlyBeReadGetsADiffAndASchemaCheck(t *testing.T) {
@@ -28,13 +28,13 @@ func TestAKindThatMayOnlyBeReadGetsADiffAndASchemaCheck(t *testing.T) {
 	plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantChanges("update ConfigMap/web/a").wantFacts()
 
 	edited := plan(files{"apps/policy.yaml": policy("validations: [{expression: 'object.spec.replicas <= 3'}]")}).
-		wantChanges("update ValidatingAdmissionPolicy/replicas").wantFacts(kube.NotVerified).shows("<= 3", "too many", "no CEL expression")
+		wantChanges("update ValidatingAdmissionPolicy/replicas").wantFacts(fact.NotVerified).shows("<= 3", "too many", "no CEL expression")
 	if change := edited.Changes[0]; change.Verified != "schema" || len(change.Fields) != 2 {
 		t.Errorf("the change is %+v, want two fields that the schema has verified", change)
 	}
-	plan(files{"apps/policy.yaml": policy("failurePolicy: Never, " + atMostFive)}).wantFacts(kube.Refused).shows("spec.failurePolicy")
-	plan(files{"apps/policy.yaml": policy("validations: none")}).wantFacts(kube.Refused)
+	plan(files{"apps/policy.yaml": policy("failurePolicy: Never, " + atMostFive)}).wantFacts(fact.Refused).shows("spec.failurePolicy")
+	plan(files{"apps/policy.yaml": policy("validations: none")}).wantFacts(fact.Refused)
 
-	plan(files{"apps/w.yaml": widget("web/w", "size: large")}).wantChanges("update Widget/web/w").wantFacts(kube.NotVerified)
-	plan(files{"apps/w.yaml": widget("web/w", "size: huge")}).wantFacts(kube.Refused)
+	plan(files{"apps/w.yaml": widget("web/w", "size: large")}).wantChanges("update Widget/web/w").wantFacts(fact.NotVerified)
+	plan(files{"apps/w.yaml": widget("web/w", "size: huge")}).wantFacts(fact.Refused)
 }

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // consumer writes the Deployment web/shop. container and pod are further members of its container and of its Pods' spec.
@@ -40,7 +40,7 @@ func (r result) wantGaps(want ...string) result {
 	var got []string
 	for _, f := range r.Facts {
 		switch f.Kind {
-		case kube.ObjectMissing, kube.PullSecretMissing, kube.PartMissing, kube.SelectsNothing:
+		case fact.ObjectMissing, fact.PullSecretMissing, fact.PartMissing, fact.SelectsNothing:
 			got = append(got, strings.Join(strings.Fields(fmt.Sprintln(f.Kind, f.Object, f.Subject, f.Other, map[bool]string{true: "(old)"}[f.Old])), " "))
 		default:
 		}

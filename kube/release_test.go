@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 )
 
@@ -75,7 +75,7 @@ func TestWhatAChartBringsIsFollowed(t *testing.T) {
 	}).wantChanges(
 		"create "+shop, "create CustomResourceDefinition/widgets.example.com", "create Namespace/store", "create Widget/store/one",
 		"create PersistentVolumeClaim/store/data", "create Kustomization/flux-system/more", "create Widget/store/two",
-	).wantFacts(kube.ClassMissing).shows("pre-install Job/store/migrate")
+	).wantFacts(fact.ClassMissing).shows("pre-install Job/store/migrate")
 }
 
 func TestAKindThatAnUnrenderedChartMaySupplyIsNoError(t *testing.T) {
@@ -85,7 +85,7 @@ func TestAKindThatAnUnrenderedChartMaySupplyIsNoError(t *testing.T) {
 		"apps/shop.yaml":      helmRelease("shop", "shop", "1.0.0", ""),
 		"cluster/config.yaml": kustomization("config", "config", "dependsOn: [{name: apps}]"),
 		"config/w.yaml":       widget("web/one", "size: 1"),
-	}).wantOwners("applied "+root, "applied "+apps, "unverified "+shop, "unverified Kustomization/flux-system/config").wantFacts(kube.NotVerified)
+	}).wantOwners("applied "+root, "applied "+apps, "unverified "+shop, "unverified Kustomization/flux-system/config").wantFacts(fact.NotVerified)
 }
 
 func TestValuesThatAControllerWillMakeAreUnverified(t *testing.T) {
@@ -104,8 +104,8 @@ func TestATemplateErrorIsToldUnlessItQuotesASecret(t *testing.T) {
 	charts.AddChart("shop", "2.0.0", templates(`{{ fail (upper .Values.token) }}`))
 	const values = "valuesFrom: [{kind: Secret, name: login, valuesKey: password, targetPath: token}]"
 
-	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", values)}).wantFacts(kube.BuildFailed).shows("mode is needed")
-	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", values)}).wantFacts(kube.BuildFailed).hides(oldSecret)
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", values)}).wantFacts(fact.BuildFailed).shows("mode is needed")
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", values)}).wantFacts(fact.BuildFailed).hides(oldSecret)
 }
 
 func TestATenantsChartMayBindItsOwnRole(t *testing.T) {
@@ -120,7 +120,7 @@ func TestOnlyAHookMayUseAKindFromTheChartsTemplates(t *testing.T) {
 	charts.AddChart("shop", "1.0.0", templates(widgets("size: {type: integer}"), widget("one", "size: 1")))
 	charts.AddChart("shop", "2.0.0", templates(widgets("size: {type: integer}"),
 		object("example.com/v1", "Widget", "one", "  annotations: {helm.sh/hook: post-install}\nspec: {size: 1}")))
-	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")}).wantFacts(kube.KindMissing)
+	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")}).wantFacts(fact.KindMissing)
 	f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", "2.0.0", "")}).wantFacts().shows("post-install Widget/web/one")
 }
 

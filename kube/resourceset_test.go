@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -107,12 +107,12 @@ func TestASetFollowsItsProviders(t *testing.T) {
 	// An outside service keeps its live inputs.
 	f.plan(files{"apps/set.yaml": resourceSet(selects, strings.Replace(template, "from:", "branch:", 1))}).
 		wantChanges("update "+tenants, "update ConfigMap/web/red", "update ConfigMap/web/blue").wantFacts().shows("data.branch: fix")
-	f.plan(files{"cluster/pulls.yaml": pulls("filter: {limit: 1}")}).wantChanges("update " + provider + "pulls").wantFacts(kube.NotVerified)
+	f.plan(files{"cluster/pulls.yaml": pulls("filter: {limit: 1}")}).wantChanges("update " + provider + "pulls").wantFacts(fact.NotVerified)
 	// A renamed outside service prunes nothing.
 	f.plan(files{"cluster/pulls.yaml": strings.Replace(pulls(""), `"pulls"`, `"renamed"`, 1)}).
 		wantChanges("delete "+provider+"pulls", "create "+provider+"renamed").wantOwners("applied "+root, "unverified "+tenants)
 	// None is left.
-	f.plan(files{"cluster/red.yaml": "", "cluster/pulls.yaml": ""}).wantFacts(kube.BuildEmptied).shows("spec.inputsFrom")
+	f.plan(files{"cluster/red.yaml": "", "cluster/pulls.yaml": ""}).wantFacts(fact.BuildEmptied).shows("spec.inputsFrom")
 	// One that is missing.
 	f.plan(files{"apps/set.yaml": resourceSet("inputsFrom: [{name: green}],", template)}).
 		wantOwners("applied "+apps, "failed "+tenants).shows("green, which will not exist")
@@ -176,17 +176,17 @@ func TestASetAppliesAsTheOperatorDoes(t *testing.T) {
 	thawed := resourceSet("", frozen("mode: b"))
 
 	// An immutable field.
-	f.plan(files{"apps/set.yaml": thawed}).wantFacts(kube.Refused).shows("fluxcd.controlplane.io/force: enabled")
+	f.plan(files{"apps/set.yaml": thawed}).wantFacts(fact.Refused).shows("fluxcd.controlplane.io/force: enabled")
 	f.plan(files{"apps/set.yaml": withMetadata(thawed, "annotations: {fluxcd.controlplane.io/force: enabled}")}).
 		wantChanges("update "+tenants, "recreate ConfigMap/web/frozen")
 		// It takes a Kustomization's fields.
-	f.plan(files{"apps/set.yaml": resourceSet("", frozen("mode: a"), configMap("web/b", "kept: 'yes'"))}).wantFacts(kube.DeclaredTwice).shows("data.dropped")
+	f.plan(files{"apps/set.yaml": resourceSet("", frozen("mode: a"), configMap("web/b", "kept: 'yes'"))}).wantFacts(fact.DeclaredTwice).shows("data.dropped")
 	// It prunes what moves to a Kustomization.
 	f.plan(files{"apps/set.yaml": resourceSet("", configMap("web/other", "")), "cluster/frozen.yaml": frozen("mode: a")}).
-		wantFacts(kube.MoveDeletes).shows("fluxcd.controlplane.io/prune: disabled")
+		wantFacts(fact.MoveDeletes).shows("fluxcd.controlplane.io/prune: disabled")
 	// Its account's rights count.
 	const asTenant = "serviceAccountName: tenant,"
-	f.plan(files{"apps/set.yaml": resourceSet(asTenant, frozen("mode: a"), claim("web/data"))}).wantFacts(kube.Refused)
+	f.plan(files{"apps/set.yaml": resourceSet(asTenant, frozen("mode: a"), claim("web/data"))}).wantFacts(fact.Refused)
 	f.plan(files{"apps/set.yaml": resourceSet(asTenant, withMetadata(configMap("web/frozen", ""), "annotations: {fluxcd.controlplane.io/checksumFrom: Secret/web/login}"))}).
 		shows("may not read Secret/web/login")
 }
@@ -203,8 +203,8 @@ func TestASetWaitsForWhatItNames(t *testing.T) {
 	made := configMap("web/made", "")
 	f := newSetFleet(t, oneApp(""), resourceSet(needsA, made), made)
 
-	f.plan(files{"apps/a.yaml": ""}).wantOwners("applied "+apps, "blocked "+tenants).wantFacts(kube.DependencyMissing)
-	f.plan(files{"apps/set.yaml": resourceSet(strings.Replace(needsA, "namespace: web, ", "", 1), made)}).wantFacts(kube.DependencyMissing)
+	f.plan(files{"apps/a.yaml": ""}).wantOwners("applied "+apps, "blocked "+tenants).wantFacts(fact.DependencyMissing)
+	f.plan(files{"apps/set.yaml": resourceSet(strings.Replace(needsA, "namespace: web, ", "", 1), made)}).wantFacts(fact.DependencyMissing)
 	f.plan(files{
 		"apps/set.yaml":     resourceSet("dependsOn: [{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, name: widgets.example.com, ready: true}],", made, widget("web/w", "")),
 		"cluster/crds.yaml": kustomization("crds", "crds", ""), "crds/widgets.yaml": widgets(""),
@@ -221,7 +221,7 @@ func TestAStepWaitsForTheOwnersBeforeIt(t *testing.T) {
 
 	f.plan(files{"apps/set.yaml": steppedSet(crds, user)}).wantFacts().
 		wantChanges("create "+tenants, "create Kustomization/flux-system/crds", "create CustomResourceDefinition/widgets.example.com", "create Widget/web/w")
-	f.plan(files{"apps/set.yaml": steppedSet(stream(crds, user))}).wantFacts(kube.KindMissing)
+	f.plan(files{"apps/set.yaml": steppedSet(stream(crds, user))}).wantFacts(fact.KindMissing)
 	f.plan(files{"apps/set.yaml": steppedSet(kustomization("crds", "nowhere", ""), configMap("web/later", ""))}).
 		wantChanges("create "+tenants, "create Kustomization/flux-system/crds").wantOwners("applied "+apps, "blocked "+tenants, "failed Kustomization/flux-system/crds")
 	f.plan(files{"apps/set.yaml": steppedSet(configMap("web/first", ""), invalidService, configMap("web/later", ""))}).

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 	"github.com/preflux/preflux/kube/kubetest"
@@ -142,7 +142,7 @@ func TestWithoutAKeyNothingIsCalledUnchanged(t *testing.T) {
 	f.appsHasApplied(stream(configMap("web/a", "mode: a"), secret("web/db", "password: "+oldSecret)))
 	change := files{"apps/db.yaml": encrypted(t, key, secret("web/db", "password: "+oldSecret)), "apps/a.yaml": configMap("web/a", "mode: b")}
 
-	f.plan(change).wantOwners("unverified " + apps).wantSecrets("web/db 2").wantChanges("update ConfigMap/web/a").wantFacts(kube.NotVerified).hides(oldSecret)
+	f.plan(change).wantOwners("unverified " + apps).wantSecrets("web/db 2").wantChanges("update ConfigMap/web/a").wantFacts(fact.NotVerified).hides(oldSecret)
 
 	f.settings.KeyFile = filepath.Join(t.TempDir(), "key.asc")
 	must(t, os.WriteFile(f.settings.KeyFile, key.Private, 0o600))
@@ -172,7 +172,7 @@ replacements:
 - source: {kind: Secret, name: db, fieldPath: stringData.password}
   targets: [{select: {kind: ConfigMap}, fieldPaths: [data.copy]}, {select: {name: hook}, fieldPaths: [metadata.annotations.copy]}]
 `,
-	}).wantFacts(kube.FreshServiceMissing).shows("open-to-all", "web/gone").hides(newSecret)
+	}).wantFacts(fact.FreshServiceMissing).shows("open-to-all", "web/gone").hides(newSecret)
 }
 
 func TestShowLiveValuesLiftsOneRuleAlone(t *testing.T) {
@@ -193,7 +193,7 @@ func TestErrorsAreToldWholeUnlessTheyMayQuoteASecret(t *testing.T) {
 	f.plan(files{"apps/a.yaml": configMap("web/a", "mode: '${TOKEN}'") + "immutable: ${TOKEN^^}\n"}).wantOwners("failed " + apps).hides(oldSecret)
 	f.plan(files{"apps/b.yaml": object("v1", "Service", "web/b", "  annotations: {token: '${TOKEN}'}\nspec: {ports: [{port: 70000}]}")}).
 		shows("must be between 1 and 65535").hides(oldSecret)
-	f.plan(files{"apps/b.yaml": configMap("${TOKEN}/b", "mode: a")}).wantFacts(kube.NamespaceMissing).hides(oldSecret)
+	f.plan(files{"apps/b.yaml": configMap("${TOKEN}/b", "mode: a")}).wantFacts(fact.NamespaceMissing).hides(oldSecret)
 	f.plan(files{"apps/b.yaml": kustomization("child", "${TOKEN}/x", "dependsOn: [{name: 'x${TOKEN:2:12}'}]")}).
-		wantFacts(kube.BuildFailed, kube.DependencyMissing).hides(oldSecret, oldSecret[2:14])
+		wantFacts(fact.BuildFailed, fact.DependencyMissing).hides(oldSecret, oldSecret[2:14])
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/source/git/gittest"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 )
@@ -107,7 +107,7 @@ func TestASourceFailsWithoutTheSecretThatItNames(t *testing.T) {
 
 	f.advance(files{"apps/shop.yaml": release, "apps/login.yaml": login})
 	f.reconcile("flux-system", "apps")
-	f.plan(files{"apps/login.yaml": ""}).wantOwners("applied "+apps, "failed "+shop).wantFacts(kube.BuildFailed)
+	f.plan(files{"apps/login.yaml": ""}).wantOwners("applied "+apps, "failed "+shop).wantFacts(fact.BuildFailed)
 }
 
 func TestASourcesSecretMayComeFromAnotherNamespace(t *testing.T) {

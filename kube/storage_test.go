@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
 
@@ -63,14 +63,14 @@ func TestAReleaseThatHoldsAKindThatIsGoneCannotBeUninstalled(t *testing.T) {
 	f := withRelease(t, "", manifest, revision("deployed", manifest), "")
 	f.cluster.MustApply(t, "helm-controller", configMap("web/shop", "mode: a"))
 	f.plan(files{"apps/shop.yaml": ""}).wantOwners("applied "+apps, "failed "+shop).wantChanges("delete " + shop).
-		wantFacts(kube.StoredAPIRemoved).shows("fail to uninstall")
+		wantFacts(fact.StoredAPIRemoved).shows("fail to uninstall")
 }
 
 func TestAnUninstallThatRacesItsCRDIsUnverified(t *testing.T) {
 	f := withRelease(t, "", widget("one", "size: 1"), revision("deployed", widget("one", "size: 1")), "")
 	f.advance(files{"apps/crd.yaml": widgets("size: {type: integer}")})
 	f.reconcile("flux-system", "apps")
-	f.plan(files{"apps/shop.yaml": "", "apps/crd.yaml": ""}).wantOwners("applied "+apps, "removed "+shop).wantFacts(kube.DataDeleted, kube.NotVerified)
+	f.plan(files{"apps/shop.yaml": "", "apps/crd.yaml": ""}).wantOwners("applied "+apps, "removed "+shop).wantFacts(fact.DataDeleted, fact.NotVerified)
 }
 
 func TestAReleaseWithoutRetriesStaysFailedUntilItChanges(t *testing.T) {
@@ -79,9 +79,9 @@ func TestAReleaseWithoutRetriesStaysFailedUntilItChanges(t *testing.T) {
 	f := withRelease(t, "", template, revision("failed", template), stalled)
 
 	unbumped := f.propose(files{"charts/shop/values.yaml": "level: high\n"})
-	f.run(unbumped).wantOwners("failed " + shop).wantChanges().wantFacts(kube.ChartNotBumped).shows("does not try again")
+	f.run(unbumped).wantOwners("failed " + shop).wantChanges().wantFacts(fact.ChartNotBumped).shows("does not try again")
 	unbumped.Audit = true
-	f.run(unbumped).wantFacts(kube.ReleaseRefused)
+	f.run(unbumped).wantFacts(fact.ReleaseRefused)
 
 	f.plan(files{"apps/shop.yaml": localRelease("timeout: 10m")}).wantOwners("applied "+apps, "applied "+shop).wantFacts()
 }
@@ -106,7 +106,7 @@ func TestAReleaseMayUpgradeBeforeItsSpecChanges(t *testing.T) {
 		"apps/shop.yaml":                 localRelease("values: {persistent: true}"),
 		"charts/shop/Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.1.0}\n",
 		"charts/shop/templates/all.yaml": "{{ if .Values.persistent }}\n" + claim("web/data") + "{{ end }}\n",
-	}).wantFacts(kube.NotVerified, kube.DataDeleted).shows("before it gets the new one", "helm.sh/resource-policy: keep")
+	}).wantFacts(fact.NotVerified, fact.DataDeleted).shows("before it gets the new one", "helm.sh/resource-policy: keep")
 }
 
 func TestPreservedValuesStaySecret(t *testing.T) {
@@ -135,5 +135,5 @@ func TestAReleaseThatWasRolledBackHoldsItsDependantsUp(t *testing.T) {
 	template := configMap("{{ .Release.Name }}", "mode: a")
 	dependant := strings.Replace(localRelease("dependsOn: [{name: shop}]"), `name: "shop"`, `name: "store"`, 1)
 	withRelease(t, "", template, revision("deployed", ""), rolledBack).plan(files{"apps/store.yaml": dependant}).
-		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(kube.DependencyStuck)
+		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(fact.DependencyStuck)
 }

@@ -8,11 +8,8 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -22,7 +19,7 @@ func TestAResultCanHoldNoPlainText(t *testing.T) {
 	var check func(path string, leaf reflect.Type)
 	check = func(path string, leaf reflect.Type) {
 		switch kind := leaf.Kind(); {
-		case leaf == reflect.TypeFor[redact.Text](), leaf == reflect.TypeFor[result.Kind](), kind == reflect.Bool, kind == reflect.Int:
+		case leaf == reflect.TypeFor[redact.Text](), kind == reflect.Bool, kind == reflect.Int:
 		case kind == reflect.Slice:
 			check(path+"[]", leaf.Elem())
 		case kind == reflect.Struct:
@@ -50,29 +47,6 @@ func TestOnlyPublishSealsALedger(t *testing.T) {
 	})
 	if err != nil || !slices.Equal(sealers, []string{"publish.go"}) {
 		t.Errorf("ledgers are sealed in %q (%v)", sealers, err)
-	}
-}
-
-func TestEachKindOfNoteIsAKindOfFact(t *testing.T) {
-	literalsOf := func(name string) map[string]string {
-		literals := map[string]string{}
-		inspect(t, name, func(node ast.Node) {
-			spec, ok := node.(*ast.ValueSpec)
-			if !ok || len(spec.Values) != 1 {
-				return
-			}
-			ast.Inspect(spec.Values[0], func(node ast.Node) bool {
-				if literal, ok := node.(*ast.BasicLit); ok && literal.Kind == token.STRING {
-					literals[spec.Names[0].Name], _ = strconv.Unquote(literal.Value)
-				}
-				return true
-			})
-		})
-		return literals
-	}
-	facts := literalsOf("fact.go")
-	if diff := cmp.Diff(facts, literalsOf("internal/plan/result/note.go")); diff != "" || facts["Refused"] != string(Refused) {
-		t.Errorf("the kinds differ (-facts +notes):\n%s", diff)
 	}
 }
 

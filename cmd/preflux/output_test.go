@@ -9,15 +9,16 @@ import (
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 func TestExitCodes(t *testing.T) {
-	broken := []kube.Fact{{Kind: kube.BuildFailed}}
+	broken := []kube.Fact{{Kind: fact.BuildFailed}}
 	for name, test := range map[string]struct {
 		cluster kube.ClusterPlan
 		want    error
 	}{
-		"a warning passes":                   {kube.ClusterPlan{Facts: []kube.Fact{{Kind: kube.DataDeleted}}}, nil},
+		"a warning passes":                   {kube.ClusterPlan{Facts: []kube.Fact{{Kind: fact.DataDeleted}}}, nil},
 		"an error fails":                     {kube.ClusterPlan{Facts: broken}, exitFailed},
 		"a fault outranks an error":          {kube.ClusterPlan{Facts: broken, Err: "timed out"}, exitUnchecked},
 		"an optional cluster's fault passes": {kube.ClusterPlan{Optional: true, Err: "timed out"}, nil},

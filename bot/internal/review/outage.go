@@ -15,6 +15,7 @@ import (
 	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 const (
@@ -88,7 +89,7 @@ func awaitedOn(c kube.ClusterPlan) (what, cause string) {
 	switch {
 	case i < 0:
 		return c.Name, ""
-	case c.Facts[i].Kind == kube.Refused:
+	case c.Facts[i].Kind == fact.Refused:
 		return "an admission webhook on " + c.Name, c.Facts[i].Detail
 	}
 	return fmt.Sprintf(server, c.Name), c.Facts[i].Detail

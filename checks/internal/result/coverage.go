@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // A Share says how many of the things of one kind were checked in full.
@@ -28,7 +29,7 @@ func Coverage(plan kube.Plan) []Share {
 	for _, c := range plan.Clusters {
 		doubted := map[string]bool{}
 		for _, f := range c.Facts {
-			doubted[f.Owner] = doubted[f.Owner] || f.Kind == kube.NotVerified
+			doubted[f.Owner] = doubted[f.Owner] || f.Kind == fact.NotVerified
 		}
 		for _, o := range c.Owners {
 			if total[kindOf(o.ID)]++; o.Outcome != kube.Unverified && !doubted[o.ID] {

@@ -9,11 +9,16 @@ import (
 	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/preflux/preflux/kube/fact"
 )
 
 var (
-	storageFault = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)|storage is \(re\)initializing`)
-	rbacDenial   = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|\(groups=.*\) is attempting to grant RBAC permissions)`)
+	storageFault   = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)|storage is \(re\)initializing`)
+	webhookFault   = regexp.MustCompile(`failed calling webhook|^admission webhook "[^"]+" denied the request`)
+	immutableField = regexp.MustCompile(`immutable|updates to statefulset spec|cannot change roleRef|may not change once set`)
+	quotaTerms     = regexp.MustCompile(`failed quota: [^:]+: must specify`)
+	rbacDenial     = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|\(groups=.*\) is attempting to grant RBAC permissions)`)
 )
 
 // Refusal reports whether err is the server's verdict on the request, which
@@ -44,9 +49,26 @@ func CannotImpersonate(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot impersonate resource")
 }
 
-// WebhookDown reports whether an admission webhook gave no answer.
+// WebhookDown reports whether an admission webhook gave no answer, or answered with an error of its own.
 func WebhookDown(err error) bool {
-	return apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook")
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Code >= http.StatusInternalServerError && webhookFault.MatchString(err.Error())
+}
+
+// CauseOf sorts a refusal. The server has no code for most causes, so this is where its words are read.
+func CauseOf(refusal error) fact.Cause {
+	switch {
+	case WebhookDown(refusal):
+		return fact.WebhookDown
+	case Denied(refusal):
+		return fact.Denied
+	case immutableField.MatchString(refusal.Error()):
+		return fact.Immutable
+	case quotaTerms.MatchString(refusal.Error()):
+		return fact.QuotaTerms
+	default:
+		return fact.Invalid
+	}
 }
 
 // withoutURL drops the request's address from a transport error, since an

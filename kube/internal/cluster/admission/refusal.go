@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/flux"
 )
@@ -115,4 +116,16 @@ func (r *Refusal) Requested() corev1.ResourceList {
 // AboutResources reports whether validation has refused a Pod's resources, as it does when a LimitRange's default limit is below a request.
 func (r *Refusal) AboutResources() bool {
 	return r.Cause == Invalid && strings.Contains(r.Message, ".resources.requests")
+}
+
+// Reason returns the cause as rules know it.
+func (r *Refusal) Reason() fact.Cause {
+	switch {
+	case r.Temporary:
+		return fact.WebhookDown
+	case r.Cause == QuotaTerms:
+		return fact.QuotaTerms
+	default:
+		return fact.Invalid
+	}
 }

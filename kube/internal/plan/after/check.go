@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -51,7 +52,7 @@ func (f Finding) Record() {
 // Unverified returns the finding that a lasting limit kept a check from judging an effect's object.
 func Unverified(limit error, v *effect.Verdict, e *effect.Effect) Finding {
 	note := result.NoteOf(fault.Of(limit))
-	note.Kind, note.Items, note.Place = result.NotVerified, redact.Objects(e.ID), v.Merge.Place(e.Manifest, "")
+	note.Kind, note.Items, note.Place = fact.NotVerified, redact.Objects(e.ID), v.Merge.Place(e.Manifest, "")
 	return Finding{Note: note, Verdict: v}
 }
 

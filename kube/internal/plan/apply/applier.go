@@ -125,24 +125,19 @@ func (a *Applier) Note(note result.Note, about *effect.Effect) {
 func (a *Applier) NoteOnSpec(note result.Note, field diff.Path) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.Verdict.SpecFields == nil {
-		a.Verdict.SpecFields = map[int]string{}
-	}
-	a.Verdict.SpecFields[len(a.Verdict.Notes)] = field.Pointer()
-	a.Verdict.Add(note, nil)
+	a.Verdict.Notes = append(a.Verdict.Notes, effect.Note{Note: a.Verdict.Complete(note, nil), SpecField: field.Pointer()})
 }
 
 // NoteFailure is [Applier.Note] for what fails the owner. cause is its unmasked
 // text, by which the same failure is known on the base.
 func (a *Applier) NoteFailure(note result.Note, about *effect.Effect, cause string) {
-	var id flux.ID
+	failure := effect.Failure{Reason: memo.DigestOf(note.Kind.String(), cause)}
 	if about != nil {
-		id = about.ID
+		failure.On = about.ID
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.Verdict.Causes[len(a.Verdict.Notes)] = memo.DigestOf(note.Kind.String(), id, cause)
-	a.Verdict.Add(note, about)
+	a.Verdict.Notes = append(a.Verdict.Notes, effect.Note{Note: a.Verdict.Complete(note, about), Failure: failure})
 }
 
 // Report records a failure or a lasting limit of the whole owner, or of the object of an effect.
@@ -175,6 +170,3 @@ func (a *Applier) baseOf(ctx context.Context, e *effect.Effect) *build.Manifest 
 	}
 	return e.Base
 }
-
-// isOld reports whether something that holds on the base counts as old.
-func (a *Applier) isOld(onBase bool) bool { return a.View.Env.Mode.IsOld(onBase) }

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
@@ -149,7 +150,7 @@ func (a *Applier) refusePruning(ctx context.Context, e *effect.Effect, verb stri
 		detail = redact.Sprintf("%s once this change has taken that right away, which may be before Flux prunes the object", detail)
 		hint = redact.Const("Remove the object first, and take the right away in a later pull request.")
 	}
-	a.refuse(e, result.Note{Kind: result.Refused, Detail: detail, Hint: hint}, nil)
+	a.refuse(e, result.Note{Kind: fact.Refused, Detail: detail, Hint: hint}, nil)
 }
 
 func (a *Applier) noteRightsUnchecked(e *effect.Effect) {

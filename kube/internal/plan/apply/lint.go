@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -22,10 +23,10 @@ func (a *Applier) UseBuild(ctx context.Context, built *build.Build) {
 	for _, found := range built.Notes {
 		note := renderNote(built, found)
 		if base := a.base(ctx); base != nil {
-			note.Old = a.isOld(slices.ContainsFunc(base.Notes, func(old render.Note) bool {
+			note.OnBase = slices.ContainsFunc(base.Notes, func(old render.Note) bool {
 				old.Line = found.Line
 				return reflect.DeepEqual(old, found)
-			}))
+			})
 		}
 		a.Note(note, nil)
 	}
@@ -38,19 +39,19 @@ func renderNote(built *build.Build, found render.Note) result.Note {
 	}
 	switch found.Kind {
 	case render.UnknownKey:
-		note.Kind = result.FieldDropped
+		note.Kind = fact.FieldDropped
 	case render.MisnamedFile:
-		note.Kind = result.FileMisnamed
+		note.Kind = fact.FileMisnamed
 	case render.SchemaSkipped:
-		note = result.Note{Kind: result.NotVerified, Detail: redact.Const("the values were not checked against the chart's schema, which refers to another address")}
+		note = result.Note{Kind: fact.NotVerified, Detail: redact.Const("the values were not checked against the chart's schema, which refers to another address")}
 	case render.PatchDrops:
 		kind := schema.FromAPIVersionAndKind(found.Object.APIVersion, found.Object.Kind)
 		id := flux.NewID(kind.GroupKind(), found.Object.Namespace, found.Object.Name)
-		note.Kind, note.Object = result.PatchDropsFields, result.ObjectOf(id, kind.Version)
+		note.Kind, note.Object = fact.PatchDropsFields, result.ObjectOf(id, kind.Version)
 		// A list's items are named by their values, which may be secret.
 		note.Subject, note.Items, note.Listing = built.Text(found.Subject), redact.Each(found.Items, built.Text), result.InOrder
 		if m := built.Find(id); m != nil {
-			note.OptOut = effect.OptOuts(m.Real.GetAnnotations()[flux.OptOutAnnotation])
+			note.OptOut = effect.OptOutOf(m.Real, nil)
 		}
 	}
 	return note
@@ -66,7 +67,7 @@ func (o *object) lint(ctx context.Context) {
 		o.noteDropped(ctx, unknown, base != nil && slices.ContainsFunc(base.Dropped, func(old flux.Unknown) bool { return old.Path.Pointer() == unknown.Path.Pointer() }))
 	}
 	if holdsCiphertext(o.Manifest) && o.Status != effect.Refused && o.Status != effect.Skipped {
-		o.note(o.stillEncrypted(ctx, redact.Const("applied")))
+		o.note(o.stillEncrypted(ctx, fact.Usual))
 	}
 	o.applier.noteUnfollowed(o.Effect)
 }
@@ -74,9 +75,9 @@ func (o *object) lint(ctx context.Context) {
 func (o *object) noteBlanked(ctx context.Context) {
 	built, base, names := o.applier.Verdict.Merge, o.base(ctx), o.Manifest.Undefined
 	o.note(result.Note{
-		Kind: result.VariableBlank, Items: redact.Each(names, built.Text), Listing: result.Distinct,
-		Place: built.PlaceOfText(o.Manifest, "${"+names[0]),
-		Old:   o.applier.isOld(base != nil && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(base.Undefined, name) })),
+		Kind: fact.VariableBlank, Items: redact.Each(names, built.Text), Listing: result.Distinct,
+		Place:  built.PlaceOfText(o.Manifest, "${"+names[0]),
+		OnBase: base != nil && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(base.Undefined, name) }),
 	})
 }
 
@@ -85,21 +86,21 @@ func (o *object) noteDropped(ctx context.Context, unknown flux.Unknown, onBase b
 	key, pointer := unknown.Path[last].Key, unknown.Path.Pointer()
 	field := o.lens(ctx).Member(unknown.Path[:last], built.Text(key))
 	o.note(result.Note{
-		Kind: result.FieldDropped, Subject: field, Other: redact.Suggestion(field, redact.Foreign(locate.Nearest(key, unknown.Known))),
-		Place: built.Place(o.Manifest, pointer),
-		Old:   o.applier.isOld(onBase),
+		Kind: fact.FieldDropped, Subject: field, Other: redact.Suggestion(field, redact.Foreign(locate.Nearest(key, unknown.Known))),
+		Place:  built.Place(o.Manifest, pointer),
+		OnBase: onBase,
 	})
 }
 
 // noteUnfollowed records a change to an object that makes others, which preflux does not plan.
 func (a *Applier) noteUnfollowed(e *effect.Effect) {
 	if e.GroupKind == flux.ProviderKind && e.After.Real != nil && !flux.IsStatic(e.After.Real) && e.Alters(effect.InSpec()) {
-		a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("it asks an outside service, so the inputs that it will export are not known"), Items: redact.Objects(e.ID)}, nil)
+		a.Note(result.Note{Kind: fact.NotVerified, Detail: redact.Const("it asks an outside service, so the inputs that it will export are not known"), Items: redact.Objects(e.ID)}, nil)
 	}
 	if !e.IsOwner() || e.Host == "" || !e.Changes() || e.Action == result.Adopt {
 		return
 	}
-	a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("preflux does not follow what a controller makes of this kind"), Items: redact.Objects(e.ID)}, nil)
+	a.Note(result.Note{Kind: fact.NotVerified, Detail: redact.Const("preflux does not follow what a controller makes of this kind"), Items: redact.Objects(e.ID)}, nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Verdict.Unrendered = a.Verdict.Unrendered || e.Action != result.Delete

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
@@ -88,13 +89,13 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 		o.Status = effect.Refused
 		a.Report(a.Verdict.Merge.Origin.Locate(m.Err), o.Effect)
 	case o.GroupKind == flux.SecretKind && flux.StringAt(m.Real, "sops", "mac") != "" && !flux.NoDecrypt.On(m.Real):
-		a.refuse(o.Effect, o.stillEncrypted(ctx, redact.Const("refused")), nil)
+		a.refuse(o.Effect, o.stillEncrypted(ctx, fact.AlsoRefused), nil)
 		a.Fail(effect.BeforeApply)
 	case marker != "":
 		o.Status = effect.Skipped
 		o.NotRestored = o.NotRestored || o.method.Skips(m.Real, nil) != ""
 		if base := o.base(ctx); base == nil && o.Live == nil || base != nil && !base.SameAs(m) {
-			o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Foreign(marker)})
+			o.note(result.Note{Kind: fact.EditSkipped, Subject: redact.Foreign(marker)})
 		}
 	default:
 		return false
@@ -222,7 +223,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 		o.Become(mask.PropagateTaint(answer.After, o.Manifest.Object, view.Suspects(o.ID)...))
 		o.Narrows = o.GroupKind == flux.CRDKind && o.Live != nil && crd.Narrows(o.Live, answer.After)
 	} else if answer.Ignored && !o.unedited(ctx) {
-		o.note(result.Note{Kind: result.EditSkipped, Subject: redact.Const("spec.ignore")})
+		o.note(result.Note{Kind: fact.EditSkipped, Subject: redact.Const("spec.ignore")})
 	}
 	o.noteWarnings(ctx, answer.Warnings)
 	o.noteDroppedByServer(ctx, answer)

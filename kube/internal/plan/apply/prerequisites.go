@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -90,10 +91,10 @@ func (o *object) findKind(ctx context.Context) (*result.Note, error) {
 		preferred, _ := catalog.Preferred(kind.GroupKind())
 		return a.unserved(kind, preferred.Version, waiting)
 	case !served && definition.Owner == o.Owner && !definition.Incidental && o.method.ResolvesKindFirst != nil && o.method.ResolvesKindFirst(o.Manifest):
-		return &result.Note{Kind: result.KindMissing, Hint: redact.Const("Helm looks every kind up before it applies anything, " +
+		return &result.Note{Kind: fact.KindMissing, Hint: redact.Const("Helm looks every kind up before it applies anything, " +
 			"so the CRD must move from the chart's templates to its crds folder, or to a release of its own.")}, nil
 	case definition.Action == result.Delete:
-		return &result.Note{Kind: result.KindMissing, Hint: redact.Const("This change deletes its CRD: keep the CRD, or remove the object too.")}, nil
+		return &result.Note{Kind: fact.KindMissing, Hint: redact.Const("This change deletes its CRD: keep the CRD, or remove the object too.")}, nil
 	}
 	defined := definition.After.Real
 	if kinds := flux.ServedKinds(defined); !slices.Contains(kinds, kind) {
@@ -141,15 +142,15 @@ var successors = map[schema.GroupKind]redact.Text{
 // unserved explains a kind that will not be served at its version. instead is the version that will be, if any.
 func (a *Applier) unserved(kind schema.GroupVersionKind, instead string, waiting flux.ID) (*result.Note, error) {
 	if successor, moved := successors[kind.GroupKind()]; moved {
-		return &result.Note{Kind: result.APIRemoved, Subject: successor}, nil
+		return &result.Note{Kind: fact.APIRemoved, Subject: successor}, nil
 	}
 	other := redact.APIVersion(schema.GroupVersion{Group: kind.Group, Version: instead})
 	if instead != "" && version.CompareKubeAwareVersionStrings(kind.Version, instead) < 0 && isVersion.MatchString(kind.Version) {
-		return &result.Note{Kind: result.APIRemoved, Subject: other}, nil
+		return &result.Note{Kind: fact.APIRemoved, Subject: other}, nil
 	}
-	note := &result.Note{Kind: result.KindMissing}
+	note := &result.Note{Kind: fact.KindMissing}
 	if a.Verdict.StaysFailed {
-		note.Subject = redact.Const("no-retries")
+		note.Case = fact.NoRetries
 	}
 	env, custom := a.View.Env, strings.Contains(kind.Group, ".") && flux.BuiltIn(kind) == nil
 	switch {
@@ -182,10 +183,10 @@ func (o *object) findNamespace(ctx context.Context) (*result.Note, error) {
 		return nil, nil
 	}
 	if o.Namespace == "" {
-		return &result.Note{Kind: result.NamespaceMissing}, nil
+		return &result.Note{Kind: fact.NamespaceMissing}, nil
 	}
 	a, id := o.applier, flux.NewID(flux.NamespaceKind, "", o.Namespace)
-	missing := &result.Note{Kind: result.NamespaceMissing, Subject: redact.Name(id)}
+	missing := &result.Note{Kind: fact.NamespaceMissing, Subject: redact.Name(id)}
 	arrival, waiting := a.Arriving(effect.On(effect.Key{Host: o.Host, ID: id}))
 	switch {
 	case arrival != nil && arrival.Action == result.Delete:

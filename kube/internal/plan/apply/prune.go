@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -98,7 +99,7 @@ func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schem
 	hint := redact.Const("Serve that version until Flux has pruned the object, and take it away in a later pull request.")
 	if a.ExplainName(ctx, e); remembers {
 		a.Note(result.Note{
-			Kind: result.NotVerified, Items: redact.Objects(e.ID), Hint: hint,
+			Kind: fact.NotVerified, Items: redact.Objects(e.ID), Hint: hint,
 			Detail: redact.Const("Flux cannot prune objects at an API version that is gone: it leaves them behind, or fails if its controller has restarted since"),
 		}, nil)
 		return true
@@ -108,7 +109,7 @@ func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schem
 	if definition != nil && definition.Owner != a.Owner() && !slices.Contains(a.Verdict.Owner.DependsOn, definition.Owner) {
 		detail = redact.Sprintf("%s once %s has been applied, which may be before Flux prunes the object", detail, redact.Object(definition.Owner))
 	}
-	a.refuse(e, result.Note{Kind: result.Refused, Detail: detail, Hint: hint}, nil)
+	a.refuse(e, result.Note{Kind: fact.Refused, Detail: detail, Hint: hint}, nil)
 	return true
 }
 

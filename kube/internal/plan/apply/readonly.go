@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
@@ -57,7 +58,7 @@ func (o *object) withoutServer(ctx context.Context, denial error) (dryrun.Result
 
 func (o *object) checkedBySchemaAlone() result.Note {
 	note := result.Note{
-		Kind: result.NotVerified, Items: redact.Objects(o.ID), Place: o.applier.Verdict.Merge.Place(o.Manifest, ""),
+		Kind: fact.NotVerified, Items: redact.Objects(o.ID), Place: o.applier.Verdict.Merge.Place(o.Manifest, ""),
 		Detail: redact.Const("preflux's own role allows no dry run of the kind, so only its schema was checked"), Hint: redact.Const(live.WidenRole),
 	}
 	if o.Group == admissionv1.GroupName && strings.Contains(o.Kind, "AdmissionPolicy") {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -49,20 +50,17 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 
 // explain returns the note on the server's refusal, with the advice that fits it.
 func (o *object) explain(ctx context.Context, answer dryrun.Result) result.Note {
-	note := result.Note{Kind: result.Refused, Detail: o.redactRefusal(ctx, answer.Refusal)}
+	note := result.Note{Kind: fact.Refused, Cause: cluster.CauseOf(answer.Refusal), Detail: o.redactRefusal(ctx, answer.Refusal)}
 	message := answer.Refusal.Error()
 	switch definition, waiting := o.applier.Arriving(effect.DefinitionOf(o.Host, o.GroupKind)); {
 	case len(answer.Stripped) > 0:
-		note.Kind, note.Items, note.Listing = result.RefusedOnceStripped, o.lens(ctx).Paths(answer.Stripped), result.Distinct
-	case cluster.WebhookDown(answer.Refusal):
-		note.Hint = redact.Const("Bring the admission webhook back, and check again.")
-	case cluster.Denied(answer.Refusal):
-		note.Hint = redact.Const("Give the service account that Flux uses the right to apply the object, or remove the object.")
+		note.Kind, note.Items, note.Listing = fact.RefusedOnceStripped, o.lens(ctx).Paths(answer.Stripped), result.Distinct
+	case note.Cause != fact.Invalid: // The rule knows the advice.
 	case dryrun.AboutManagers(answer.Refusal):
 		note.Hint = redact.Const("The live object's managedFields name an older API version. Keep that version in the CRD until they no longer do. " +
 			"With --feature-gates=MigrateAPIVersion=true, kustomize-controller moves them itself.")
 	case o.Manifest.Encrypted:
-		note = o.stillEncrypted(ctx, redact.Const("refused"))
+		note = o.stillEncrypted(ctx, fact.AlsoRefused)
 	case o.Manifest.Substituted && strings.Contains(message, "expected string, got"):
 		note.Hint = redact.Const("If the field holds a variable, kustomize drops the quotes around it, so a value like 80 or true is not read as a string. " +
 			"Write ${quote}${NAME}${quote}, with a variable named quote that holds a double quote.")
@@ -82,11 +80,11 @@ func (o *object) noteForce(ctx context.Context, stageFails bool) {
 	if o.forced == nil {
 		return
 	}
-	note := result.Note{Kind: result.ForceDeletes, Detail: o.redactRefusal(ctx, o.forced)}
+	note := result.Note{Kind: fact.ForceDeletes, Detail: o.redactRefusal(ctx, o.forced)}
 	if o.Status == effect.Refused {
-		note.Subject = redact.Const("refused")
+		note.Case = fact.AlsoRefused
 	} else if stageFails {
-		note.Subject = redact.Const("held")
+		note.Case = fact.NotReplaced
 		o.Delete(o.Live)
 		o.After, o.Fields, o.DespiteFailure = mask.Object{}, nil, true
 	}
@@ -106,8 +104,8 @@ func (o *object) noteWarnings(ctx context.Context, warnings []string) {
 		if deprecation.MatchString(warning) && !strings.ContainsAny(warning, `"`) {
 			base := o.base(ctx)
 			o.note(result.Note{
-				Kind: result.APIDeprecated, Detail: redact.Foreign(warning),
-				Old: o.applier.isOld(base != nil && base.Real.GetAPIVersion() == o.Manifest.Real.GetAPIVersion()),
+				Kind: fact.APIDeprecated, Detail: redact.Foreign(warning),
+				OnBase: base != nil && base.Real.GetAPIVersion() == o.Manifest.Real.GetAPIVersion(),
 			})
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -11,7 +12,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 var secretActions = map[result.Action]result.SecretState{
@@ -80,6 +80,6 @@ func holdsCiphertext(m *build.Manifest) bool {
 }
 
 // stillEncrypted returns the note on an object that is applied or refused with its ciphertext.
-func (o *object) stillEncrypted(ctx context.Context, fate redact.Text) result.Note {
-	return result.Note{Kind: result.Undecrypted, Subject: fate, Hint: o.applier.Traits.WhyEncrypted, Old: o.applier.isOld(o.unedited(ctx))}
+func (o *object) stillEncrypted(ctx context.Context, fate fact.Case) result.Note {
+	return result.Note{Kind: fact.Undecrypted, Case: fate, Hint: o.applier.Traits.WhyEncrypted, OnBase: o.unedited(ctx)}
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/takeover"
 	"github.com/preflux/preflux/kube/internal/diff"
@@ -37,33 +38,31 @@ func (o *object) noteAdoption(ctx context.Context, stripped []diff.Path) {
 			overridden = append(overridden, field.Path)
 		}
 	}
-	note := o.noteOnPaths(ctx, result.Adopted, overridden)
+	note := o.noteOnPaths(ctx, fact.Adopted, overridden)
 	note.Subject = redact.Foreign(strings.Join(takeover.Managers(o.Live), ", "))
 	switch {
 	case !changes:
-		note.Other = redact.Const("unchanged")
+		note.Case = fact.Unchanged
 	case flux.Merge.On(desired) && flux.NoPrune.On(desired):
-		note.Other = redact.Const("tuned")
-	default:
-		note.Other = redact.Const("changed")
+		note.Case = fact.Tuned
 	}
 	o.note(note)
 	if len(stripped) > 0 {
-		o.note(o.noteOnPaths(ctx, result.AdoptionStrips, stripped))
+		o.note(o.noteOnPaths(ctx, fact.AdoptionStrips, stripped))
 	}
 	system := strings.HasPrefix(o.Namespace, "kube-") || o.GroupKind == flux.NamespaceKind && strings.HasPrefix(o.Name, "kube-")
 	if system && o.applier.Traits.Prunes && !flux.KindOf(o.Owner.GroupKind).NoPrune.On(desired, o.Live) {
-		o.note(result.Note{Kind: result.AdoptionUnprotected})
+		o.note(result.Note{Kind: fact.AdoptionUnprotected})
 	}
 }
 
-func (o *object) noteOnPaths(ctx context.Context, kind result.Kind, paths []diff.Path) result.Note {
+func (o *object) noteOnPaths(ctx context.Context, kind fact.Kind, paths []diff.Path) result.Note {
 	return result.Note{Kind: kind, Items: o.lens(ctx).Paths(paths), Listing: result.Distinct}
 }
 
 func (o *object) noteHandEdits(ctx context.Context, applied *unstructured.Unstructured) {
 	type fate struct {
-		kind     result.Kind
+		kind     fact.Kind
 		declared bool
 	}
 	edits := map[fate][]diff.Path{}
@@ -79,23 +78,23 @@ func (o *object) noteHandEdits(ctx context.Context, applied *unstructured.Unstru
 		var f fate
 		switch {
 		case !stays:
-			f.kind = result.HandEditRemoved
+			f.kind = fact.HandEditRemoved
 		case !reflect.DeepEqual(was, is):
 			if onBase, _ := o.onBase(ctx, path); reflect.DeepEqual(onBase, was) {
 				continue // Git had that value too.
 			}
-			f.kind = result.HandEditReverted
+			f.kind = fact.HandEditReverted
 		case o.applier.Traits.RevertsHandEdits || reflect.DeepEqual(wanted, is) || o.isNoEdit(path):
 			continue
 		default:
-			f = fate{result.HandEditStays, declared}
+			f = fate{fact.HandEditStays, declared}
 		}
 		edits[f] = append(edits[f], path)
 	}
 	for f, paths := range edits {
 		note := o.noteOnPaths(ctx, f.kind, paths)
 		if f.declared {
-			note.Subject = redact.Const("declared")
+			note.Case = fact.AlsoDeclared
 		}
 		o.note(note)
 	}

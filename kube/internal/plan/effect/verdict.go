@@ -1,17 +1,14 @@
 package effect
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -20,19 +17,16 @@ import (
 // A Verdict is the result of evaluating one owner.
 type Verdict struct {
 	Owner *flux.Owner
+	// Today is the owner as the cluster has it, or nil.
+	Today *flux.Owner
 	// Outcome is the owner's own; what it waits for is judged later.
 	Outcome result.Outcome
 	// Identity is where it applies, and as whom.
 	Identity live.Identity
 	Effects  []*Effect
-	Notes    []result.Note
-	// Causes stands for the cause of each note that fails the owner, by the note's index.
-	// Two failures whose masked words are equal need not be the same.
-	Causes map[int]memo.Digest
+	Notes    []Note
 	// Blocked is set if it waits for an object that will not exist.
 	Blocked bool
-	// SpecFields holds the field of the owner's own manifest that a note is about, by the note's index.
-	SpecFields map[int]string
 	// FailedAt is the stage at which a failed owner stops.
 	FailedAt int
 
@@ -76,34 +70,6 @@ func (v *Verdict) BaseOf(ctx context.Context, e *Effect) (*build.Manifest, error
 	}
 	base, err := v.Base(ctx)
 	return base.Find(e.ID), err
-}
-
-// Add records a note about the owner or, if about is not nil, about the object of an effect.
-func (v *Verdict) Add(note result.Note, about *Effect) {
-	v.Notes = append(v.Notes, v.Complete(note, about))
-}
-
-// Complete fills in a note's owner, object, place and opt-outs.
-func (v *Verdict) Complete(note result.Note, about *Effect) result.Note {
-	note.Owner = redact.Object(v.Owner.ID)
-	if about != nil {
-		note.Object = result.ObjectOf(about.ID, about.Resource.Version)
-		if m := cmp.Or(about.Manifest, about.Base); m != nil {
-			note.OptOut = OptOuts(m.Real.GetAnnotations()[flux.OptOutAnnotation])
-		} else if about.Live != nil {
-			note.OptOut = OptOuts(about.Live.GetAnnotations()[flux.OptOutAnnotation])
-		}
-		if note.Place.IsZero() {
-			note.Place = v.Merge.Place(about.Manifest, "")
-		}
-	}
-	note.OptOut = append(note.OptOut, OptOuts(v.Owner.OptOut)...)
-	return note
-}
-
-// OptOuts returns the rules that a [flux.OptOutAnnotation] lists.
-func OptOuts(annotation string) []redact.Text {
-	return redact.Each(strings.FieldsFunc(annotation, func(r rune) bool { return r == ',' || r == ' ' }), redact.Foreign)
 }
 
 // RunsOperator reports whether the owner starts a workload that may install CRDs by itself.

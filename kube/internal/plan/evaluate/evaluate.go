@@ -4,15 +4,14 @@ package evaluate
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync/atomic"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -46,16 +45,15 @@ func (ev *Evaluator) Owner(ctx context.Context, o *overlay.Overlay, id flux.ID) 
 	}
 	// Only new errors fail, so the base is tried too.
 	onBase := view.OfOwnerOnBase(ev.Env, o, id)
-	if !ev.Env.Mode.IsOld(onBase != nil) {
+	if onBase == nil || ev.Env.Mode.Audit {
 		return merge, nil
 	}
 	base, err := ev.onSide(ctx, onBase)
 	if err != nil {
 		return merge, err
 	}
-	old := slices.Collect(maps.Values(base.Causes))
-	for i, cause := range merge.Causes {
-		merge.Notes[i].Old = merge.Notes[i].Old || slices.Contains(old, cause)
+	for i, note := range merge.Notes {
+		merge.Notes[i].OnBase = note.OnBase || base.FailsLike(note)
 	}
 	return merge, nil
 }
@@ -69,7 +67,7 @@ func (ev *Evaluator) onSide(ctx context.Context, v *view.View) (*effect.Verdict,
 	base := &baseBuild{of: v}
 	verdict := &effect.Verdict{
 		Owner: v.Overlay.Owner(v.Reader), Identity: live.Identity{Cluster: ev.Env.Flux.Local},
-		Causes: map[int]memo.Digest{}, Base: base.get,
+		Today: ev.Env.Flux.Owners[v.Reader], Base: base.get,
 	}
 	a := apply.New(ev.Shared, v, verdict)
 	err := ev.reconcile(ctx, a)
@@ -84,7 +82,7 @@ func (ev *Evaluator) onSide(ctx context.Context, v *view.View) (*effect.Verdict,
 	verdict.Reads, verdict.Deps, stale = v.Record()
 	for _, input := range stale {
 		a.Note(result.Note{
-			Kind:   result.NotVerified,
+			Kind:   fact.NotVerified,
 			Detail: redact.Sprintf("this change may have a controller make a new %s, and the present one was used", redact.Object(input)),
 		}, nil)
 	}
@@ -123,7 +121,7 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 		return ev.Kinds.Of(id).Reconcile(ctx, a)
 	}
 	a.Verdict.Outcome = result.Suspended
-	a.Note(result.Note{Kind: result.OwnerSuspended}, nil)
+	a.Note(result.Note{Kind: fact.OwnerSuspended}, nil)
 	_, err := v.Spec(ctx, id) // The ledger must learn what is secret in it.
 	return err
 }

@@ -103,15 +103,18 @@ func TestCautions(t *testing.T) {
 		"a new role":             {clusterRole, "", "rules: [{apiGroups: ['', apps], resources: [pods, secrets], verbs: [get]}]", "get secrets"},
 		"another subject": {"RoleBinding.rbac.authorization.k8s.io",
 			"roleRef: {name: a}, subjects: [{kind: User, name: x}]", "roleRef: {name: a}, subjects: [{kind: User, name: x}, {kind: Group, name: z}]", "Group/z"},
-		"a deleted policy":        {"NetworkPolicy.networking.k8s.io", "spec: {}", "", "NetworkPolicy"},
-		"no more a load balancer": {"Service", "spec: {type: LoadBalancer}", "spec: {type: ClusterIP}", "LoadBalancer"},
+		"a deleted policy":        {"NetworkPolicy.networking.k8s.io", "spec: {}", "", "removed"},
+		"no more a load balancer": {"Service", "spec: {type: LoadBalancer}", "spec: {type: ClusterIP}", "removed"},
 		"a deleted plain Service": {"Service", "spec: {type: ClusterIP}", "", ""},
 		"zero replicas":           {deployment, "spec: {replicas: 2}", "spec: {replicas: 0}", "zero"},
 		"created without Pods":    {deployment, "", "spec: {replicas: 0}", ""},
 	} {
 		c := change(t, test.kind, test.before, test.after)
 		_, subjects := c.Grants()
-		got := strings.Join(append(append(c.Privileges(), c.Rights()...), subjects...), "; ") + c.PodSecurityLowered() + c.Removes()
+		got := strings.Join(append(append(c.Privileges(), c.Rights()...), subjects...), "; ") + c.PodSecurityLowered()
+		if c.Removes() {
+			got += "removed"
+		}
 		if c.ScalesToZero() {
 			got += "zero"
 		}

@@ -8,17 +8,11 @@ var (
 	service       = schema.GroupKind{Kind: "Service"}
 )
 
-// Removes returns "StatefulSet", "NetworkPolicy" or "LoadBalancer" if the change removes one.
-func (c Change) Removes() string {
-	const loadBalancer = "LoadBalancer"
-	switch after := text(c.After, "spec", "type"); {
-	case (c.Kind == statefulSet || c.Kind == networkPolicy) && c.After == nil:
-		return c.Kind.Kind
-	case c.Kind == service && text(c.Before, "spec", "type") == loadBalancer && (after == "" || after == "ClusterIP" || after == "NodePort" || after == "ExternalName"):
-		return loadBalancer
-	default:
-		return ""
-	}
+// Removes reports whether the change removes a StatefulSet, a NetworkPolicy or a Service's load balancer.
+func (c Change) Removes() bool {
+	after := text(c.After, "spec", "type")
+	return (c.Kind == statefulSet || c.Kind == networkPolicy) && c.After == nil ||
+		c.Kind == service && text(c.Before, "spec", "type") == "LoadBalancer" && (after == "" || after == "ClusterIP" || after == "NodePort" || after == "ExternalName")
 }
 
 // ScalesToZero reports whether an object that had replicas is to have none.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -56,7 +57,7 @@ func noteLoss(ctx context.Context, v *effect.Verdict, e *effect.Effect, racer re
 	contents, err := contentsOf(ctx, v, e)
 	if err == nil {
 		names := redact.Each(contents, func(e *effect.Effect) redact.Text { return redact.LiveObject(e.Live) })
-		v.Add(result.Note{Kind: result.DataDeleted, Other: racer, Items: names}, e)
+		v.Add(result.Note{Kind: fact.DataDeleted, Other: racer, Items: names}, e)
 	}
 	return contents, err
 }
@@ -86,7 +87,7 @@ func contentsOf(ctx context.Context, v *effect.Verdict, container *effect.Effect
 	for i, resource := range resources {
 		if errs[i] != nil {
 			v.Add(result.Note{
-				Kind: result.NotVerified, Detail: redact.Const("preflux may not list these kinds, so more may be deleted than is shown"),
+				Kind: fact.NotVerified, Detail: redact.Const("preflux may not list these kinds, so more may be deleted than is shown"),
 				Items: []redact.Text{redact.Kind(resource.GroupKind())}, Hint: redact.Const(live.WidenRole),
 			}, nil)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -25,9 +26,9 @@ func (r *resolver) checkDependencies(ctx context.Context, v *effect.Verdict) {
 	for _, dependency := range v.Owner.DependsOn {
 		if !r.owners.Exists(dependency) {
 			r.noteMissing(v, dependency)
-		} else if cause, why := r.stuck(ctx, v.Owner, dependency, map[flux.ID]bool{}); !why.IsZero() {
+		} else if cause, why := r.stuck(ctx, v.Owner, dependency, map[flux.ID]bool{}); why != fact.Usual {
 			r.waiting[id] = true
-			v.Add(result.Note{Kind: result.DependencyStuck, Other: redact.Object(cause), Subject: why}, nil)
+			v.Add(result.Note{Kind: fact.DependencyStuck, Other: redact.Object(cause), Case: why}, nil)
 			r.noteOutrunning(v, cause)
 		}
 	}
@@ -39,8 +40,8 @@ func (r *resolver) checkDependencies(ctx context.Context, v *effect.Verdict) {
 	told := slices.DeleteFunc(slices.Clone(cycle), func(id flux.ID) bool { return r.byOwner[id] == nil || lasting.Cycle(id) == nil })
 	if slices.MinFunc(told, flux.ID.Compare) == id {
 		v.Add(result.Note{
-			Kind: result.DependencyCycle, Items: redact.Objects(cycle...), Listing: result.InOrder,
-			Old: r.isOld(r.in.Env.Live.LastingOrder().Cycle(id) != nil),
+			Kind: fact.DependencyCycle, Items: redact.Objects(cycle...), Listing: result.InOrder,
+			OnBase: r.in.Env.Live.LastingOrder().Cycle(id) != nil,
 		}, nil)
 	}
 }
@@ -51,15 +52,15 @@ func (r *resolver) noteMissing(v *effect.Verdict, dependency flux.ID) {
 		return s.Unknown && flux.KindOf(s.Owner.GroupKind).MakesOwners && s.Owner != id && !r.owners.Waits(s.Owner, id)
 	}) {
 		v.Add(result.Note{
-			Kind: result.NotVerified, Items: redact.Objects(dependency),
+			Kind: fact.NotVerified, Items: redact.Objects(dependency),
 			Detail: redact.Const("its dependencies do not exist yet, and may come from something that preflux could not render"),
 		}, nil)
 		return
 	}
 	r.waiting[id] = true
-	note := result.Note{Kind: result.DependencyMissing, Subject: redact.Object(dependency)}
+	note := result.Note{Kind: fact.DependencyMissing, Subject: redact.Object(dependency)}
 	if current := r.live[id]; r.in.Env.OnBaseToo(r.owners, id) {
-		note.Old = r.isOld((current == nil || slices.Contains(current.DependsOn, dependency)) && r.live[dependency] == nil)
+		note.OnBase = (current == nil || slices.Contains(current.DependsOn, dependency)) && r.live[dependency] == nil
 	}
 	candidates := slices.DeleteFunc(r.owners.OwnerIDs(), func(other flux.ID) bool {
 		return other.GroupKind != dependency.GroupKind || other == id || !r.owners.Exists(other)
@@ -79,7 +80,7 @@ func (r *resolver) noteMissing(v *effect.Verdict, dependency flux.ID) {
 }
 
 // stuck follows a dependency that the change does not reach, and returns the owner that keeps it from being ready, and why.
-func (r *resolver) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID, visited map[flux.ID]bool) (cause flux.ID, why redact.Text) {
+func (r *resolver) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID, visited map[flux.ID]bool) (cause flux.ID, why fact.Case) {
 	dependency := r.owners.Owner(id)
 	if dependency == nil || visited[id] || slices.Contains(dependant.ReadyByExpr, id) {
 		return cause, why
@@ -88,21 +89,21 @@ func (r *resolver) stuck(ctx context.Context, dependant *flux.Owner, id flux.ID,
 	if dependency.Suspended && dependency.Kind().WaitsForRevision && dependency.Source == dependant.Source {
 		sources := view.New(r.in.Env, r.owners, view.Merge, dependant.ID).Resolver()
 		if relation, _ := sources.Relate(ctx, dependency.Source); relation.Follows {
-			return id, redact.Const("suspended")
+			return id, fact.Suspended
 		}
 	}
 	if r.byOwner[id] != nil {
 		return cause, why
 	}
 	if dependency.Failing {
-		return id, redact.Const("failing")
+		return id, fact.Failing
 	}
 	isMissing := func(next flux.ID) bool { return !r.owners.Exists(next) }
 	if dependency.Waiting && (slices.ContainsFunc(dependency.DependsOn, isMissing) || r.owners.LastingOrder().Cycle(id) != nil) {
-		return id, redact.Const("blocked")
+		return id, fact.Blocked
 	}
 	for _, next := range dependency.DependsOn {
-		if cause, why = r.stuck(ctx, dependency, next, visited); !why.IsZero() {
+		if cause, why = r.stuck(ctx, dependency, next, visited); why != fact.Usual {
 			break
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -27,16 +28,16 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 		if id == v.Owner.ID || len(r.declared[key]) > 0 || len(r.declared[effect.Key{Host: on.Host, ID: flux.NewID(id.GroupKind, "", id.Name)}]) > 0 {
 			continue
 		}
-		note := result.Note{Kind: result.HealthCheckMissing, Subject: redact.Int(i), Other: r.nameOfCheck(v, i)}
+		note := result.Note{Kind: fact.HealthCheckMissing, Subject: redact.Int(i), Other: r.nameOfCheck(v, i)}
 		current := r.live[v.Owner.ID]
 		wasChecked := current != nil && slices.Contains(current.HealthChecks, v.Owner.HealthChecks[i])
 		switch changes := r.owners.Changes(effect.On(key)); {
 		case len(changes) > 0 && changes[0].Action != result.Delete:
 			continue
 		case len(changes) > 0:
-			note.Other, note.Old = redact.Object(id), r.isOld(wasChecked && changes[0].Drift)
+			note.Other, note.OnBase = redact.Object(id), wasChecked && changes[0].Drift
 		case served && resource.Namespaced && id.Namespace == "":
-			note.Old, note.Hint = r.isOld(wasChecked), redact.Sprintf("Give spec.healthChecks[%s] a namespace, because Flux has no default for it.", note.Subject)
+			note.OnBase, note.Hint = wasChecked, redact.Sprintf("Give spec.healthChecks[%s] a namespace, because Flux has no default for it.", note.Subject)
 		default:
 			object, err := on.Get(ctx, id)
 			if fault.Is(err, fault.Temporary) {
@@ -45,7 +46,7 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 			if object != nil || err != nil || r.mayBeMade(id) {
 				continue // Whether it becomes healthy is not predicted.
 			}
-			note.Old = r.isOld(wasChecked)
+			note.OnBase = wasChecked
 		}
 		v.Fail(effect.HealthStage)
 		v.Add(note, nil)

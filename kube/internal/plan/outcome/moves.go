@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -21,11 +22,11 @@ const (
 	certain
 )
 
-var riskNames = map[risk]redact.Text{race: redact.Const("race"), certain: redact.Const("certain")}
+var riskCases = map[risk]fact.Case{race: fact.Racing}
 
 // A dispute is between two owners about some objects.
 type dispute struct {
-	kind         result.Kind
+	kind         fact.Kind
 	owner, other flux.ID
 	risk         risk
 	old          bool
@@ -43,7 +44,7 @@ func (r *resolver) resolveMoves() {
 			heir := heirs[0]
 			risk := r.riskOf(deletion, heir)
 			if risk != safe {
-				d := dispute{kind: result.MoveDeletes, owner: heir.Owner, other: deletion.Owner, risk: risk}
+				d := dispute{kind: fact.MoveDeletes, owner: heir.Owner, other: deletion.Owner, risk: risk}
 				disputes[d] = append(disputes[d], heir)
 			}
 			return r.move(deletion, heir, risk)
@@ -52,13 +53,13 @@ func (r *resolver) resolveMoves() {
 	for _, v := range r.Verdicts {
 		for _, e := range v.Effects {
 			if other := r.rival(e); other != (flux.ID{}) {
-				d := dispute{kind: result.DeclaredTwice, owner: e.Owner, other: other, old: r.isOld(r.holds(e.Owner, e.ID) && r.holds(other, e.ID))}
+				d := dispute{kind: fact.DeclaredTwice, owner: e.Owner, other: other, old: r.holds(e.Owner, e.ID) && r.holds(other, e.ID)}
 				disputes[d] = append(disputes[d], e)
 			}
 		}
 	}
 	for d, effects := range disputes {
-		note := result.Note{Kind: d.kind, Other: redact.Object(d.other), Subject: riskNames[d.risk], Items: effect.Names(effects), Old: d.old}
+		note := result.Note{Kind: d.kind, Other: redact.Object(d.other), Case: riskCases[d.risk], Items: effect.Names(effects), OnBase: d.old}
 		r.byOwner[d.owner].Add(note, effects[0])
 	}
 }
@@ -75,7 +76,7 @@ func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
 	}
 	if deleted && heir.RefusedIfDeleted != nil {
 		v, note := r.byOwner[heir.Owner], *heir.RefusedIfDeleted
-		note.Old = !note.Temporary && r.isOld(deletion.Drift)
+		note.OnBase = !note.Temporary && deletion.Drift
 		v.Add(note, heir)
 		v.Fail(effect.PruneStage)
 		return false

@@ -103,5 +103,3 @@ func (o *Outcome) Of(v *effect.Verdict) result.Outcome {
 		return v.Outcome
 	}
 }
-
-func (r *resolver) isOld(onBase bool) bool { return r.in.Env.Mode.IsOld(onBase) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -70,7 +71,7 @@ func (r *resolver) noteLasting(v *effect.Verdict, effects []*effect.Effect, file
 		return
 	}
 	// That a suspended owner applies nothing is no longer a promise.
-	v.Notes = slices.DeleteFunc(v.Notes, func(note result.Note) bool { return note.Kind == result.OwnerSuspended })
+	v.Notes = slices.DeleteFunc(v.Notes, func(note effect.Note) bool { return note.Kind == fact.OwnerSuspended })
 	when := result.Note{
 		Place: result.At(file, 1), Detail: redact.Const("with its old spec, before it gets the new one"),
 		Hint: redact.Const("Merge the change to the spec first, and change the files once Flux has applied it."),
@@ -94,7 +95,7 @@ func (r *resolver) noteMayHappen(v *effect.Verdict, effects []*effect.Effect, wh
 	warn := func(effects []*effect.Effect, verb redact.Text) {
 		if len(effects) > 0 {
 			v.Add(result.Note{
-				Kind: result.NotVerified, Place: when.Place, Items: effect.Names(effects), Hint: when.Hint,
+				Kind: fact.NotVerified, Place: when.Place, Items: effect.Names(effects), Hint: when.Hint,
 				Detail: redact.Sprintf("%s may %s this %s", redact.Object(v.Owner.ID), verb, when.Detail),
 			}, nil)
 		}

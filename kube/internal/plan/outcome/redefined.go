@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/takeover"
@@ -109,7 +110,7 @@ func noteUnstoredDefaults(v *effect.Verdict, definition *effect.Effect, objects 
 	}
 	if len(names) > 0 {
 		v.Add(result.Note{
-			Kind: result.NotVerified, Items: names, Place: v.Merge.Place(definition.Manifest, ""),
+			Kind: fact.NotVerified, Items: names, Place: v.Merge.Place(definition.Manifest, ""),
 			Detail: redact.Sprintf("%s changes a default, and an object gets the new value if it was last written before the CRD had the old one", redact.Object(definition.ID)),
 			Hint:   redact.Const("To be sure of the value, set the field in the object's manifest."),
 		}, nil)

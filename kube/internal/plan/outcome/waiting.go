@@ -2,10 +2,10 @@ package outcome
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -90,7 +90,7 @@ func (r *resolver) waitsForInputs(v *effect.Verdict) bool {
 func (r *resolver) goesAhead(ctx context.Context, current *flux.Owner) bool {
 	return !current.Suspended && !slices.ContainsFunc(current.DependsOn, func(id flux.ID) bool {
 		_, why := r.stuck(ctx, current, id, map[flux.ID]bool{})
-		return r.unready[id] || !why.IsZero() || r.live[id] == nil && !r.owners.Exists(id)
+		return r.unready[id] || why != fact.Usual || r.live[id] == nil && !r.owners.Exists(id)
 	})
 }
 
@@ -110,16 +110,15 @@ func (r *resolver) noteMeanwhile(v, meanwhile *effect.Verdict, file string) {
 	switch {
 	case meanwhile.Outcome == result.Failed:
 		r.failsMeanwhile[v.Owner.ID] = true
-		known := slices.Collect(maps.Values(v.Causes))
-		for i, note := range meanwhile.Notes {
-			if cause, fails := meanwhile.Causes[i]; fails && !slices.Contains(known, cause) {
+		for _, note := range meanwhile.Notes {
+			if note.Fails() && !v.FailsLike(note) {
 				note.Hint = redact.Const("Its new spec and inputs arrive only once the owner that it waits for stops failing. Mend that owner first.")
 				v.Notes = append(v.Notes, note)
 			}
 		}
 	case meanwhile.Outcome != result.Applied || slices.ContainsFunc(meanwhile.Effects, (*effect.Effect).Changes):
 		v.Add(result.Note{
-			Kind: result.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
+			Kind: fact.NotVerified, Place: result.At(file, 1), Hint: redact.Const("Mend that owner first."),
 			Detail: redact.Const("it waits for a failing owner, and meanwhile applies the changed files with its old spec and inputs, so it makes changes that are not listed"),
 		}, nil)
 	}

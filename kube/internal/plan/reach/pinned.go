@@ -3,6 +3,7 @@ package reach
 import (
 	"context"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -31,7 +32,7 @@ func (f *Finder) Pinned(ctx context.Context, o *overlay.Overlay, evaluated func(
 			return nil, err
 		}
 		notes = append(notes, result.Note{
-			Kind: result.SourcePinned, Owner: redact.Object(id), Other: redact.Object(sourceID),
+			Kind: fact.SourcePinned, Owner: redact.Object(id), Other: redact.Object(sourceID),
 			Subject: redact.Foreign(pinned.ref), Place: result.At(pinned.file, 1),
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -48,7 +49,7 @@ func (f *Finder) Unlisted(ctx context.Context, o *overlay.Overlay, verdicts []*e
 		})
 		if builder != (flux.ID{}) && !builtApart && isManifest(revisions.Merge, name) && !index.anyNames(name) {
 			notes = append(notes, result.Note{
-				Kind: result.FileUnlisted, Owner: redact.Object(builder), OptOut: effect.OptOuts(o.Owner(builder).OptOut),
+				Kind: fact.FileUnlisted, Owner: redact.Object(builder), OptOut: result.OptOutOf(o.Owner(builder).OptOut, ""),
 				Place: result.At(name, 1), Other: redact.Reference(above),
 			})
 		}

@@ -1,6 +1,10 @@
 package result
 
 import (
+	"slices"
+	"strings"
+
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -8,15 +12,17 @@ import (
 // A Note is something that planning found out. It is published as a kube.Fact,
 // whose kinds say what Subject, Other, Items, Detail and Hint hold.
 type Note struct {
-	Kind   Kind
+	Kind   fact.Kind
+	Case   fact.Case
+	Cause  fact.Cause
 	Owner  redact.Text
 	Object Object
 	Place  Place
-	// Old is set if it holds on the base too.
-	Old bool
+	// OnBase is set if it holds without the change too.
+	OnBase bool
 	// Temporary is set if it may be over without a change, as a webhook's outage may.
 	Temporary bool
-	OptOut    []redact.Text
+	OptOut    OptOut
 
 	Subject, Other redact.Text
 	// Items are published without the empty ones.
@@ -37,74 +43,27 @@ const (
 	InOrder
 )
 
-// NoteOf returns a failure as [BuildFailed], and a lasting limit as [NotVerified].
+// NoteOf returns a failure as [fact.BuildFailed], and a lasting limit as [fact.NotVerified].
 func NoteOf(f *fault.Error) Note {
-	note := Note{Kind: NotVerified, Detail: redact.Foreign(f.Message), Hint: redact.Foreign(f.Hint), Place: At(f.File, f.Line)}
+	note := Note{Kind: fact.NotVerified, Detail: redact.Foreign(f.Message), Hint: redact.Foreign(f.Hint), Place: At(f.File, f.Line)}
 	if f.Class == fault.Failed {
-		note.Kind = BuildFailed
+		note.Kind = fact.BuildFailed
 	}
 	return note
 }
 
-// A Kind tells notes apart. No other package can make one.
-type Kind struct{ name string }
+// An OptOut lists the rules in the preflux.dev/ignore annotations of an object and its owner, with the change and without.
+type OptOut struct{ Rules, OnBase []redact.Text }
 
-func (k Kind) String() string { return k.name }
+// OptOutOf reads the value of one annotation, as it is with the change and without.
+func OptOutOf(annotation, onBase string) OptOut {
+	rules := func(list string) []redact.Text {
+		return redact.Each(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }), redact.Foreign)
+	}
+	return OptOut{rules(annotation), rules(onBase)}
+}
 
-// The kinds. Each has a namesake in kube/fact.go, which describes it.
-var (
-	BuildFailed           = Kind{"build-failed"}
-	Refused               = Kind{"refused"}
-	RefusedOnceStripped   = Kind{"refused-once-stripped"}
-	KindMissing           = Kind{"kind-missing"}
-	NamespaceMissing      = Kind{"namespace-missing"}
-	APIRemoved            = Kind{"api-removed"}
-	Undecrypted           = Kind{"undecrypted"}
-	DependencyMissing     = Kind{"dependency-missing"}
-	DependencyCycle       = Kind{"dependency-cycle"}
-	DependencyStuck       = Kind{"dependency-stuck"}
-	PodRefused            = Kind{"pod-refused"}
-	PodsIrreplaceable     = Kind{"pods-irreplaceable"}
-	Adopted               = Kind{"adopted"}
-	AdoptionStrips        = Kind{"adoption-strips"}
-	AdoptionUnprotected   = Kind{"adoption-unprotected"}
-	ForceDeletes          = Kind{"force-deletes"}
-	DataDeleted           = Kind{"data-deleted"}
-	BuildEmptied          = Kind{"build-emptied"}
-	DeclaredTwice         = Kind{"declared-twice"}
-	MoveDeletes           = Kind{"move-deletes"}
-	LeftBehind            = Kind{"left-behind"}
-	HandEditReverted      = Kind{"hand-edit-reverted"}
-	HandEditRemoved       = Kind{"hand-edit-removed"}
-	HandEditStays         = Kind{"hand-edit-stays"}
-	FreshDeadlock         = Kind{"fresh-deadlock"}
-	FreshUnprovided       = Kind{"fresh-unprovided"}
-	FreshUnordered        = Kind{"fresh-unordered"}
-	FreshStaysFailed      = Kind{"fresh-stays-failed"}
-	FreshNamespaceByHand  = Kind{"fresh-namespace-by-hand"}
-	FreshServiceMissing   = Kind{"fresh-service-missing"}
-	APIDeprecated         = Kind{"api-deprecated"}
-	VariableBlank         = Kind{"variable-blank"}
-	ClassMissing          = Kind{"class-missing"}
-	ImageMissing          = Kind{"image-missing"}
-	ImageMissingOrPrivate = Kind{"image-missing-or-private"}
-	ImageNotChecked       = Kind{"image-not-checked"}
-	ObjectMissing         = Kind{"object-missing"}
-	PullSecretMissing     = Kind{"pull-secret-missing"}
-	PartMissing           = Kind{"part-missing"}
-	SelectsNothing        = Kind{"selects-nothing"}
-	ValueUnused           = Kind{"value-unused"}
-	ValueDropped          = Kind{"value-dropped"}
-	PatchDropsFields      = Kind{"patch-drops-fields"}
-	SourcePinned          = Kind{"source-pinned"}
-	OwnerSuspended        = Kind{"owner-suspended"}
-	ChartNotBumped        = Kind{"chart-not-bumped"}
-	EditSkipped           = Kind{"edit-skipped"}
-	FieldDropped          = Kind{"field-dropped"}
-	FileMisnamed          = Kind{"file-misnamed"}
-	FileUnlisted          = Kind{"file-unlisted"}
-	NotVerified           = Kind{"not-verified"}
-	StoredAPIRemoved      = Kind{"stored-api-removed"}
-	ReleaseRefused        = Kind{"release-refused"}
-	HealthCheckMissing    = Kind{"health-check-missing"}
-)
+// And joins two annotations.
+func (o OptOut) And(other OptOut) OptOut {
+	return OptOut{slices.Concat(o.Rules, other.Rules), slices.Concat(o.OnBase, other.OnBase)}
+}

@@ -45,7 +45,7 @@ type Owner struct {
 	Hooks   []redact.Text
 	Charts  Charts
 	// OptOut lists the rules that it opts out of.
-	OptOut []redact.Text
+	OptOut OptOut
 }
 
 // Charts are the chart that a release has, and the one that it gets. Either is zero where there is none.
@@ -81,7 +81,7 @@ type Change struct {
 	// Before and After are the whole object's JSON, where it exists and may have something notable.
 	Before, After redact.Text
 	// OptOut lists the rules that the object or its owner opts out of.
-	OptOut []redact.Text
+	OptOut OptOut
 	// Manifest is a created object's JSON.
 	Manifest redact.Text
 	// Summary sums up a CRD's versions and fields.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/build"
@@ -22,7 +23,7 @@ func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 	listed := map[effect.Key]*effect.Effect{}
 	for _, v := range c.Outcome.Verdicts {
 		sum.Owners = append(sum.Owners, result.Owner{
-			ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), OptOut: effect.OptOuts(v.Owner.OptOut),
+			ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), OptOut: v.OptOut(),
 			Release: v.Release, Hooks: v.Hooks, Charts: v.Charts,
 		})
 		for _, e := range v.Effects {
@@ -59,9 +60,9 @@ func repeats(c *after.Cluster, e, earlier *effect.Effect) bool {
 }
 
 // causedBy holds the field of its owner that a kind of note is about.
-var causedBy = map[result.Kind]string{
-	result.DependencyMissing: "spec.dependsOn", result.DependencyCycle: "spec.dependsOn", result.DependencyStuck: "spec.dependsOn",
-	result.HealthCheckMissing: "spec.healthChecks",
+var causedBy = map[fact.Kind]string{
+	fact.DependencyMissing: "spec.dependsOn", fact.DependencyCycle: "spec.dependsOn", fact.DependencyStuck: "spec.dependsOn",
+	fact.HealthCheckMissing: "spec.healthChecks",
 }
 
 // placedNotes returns a verdict's notes, and points those that have no place at their owner's own manifest.
@@ -79,11 +80,12 @@ func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []res
 		built, _ := c.Env.Build(ctx, side, id) // A note can do without a place.
 		return built
 	})
-	notes := slices.Clone(v.Notes)
-	for i, note := range notes {
+	var notes []result.Note
+	for _, note := range v.Notes {
 		if note.Place.IsZero() {
-			notes[i].Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(v.SpecFields[i], causedBy[note.Kind]))
+			note.Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(note.SpecField, causedBy[note.Kind]))
 		}
+		notes = append(notes, note.Note)
 	}
 	return notes
 }

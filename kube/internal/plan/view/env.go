@@ -54,9 +54,6 @@ type Mode struct {
 // Bootstraps reports whether the plan is that of a cluster that does not follow the repository yet.
 func (m Mode) Bootstraps() bool { return m.Root != "" }
 
-// IsOld reports whether something that holds on the base counts as old. In an audit nothing does.
-func (m Mode) IsOld(onBase bool) bool { return onBase && !m.Audit }
-
 // Revisions are the two sides of a change.
 type Revisions struct {
 	*git.Merged

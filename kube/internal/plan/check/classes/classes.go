@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -98,8 +99,8 @@ func check(ctx context.Context, c *after.Cluster, v *effect.Verdict, e *effect.E
 		return nil, err
 	}
 	return []after.Finding{{Verdict: v, Effect: e, Note: result.Note{
-		Kind: result.ClassMissing, Items: redact.Each(classes, redact.LiveName), Place: v.Merge.Place(e.Manifest, ref.path.Pointer()),
+		Kind: fact.ClassMissing, Items: redact.Each(classes, redact.LiveName), Place: v.Merge.Place(e.Manifest, ref.path.Pointer()),
 		Subject: redact.Sprintf("%s/%s", redact.Kind(class.GroupKind), e.Lens(base).Value(ref.path, class.Name)),
-		Old:     c.Env.Mode.IsOld(base != nil && names(referencesIn(base), class) && len(c.Changes(effect.On(effect.Key{Host: on.Host, ID: class}))) == 0),
+		OnBase:  base != nil && names(referencesIn(base), class) && len(c.Changes(effect.On(effect.Key{Host: on.Host, ID: class}))) == 0,
 	}}}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
@@ -78,21 +79,21 @@ func checkNeeds(ctx context.Context, c *after.Cluster, v *effect.Verdict) (findi
 		switch {
 		case err != nil:
 			return findings, err
-		case old && (kind == result.FreshUnordered || kind == result.FreshNamespaceByHand): // It was a notice to begin with.
-		case kind == result.FreshNamespaceByHand:
+		case old && (kind == fact.FreshUnordered || kind == fact.FreshNamespaceByHand): // It was a notice to begin with.
+		case kind == fact.FreshNamespaceByHand:
 			byHand = append(byHand, redact.Name(n.ID))
 		default:
 			findings = append(findings, after.Finding{Verdict: v, Effect: n.by, Note: n.note(kind, provider, old)})
 		}
 	}
 	if len(byHand) > 0 {
-		findings = append(findings, after.Finding{Verdict: v, Note: result.Note{Kind: result.FreshNamespaceByHand, Items: byHand}})
+		findings = append(findings, after.Finding{Verdict: v, Note: result.Note{Kind: fact.FreshNamespaceByHand, Items: byHand}})
 	}
 	return findings, nil
 }
 
-func (n need) note(kind result.Kind, provider flux.ID, old bool) result.Note {
-	note := result.Note{Kind: kind, Subject: redact.GroupKind(n.by.GroupKind), Old: old}
+func (n need) note(kind fact.Kind, provider flux.ID, old bool) result.Note {
+	note := result.Note{Kind: kind, Subject: redact.GroupKind(n.by.GroupKind), OnBase: old}
 	if n.GroupKind == flux.NamespaceKind {
 		note.Subject = redact.Object(n.ID)
 	}
@@ -103,29 +104,29 @@ func (n need) note(kind result.Kind, provider flux.ID, old bool) result.Note {
 }
 
 // judge returns what is amiss with a need under an order, if anything is.
-func (n need) judge(v *effect.Verdict, provider flux.ID, graph order.Graph[flux.ID]) (kind result.Kind, amiss bool) {
+func (n need) judge(v *effect.Verdict, provider flux.ID, graph order.Graph[flux.ID]) (kind fact.Kind, amiss bool) {
 	id := v.Owner.ID
 	switch isNamespace := n.GroupKind == flux.NamespaceKind; {
 	case isNamespace && n.Name == id.Namespace: // The owner's parent is told of the namespace that the owner is in.
 		return kind, false
 	case provider == flux.ID{} && isNamespace:
-		return result.FreshNamespaceByHand, true
+		return fact.FreshNamespaceByHand, true
 	case provider == flux.ID{}:
-		return result.FreshUnprovided, true
+		return fact.FreshUnprovided, true
 	case provider == id || graph.Waits(id, provider):
 		return kind, false
 	case graph.Waits(provider, id):
-		return result.FreshDeadlock, true
+		return fact.FreshDeadlock, true
 	case v.StaysFailed:
-		return result.FreshStaysFailed, true
+		return fact.FreshStaysFailed, true
 	default:
-		return result.FreshUnordered, true
+		return fact.FreshUnordered, true
 	}
 }
 
 // isOld reports whether the owner has the need on the base too, and the same is amiss with it there.
-func (n need) isOld(ctx context.Context, c *after.Cluster, v *effect.Verdict, provider flux.ID, kind result.Kind) (bool, error) {
-	if before, _ := n.judge(v, provider, c.Env.Live.LastingOrder()); !c.Env.Mode.IsOld(before == kind) {
+func (n need) isOld(ctx context.Context, c *after.Cluster, v *effect.Verdict, provider flux.ID, kind fact.Kind) (bool, error) {
+	if before, _ := n.judge(v, provider, c.Env.Live.LastingOrder()); before != kind {
 		return false, nil
 	}
 	if current := c.Env.Flux.Owners[v.Owner.ID]; current != nil && current.Holds(n.by.ID) {

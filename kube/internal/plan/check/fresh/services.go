@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -38,9 +39,9 @@ func checkServices(ctx context.Context, c *after.Cluster) (findings []after.Find
 			}
 			lens := e.Lens(base)
 			findings = append(findings, after.Finding{Verdict: v, Effect: e, Note: result.Note{
-				Kind:    result.FreshServiceMissing,
+				Kind:    fact.FreshServiceMissing,
 				Subject: redact.Sprintf("%s/%s", lens.Value(at.To(diff.Step{Key: "namespace"}), service.Namespace), lens.Value(at.To(diff.Step{Key: "name"}), service.Name)),
-				Old:     c.Env.Mode.IsOld(base != nil && servicesOf(base.Real)[service] != nil && !deletedByChange(c, e.Host, service)),
+				OnBase:  base != nil && servicesOf(base.Real)[service] != nil && !deletedByChange(c, e.Host, service),
 			}})
 		}
 	}
@@ -76,8 +77,8 @@ func checkDeletedServices(ctx context.Context, c *after.Cluster) (findings []aft
 					continue
 				}
 				note := result.Note{
-					Kind: result.FreshServiceMissing, Object: result.ObjectOf(key.ID, "v1"),
-					Subject: redact.Sprintf("%s/%s", redact.Namespace(e.ID), redact.Name(e.ID)), Old: c.Env.Mode.IsOld(e.Drift),
+					Kind: fact.FreshServiceMissing, Object: result.ObjectOf(key.ID, "v1"),
+					Subject: redact.Sprintf("%s/%s", redact.Namespace(e.ID), redact.Name(e.ID)), OnBase: e.Drift,
 				}
 				note.Object.Name = redact.LiveName(object)
 				findings = append(findings, after.Finding{Verdict: v, Note: note})

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -64,9 +65,9 @@ func judge(ctx context.Context, c *after.Cluster, u use, deadline time.Time) ([]
 	case answer == remote.ImageFound:
 		return nil, nil
 	case answer == remote.ImageMissing && lacksOne:
-		return u.finding(result.Note{Kind: result.ImageMissingOrPrivate}), nil
+		return u.finding(result.Note{Kind: fact.ImageMissingOrPrivate}), nil
 	case answer == remote.ImageMissing:
-		return u.finding(result.Note{Kind: result.ImageMissing}), nil
+		return u.finding(result.Note{Kind: fact.ImageMissing}), nil
 	case answer == remote.ImageRefused:
 		return u.notChecked(redact.Const("the registry asks for a login that preflux does not have"),
 			redact.Const("Check the repository's name, since some registries give the same answer for one that does not exist. "+
@@ -84,7 +85,7 @@ func judge(ctx context.Context, c *after.Cluster, u use, deadline time.Time) ([]
 }
 
 func (u use) notChecked(why, hint redact.Text) []after.Finding {
-	return u.finding(result.Note{Kind: result.ImageNotChecked, Detail: why, Hint: hint})
+	return u.finding(result.Note{Kind: fact.ImageNotChecked, Detail: why, Hint: hint})
 }
 
 func (u use) finding(note result.Note) []after.Finding {

@@ -79,7 +79,7 @@ func usesOf(ctx context.Context, c *after.Cluster, v *effect.Verdict, e *effect.
 		return nil, err
 	}
 	var seen []pull
-	if c.Env.Mode.IsOld(base != nil) {
+	if base != nil && !c.Env.Mode.Audit {
 		seen = pullsIn(base.Real)
 	}
 	pod, public, lens := &workload.Template(object.Real).Spec, pullsIn(object.StandIn), e.Lens(base)

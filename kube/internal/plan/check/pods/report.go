@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/diff"
@@ -35,10 +36,10 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 		return []after.Finding{after.Unverified(limit, blamed.verdict, blamed.Effect)}, nil
 	}
 
-	note := result.Note{Kind: result.PodsIrreplaceable, Temporary: stuck && t.refusal.Temporary}
+	note := result.Note{Kind: fact.PodsIrreplaceable, Cause: t.refusal.Reason(), Temporary: stuck && t.refusal.Temporary}
 	if stuck {
-		note.Kind, note.Subject = result.PodRefused, t.consequence()
-		note.Old = !note.Temporary && was.refusal != nil && was.rollout.NeedsPods() && was.refusal.Cause == t.refusal.Cause && was.refusal.By == t.refusal.By
+		note.Kind, note.Case = fact.PodRefused, t.consequence()
+		note.OnBase = !note.Temporary && was.refusal != nil && was.rollout.NeedsPods() && was.refusal.Cause == t.refusal.Cause && was.refusal.By == t.refusal.By
 	}
 	var base *build.Manifest
 	if t.edited() {
@@ -57,7 +58,7 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 		return []after.Finding{{Note: note, Verdict: t.verdict, Effect: t.Effect}}, nil
 	}
 	note.Object = result.ObjectOf(t.id, t.live.GroupVersionKind().Version)
-	note.Object.Name, note.OptOut = redact.LiveName(t.live), effect.OptOuts(t.live.GetAnnotations()[flux.OptOutAnnotation])
+	note.Object.Name, note.OptOut = redact.LiveName(t.live), effect.OptOutOf(t.live, t.live)
 	note.Place = blamed.verdict.Merge.Place(blamed.Manifest, "")
 	return []after.Finding{{Note: note, Verdict: blamed.verdict}}, nil
 }
@@ -80,23 +81,23 @@ func (s *site) blame(t *trial) change {
 	return candidates[0]
 }
 
-// consequence returns the word for what a refusal does to a rollout, as kube.PodRefused lists them.
-func (t *trial) consequence() redact.Text {
+// consequence returns the word for what a refusal does to a rollout, as fact.PodRefused lists them.
+func (t *trial) consequence() fact.Case {
 	switch r := t.rollout; {
 	case t.racing:
-		return redact.Const("race")
+		return fact.Racing
 	case t.ofClaim:
-		return redact.Const("claim")
+		return fact.Claims
 	case r.Transient:
-		return redact.Const("job")
+		return fact.ForJob
 	case r.Running == 0:
-		return redact.Const("start")
+		return fact.ToStart
 	case r.Outdated == 0:
-		return redact.Const("scale")
+		return fact.ToScale
 	case r.Unavailable >= r.Wanted && r.Outdated == r.Wanted && t.refusal.Cause != admission.Quota:
-		return redact.Const("outage")
+		return fact.Outage
 	default:
-		return redact.Const("rollout")
+		return fact.Usual
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/policy"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
@@ -97,7 +98,7 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 		return nil, err
 	}
 	note := result.Note{
-		Kind:   result.Refused,
+		Kind:   fact.Refused,
 		Detail: redact.Sprintf("%s denies it: %s", redact.Object(refusal.By), redact.Foreign(refusal.Rule)),
 		Hint: redact.Const("This change brings that policy in, and Flux cannot apply the object once it is in force. " +
 			"Make the object meet the policy, or set the binding's validationActions to Warn until it does."),

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/refs"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -24,15 +25,15 @@ func (g gap) finding(ctx context.Context) (after.Finding, error) {
 	if err != nil {
 		return finding, err
 	}
-	finding.Kind, finding.Old = g.kind, g.old
+	finding.Kind, finding.OnBase = g.kind, g.old
 	ref, lens, at := g.ref, written.lens, g.ref.Path
 	switch g.kind {
-	case result.SelectsNothing:
+	case fact.SelectsNothing:
 		at = diff.Keys("spec", "selector")
 		if g.effect.GroupKind != flux.ServiceKind {
 			finding.Other = redact.Object(g.effect.ID)
 		}
-	case result.PartMissing:
+	case fact.PartMissing:
 		at = ref.PartPath
 		finding.Subject, finding.Other = g.target(written), lens.Value(at, ref.Part)
 		finding.Items, finding.Listing = g.otherParts(finding.Other), result.Distinct
@@ -64,7 +65,7 @@ func (g gap) locate(ctx context.Context) (after.Finding, source, error) {
 	finding, written := after.Finding{Verdict: g.verdict}, source{lens: redact.NewLens(id)}
 	finding.Object = result.ObjectOf(id, g.user.GroupVersionKind().Version)
 	finding.Object.Name = redact.LiveName(g.user)
-	finding.OptOut = effect.OptOuts(g.user.GetAnnotations()[flux.OptOutAnnotation])
+	finding.OptOut = effect.OptOutOf(g.user, g.user)
 	if owner := flux.OwnerIn(g.user.GetLabels()); env.Flux.Owners[owner] != nil {
 		built, err := view.OfLive(env).BuildLive(ctx, owner, "")
 		if fault.Is(err, fault.Temporary) {

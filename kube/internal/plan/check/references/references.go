@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/makers"
 	"github.com/preflux/preflux/kube/internal/cluster/refs"
@@ -88,7 +89,7 @@ type cause struct {
 // A gap is something that an object will lack.
 type gap struct {
 	cause
-	kind result.Kind
+	kind fact.Kind
 	// user is the object that names it, as it is afterwards.
 	user *unstructured.Unstructured
 	// ref is zero for a selector, and has no part if the whole target is missing.
@@ -195,13 +196,13 @@ func (c cause) gapsAmong(ctx context.Context, user *unstructured.Unstructured, r
 		if g.kind, err = c.lack(ctx, c.cluster, ref); err != nil {
 			return gaps, err
 		}
-		if g.kind == (result.Kind{}) {
+		if g.kind == fact.None {
 			continue
 		}
 		if g.old, err = c.lackedBefore(ctx, flux.IDOf(user), ref); err != nil {
 			return gaps, err
 		}
-		if g.kind != result.PartMissing {
+		if g.kind != fact.PartMissing {
 			g.ref.Part = nil
 		}
 		gaps = append(gaps, g)
@@ -217,7 +218,7 @@ func (c cause) lackedBefore(ctx context.Context, id flux.ID, ref refs.Reference)
 		return false, err
 	}
 	lack, err := c.lack(ctx, before, ref)
-	return c.cluster.Env.Mode.IsOld(lack != result.Kind{}), err
+	return lack != fact.None, err
 }
 
 // isUnsure reports whether an owner declares an object, and preflux cannot tell what becomes of it.

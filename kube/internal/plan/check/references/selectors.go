@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/makers"
@@ -17,7 +18,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
-	"github.com/preflux/preflux/kube/internal/plan/result"
 )
 
 // emptiedServices returns the Services that select Pods now, and will select none because of the effect.
@@ -32,7 +32,7 @@ func (c cause) emptiedServices(ctx context.Context) (gaps []gap, err error) {
 			return gaps, err
 		}
 		if emptied {
-			gaps = append(gaps, gap{cause: c, kind: result.SelectsNothing, user: service, old: c.cluster.Env.Mode.IsOld(c.cluster.HappensAnyway(c.effect))})
+			gaps = append(gaps, gap{cause: c, kind: fact.SelectsNothing, user: service, old: c.cluster.HappensAnyway(c.effect)})
 		}
 	}
 	return gaps, nil

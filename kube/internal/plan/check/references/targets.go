@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/makers"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
@@ -21,12 +22,11 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
-	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // lack says what is amiss with a reference on one side of the change. It is zero if nothing is, or if there is doubt.
-func (c cause) lack(ctx context.Context, side *after.Cluster, ref refs.Reference) (none result.Kind, err error) {
+func (c cause) lack(ctx context.Context, side *after.Cluster, ref refs.Reference) (none fact.Kind, err error) {
 	id := ref.Target
 	if c.isUnsure(id) || makers.ComesWithCluster(id) {
 		return none, nil
@@ -39,15 +39,15 @@ func (c cause) lack(ctx context.Context, side *after.Cluster, ref refs.Reference
 		if refs.Has(target, ref.Part) || makers.IsFilledIn(target) || c.mayBeRewritten(target) || c.isRemade(side, id) {
 			return none, nil
 		}
-		return result.PartMissing, nil
+		return fact.PartMissing, nil
 	}
 	if made, err := c.willBeMade(ctx, side, id); made || err != nil {
 		return none, err
 	}
 	if ref.Pulls {
-		return result.PullSecretMissing, nil
+		return fact.PullSecretMissing, nil
 	}
-	return result.ObjectMissing, nil
+	return fact.ObjectMissing, nil
 }
 
 // get is [after.Cluster.Get] without a request for an object that was read when it was dry-run.

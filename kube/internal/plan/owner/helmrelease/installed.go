@@ -9,6 +9,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -59,7 +60,7 @@ func uninstall(ctx context.Context, a *apply.Applier, current, under *helmv2.Hel
 		return objects, err
 	}
 	all, err := going(key.Namespace)
-	if checkServed(ctx, a, all, redact.Const("uninstall")); a.Verdict.Outcome == result.Failed {
+	if checkServed(ctx, a, all, fact.Uninstall); a.Verdict.Outcome == result.Failed {
 		return nil, err
 	}
 	if err != nil || key.Namespace == under.GetReleaseNamespace() {
@@ -75,7 +76,7 @@ func uninstall(ctx context.Context, a *apply.Applier, current, under *helmv2.Hel
 		}
 	}
 	if len(left) > 0 {
-		a.Note(result.Note{Kind: result.LeftBehind, Items: redact.Objects(left...)}, nil)
+		a.Note(result.Note{Kind: fact.LeftBehind, Items: redact.Objects(left...)}, nil)
 	}
 	return found, err
 }
@@ -98,7 +99,7 @@ func objectsOf(c *live.Cluster, stored *flux.Release, namespace string) (install
 
 // checkServed fails the release if a stored object's API version will be gone,
 // since Helm looks all of them up before it does an action.
-func checkServed(ctx context.Context, a *apply.Applier, stored installed, action redact.Text) {
+func checkServed(ctx context.Context, a *apply.Applier, stored installed, action fact.Case) {
 	for _, id := range slices.SortedFunc(maps.Keys(stored), flux.ID.Compare) {
 		kind := stored[id].GroupVersionKind()
 		// Helm applies the CRDs among its own templates afterwards.
@@ -110,12 +111,12 @@ func checkServed(ctx context.Context, a *apply.Applier, stored installed, action
 		e.Resource.GroupVersionKind = kind
 		if a.ExplainName(ctx, e); racer == (flux.ID{}) {
 			a.Fail(flux.ClassStage)
-			a.NoteFailure(result.Note{Kind: result.StoredAPIRemoved, Subject: action}, e, kind.Version)
+			a.NoteFailure(result.Note{Kind: fact.StoredAPIRemoved, Case: action}, e, kind.Version)
 			continue
 		}
 		a.Note(result.Note{
-			Kind: result.NotVerified, Items: redact.Objects(id),
-			Detail: redact.Sprintf("the %s fails if %s is applied first, because that removes an API version which the installed release still uses", action, redact.Object(racer)),
+			Kind: fact.NotVerified, Items: redact.Objects(id),
+			Detail: redact.Sprintf("Helm fails if %s is applied first, because that removes an API version which the installed release still uses", redact.Object(racer)),
 			Hint:   redact.Const("Change the release first, and the CRD in a later pull request."),
 		}, nil)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -76,7 +77,7 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	}
 	a.Traits, a.Verdict.Identity, a.Verdict.StaysFailed = traits, r.identity, !r.controller.RetriesInstall(r.Object)
 	if r.unbumped {
-		a.Note(result.Note{Kind: result.ChartNotBumped, Subject: redact.Reference(r.ChartVersion), Place: result.At(path.Join(r.chart.Dir, "Chart.yaml"), 1)}, nil)
+		a.Note(result.Note{Kind: fact.ChartNotBumped, Subject: redact.Reference(r.ChartVersion), Place: result.At(path.Join(r.chart.Dir, "Chart.yaml"), 1)}, nil)
 	}
 	if err := checkStorageRights(ctx, a, r.key, r.storageVerbs()); err != nil {
 		return err

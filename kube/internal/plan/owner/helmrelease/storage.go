@@ -7,6 +7,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
@@ -49,7 +50,7 @@ func (r *release) readStorage(ctx context.Context) (err error) {
 // refuseRelease records that the release fails ahead of its objects. cause tells one such failure from another.
 func refuseRelease(a *apply.Applier, cause string, detail, hint redact.Text) {
 	a.Fail(flux.ClassStage)
-	a.NoteFailure(result.Note{Kind: result.ReleaseRefused, Detail: detail, Hint: hint}, nil, cause)
+	a.NoteFailure(result.Note{Kind: fact.ReleaseRefused, Detail: detail, Hint: hint}, nil, cause)
 }
 
 // storageVerbs returns the rights over Secrets that Helm needs for the release.
@@ -100,7 +101,7 @@ func store(ctx context.Context, a *apply.Applier, r *release) error {
 	case size > job.MaxStored+margin:
 		refuseRelease(a, "size", redact.Const("the chart, its values and its manifest do not fit into the Secret of 1 MiB in which Helm stores them"), smaller)
 	case size > job.MaxStored-margin:
-		a.Note(result.Note{Kind: result.NotVerified, Detail: redact.Const("the release is very close to the 1 MiB that Helm can store, and may not fit"), Hint: smaller}, nil)
+		a.Note(result.Note{Kind: fact.NotVerified, Detail: redact.Const("the release is very close to the 1 MiB that Helm can store, and may not fit"), Hint: smaller}, nil)
 	}
 	if a.Verdict.Outcome == result.Failed {
 		return nil

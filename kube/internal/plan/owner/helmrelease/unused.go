@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -29,7 +30,7 @@ func (k *Kind) noteUnusedValues(ctx context.Context, a *apply.Applier, r *releas
 	if err != nil {
 		return err
 	}
-	if a.View.Env.Mode.IsOld(base != nil) {
+	if base != nil && !a.View.Env.Mode.Audit {
 		suspects = slices.DeleteFunc(suspects, func(value render.UnknownValue) bool {
 			return slices.ContainsFunc(base.UnknownValues, func(old render.UnknownValue) bool {
 				isAbove := len(old.Path) < len(value.Path) && slices.Equal(old.Path, value.Path[:len(old.Path)])
@@ -52,10 +53,10 @@ func (k *Kind) noteUnusedValues(ctx context.Context, a *apply.Applier, r *releas
 	lens := redact.NewLens(a.Owner(), mask.New(&unstructured.Unstructured{Object: r.Values}, &unstructured.Unstructured{Object: r.standInValues}))
 	for _, value := range probed.UnknownValues {
 		name := lens.Path(diff.Keys(value.Path...))
-		note := result.Note{Kind: result.ValueUnused, Subject: name, Other: redact.Suggestion(name, redact.Foreign(diff.Keys(value.Meant...).Named()))}
+		note := result.Note{Kind: fact.ValueUnused, Subject: name, Other: redact.Suggestion(name, redact.Foreign(diff.Keys(value.Meant...).Named()))}
 		if base != nil && base.Origin.Files.ID(".") != r.chart.Files.ID(".") && r.isInstalled(value.Path) &&
 			!slices.ContainsFunc(base.UnknownValues, func(old render.UnknownValue) bool { return slices.Equal(old.Path, value.Path) }) {
-			note.Kind = result.ValueDropped
+			note.Kind = fact.ValueDropped
 		}
 		a.NoteOnSpec(note, diff.Keys(append([]string{"spec", "values"}, value.Path...)...))
 	}

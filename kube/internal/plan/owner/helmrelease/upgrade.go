@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -16,7 +17,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/render/job"
-	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 // upgrade follows an install or an upgrade of the verdict's build.
@@ -27,7 +27,7 @@ func upgrade(ctx context.Context, a *apply.Applier, r *release, previous install
 		return err
 	}
 	if !r.replaces {
-		checkServed(ctx, a, previous, redact.Const("upgrade"))
+		checkServed(ctx, a, previous, fact.Usual)
 	}
 	if err := store(ctx, a, r); err != nil {
 		return err

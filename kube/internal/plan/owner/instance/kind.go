@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -64,7 +65,7 @@ func noteInstallation(a *apply.Applier) {
 		return
 	}
 	a.Note(result.Note{
-		Kind:   result.NotVerified,
+		Kind:   fact.NotVerified,
 		Detail: redact.Const("the plan follows the controllers' version and flags, but does not render Flux's own manifests"),
 		Hint:   redact.Const("Run `flux-operator build instance` to see them."),
 	}, nil)
@@ -76,7 +77,7 @@ func noteInstallation(a *apply.Applier) {
 // Finalize implements owner.Kind. The operator stops the controllers first, so nothing is pruned.
 func (*Kind) Finalize(_ context.Context, a *apply.Applier, _ *unstructured.Unstructured, _ string) (apply.Pruning, error) {
 	a.Note(result.Note{
-		Kind:   result.NotVerified,
+		Kind:   fact.NotVerified,
 		Detail: redact.Const("deleting it uninstalls Flux, with its CRDs and so all Kustomizations, HelmReleases and sources; what they have applied stays, and is no longer updated"),
 		Hint:   redact.Const("If Flux is to stay, keep the FluxInstance in Git."),
 	}, nil)

@@ -8,6 +8,7 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -112,7 +113,7 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	deletions, err := a.Prune(ctx, pruning(a))
 	a.Commit(deletions...)
 	if len(built.Manifests) == 0 && len(deletions) > 0 {
-		a.Note(result.Note{Kind: result.BuildEmptied, Items: effect.Names(deletions)}, nil)
+		a.Note(result.Note{Kind: fact.BuildEmptied, Items: effect.Names(deletions)}, nil)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -40,8 +41,8 @@ func checkRequired(ctx context.Context, a *apply.Applier) error {
 			current := env.Flux.Owners[a.Owner()]
 			a.Verdict.Blocked = true
 			a.Note(result.Note{
-				Kind: result.DependencyMissing, Subject: redact.Object(id),
-				Old: env.Mode.IsOld(!existed && current != nil && slices.Contains(current.Requires, id)),
+				Kind: fact.DependencyMissing, Subject: redact.Object(id),
+				OnBase: !existed && current != nil && slices.Contains(current.Requires, id),
 			}, nil)
 		}
 	}
