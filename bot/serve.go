@@ -49,7 +49,9 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 	group, ctx := errgroup.WithContext(ctx)
 	public := http.NewServeMux()
 	public.Handle("POST /webhook", meters.Webhooks(&webhook.Handler{Secret: config.GitHub.WebhookSecret, Accept: service.Accept, Log: log}))
-	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	alive := func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") }
+	public.HandleFunc("GET /healthz", alive)
+	public.HandleFunc("GET /{$}", alive) // A load balancer asks here, unless it is told otherwise.
 	public.Handle("GET /readyz", readiness(ctx, service.Queue.Ping))
 	if config.PublicURL != "" {
 		public.HandleFunc(review.PageRoute, service.ServePage)
@@ -79,6 +81,14 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 		log.InfoContext(ctx, "draining")
 		return nil
 	})
+	if guards, ok := planner.(guardDiagnoser); ok {
+		for _, cluster := range config.clusters() {
+			group.Go(func() error {
+				logUnguarded(ctx, guards, cluster, log)
+				return nil
+			})
+		}
+	}
 	return group.Wait()
 }
 

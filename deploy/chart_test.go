@@ -38,7 +38,12 @@ ca: {configMap: trust}
 proxy: {url: "http://user:hunter2@proxy.example.com:3128", noProxy: [.example.com]}
 impersonation: {accounts: [tenant]}
 tolerations: [{operator: Exists}]
-env: [{name: GOGC, value: "100"}]`
+env: [{name: GOGC, value: "100"}]
+service: {port: 80, labels: {tier: edge}, annotations: {example.com/health: /readyz}}
+commonLabels: {team: platform}
+securityContext: {readOnlyRootFilesystem: false}
+extraVolumes: [{name: keys, secret: {secretName: sops}}]
+extraVolumeMounts: [{name: keys, mountPath: /keys}]`
 
 // optionalKinds stand in for the CRDs of Gateway API and Prometheus Operator, and accept any spec.
 var optionalKinds = strings.NewReplacer(
@@ -129,6 +134,7 @@ func TestWrongValuesAreRefused(t *testing.T) {
 
 func TestTheChartAndKustomizeRunTheSamePod(t *testing.T) {
 	cluster := kubetest.Shared(t)
+	cluster.MustApply(t, "kubectl", defaultClass)
 	install(t, cluster, "{path: deploy}")
 	installChart(t, cluster, "tools", "preflux")
 	apart := cmp.Options{
@@ -152,7 +158,7 @@ func TestTheChartAndKustomizeRunTheSamePod(t *testing.T) {
 
 func TestValuesSwitchEverythingOnAndOff(t *testing.T) {
 	cluster := kubetest.Shared(t)
-	cluster.MustApply(t, "kubectl", optionalKinds+`
+	cluster.MustApply(t, "kubectl", defaultClass+"\n---"+optionalKinds+`
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: kubernetes, namespace: default}, addressType: IPv4, endpoints: [], ports: [{port: 16443}]}`)
 	r := installChart(t, cluster, "tools", "preflux")
@@ -172,7 +178,10 @@ func TestValuesSwitchEverythingOnAndOff(t *testing.T) {
 	}
 	spec := yamlOf(t, deployment(t, cluster, "tools").Spec)
 	contains(t, spec, "replicas: 3", "type: RollingUpdate", "image: registry.example.com/preflux:v1", "name: registry", "operator: Exists",
-		"PREFLUX_DATABASE", "name: mine", "SSL_CERT_FILE", "name: trust", "HTTPS_PROXY", "$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local,.example.com", "GOGC")
+		"PREFLUX_DATABASE", "name: mine", "SSL_CERT_FILE", "name: trust", "HTTPS_PROXY", "$(KUBERNETES_SERVICE_HOST),.svc,.cluster.local,.example.com", "GOGC",
+		"secretName: sops", "mountPath: /keys", "readOnlyRootFilesystem: false", "team: platform")
+	contains(t, yamlOf(t, get[corev1.Service](t, cluster, "tools", "preflux")), "port: 80\n", "tier: edge", "team: platform", "example.com/health: /readyz")
+	contains(t, specOf("gateway.networking.k8s.io/v1", "HTTPRoute"), "port: 80\n")
 	if strings.Contains(spec, "hunter2") {
 		t.Error("the Deployment shows the proxy's password")
 	}

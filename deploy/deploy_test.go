@@ -9,8 +9,10 @@ import (
 	"testing"
 
 	"github.com/fluxcd/pkg/kustomize"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -91,7 +93,12 @@ func TestFluxExample(t *testing.T) {
 	cluster := kubetest.Shared(t)
 	cluster.MustApply(t, "kubectl", "apiVersion: v1\nkind: Namespace\nmetadata: {name: flux-system}")
 	must(t, cluster.ApplyObjects(t.Context(), "kubectl", example...))
-	must(t, cluster.ReconcileObjects(t.Context(), "flux-system", "preflux", build(t, example[1])...))
+	must(t, cluster.ReconcileObjects(t.Context(), "flux-system", "preflux", build(t, example[2])...))
+	if err := cluster.Client.Get(t.Context(), client.ObjectKey{Name: guard}, &admissionv1.ValidatingAdmissionPolicy{}); !apierrors.IsNotFound(err) {
+		t.Errorf("two Kustomizations apply the write guard: %v", err)
+	}
+	must(t, cluster.ReconcileObjects(t.Context(), "flux-system", "preflux-guard", build(t, example[1])...))
+	get[admissionv1.ValidatingAdmissionPolicyBinding](t, cluster, "", guard)
 
 	pod := deployment(t, cluster, "preflux").Spec.Template.Spec
 	if image := pod.Containers[0].Image; image != "registry.example.com/preflux:v1" {

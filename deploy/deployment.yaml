@@ -49,7 +49,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
+            requests: {cpu: 100m, memory: 1Gi, ephemeral-storage: 5Gi}
             # Room for the service and for two workers that each use all of limits.buildMemory.
             limits: {cpu: "2", memory: 5Gi}
           securityContext:

@@ -39,10 +39,10 @@ func TestDoctorFindsTheGuardOfItsOwnAccount(t *testing.T) {
 	charts := installChart(t, cluster, "tools", "review").kubeconfig("review-preflux")
 	diagnosed(t, plain, check, "the policy "+guard+" denies")
 	diagnosed(t, charts, check, "the policy "+chartsGuard+" denies")
-	diagnosed(t, cluster.Kubeconfig, check, "would let it write")
+	diagnosed(t, cluster.Kubeconfig, check, "would let it write", "Err: Fix:Install")
 
 	must(t, cluster.Client.Delete(t.Context(), get[admissionv1.ValidatingAdmissionPolicyBinding](t, cluster, "", chartsGuard)))
-	diagnosed(t, charts, check, "the policy "+chartsGuard+" is not bound")
+	diagnosed(t, charts, check, "the policy "+chartsGuard+" is not bound", "upgrade the release")
 }
 
 func TestDoctorSaysWhenNewCRDsCallForAnUpgrade(t *testing.T) {

@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart/common"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	helmkube "helm.sh/helm/v4/pkg/kube"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -47,26 +49,50 @@ type release struct {
 	cluster         *kubetest.Cluster
 	helm            *action.Configuration
 	namespace, name string
+	// notes is what the install printed.
+	notes string
 }
 
-// installChart does what helm install --create-namespace does.
+// newRelease returns one that is not installed yet, and that Helm manages with this kubeconfig.
+func newRelease(t *testing.T, cluster *kubetest.Cluster, kubeconfig, namespace, name string) *release {
+	t.Helper()
+	r := &release{t: t, cluster: cluster, helm: action.NewConfiguration(), namespace: namespace, name: name}
+	flags := &genericclioptions.ConfigFlags{KubeConfig: &kubeconfig, Namespace: &namespace, CacheDir: new(t.TempDir())}
+	must(t, r.helm.Init(flags.WithDiscoveryQPS(-1), namespace, "secret"))
+	return r
+}
+
+// byProgram has the chart see Helm's own program, and not Helm as a library, which is what helm-controller has.
+func (r *release) byProgram() *release {
+	r.helm.Capabilities = common.DefaultCapabilities.Copy()
+	r.helm.Capabilities.KubeVersion, r.helm.Capabilities.HelmVersion.GitCommit = *kubernetes, "0123abc"
+	return r
+}
+
+// install does what helm install --create-namespace does.
+func (r *release) install(values ...string) error {
+	r.t.Helper()
+	install := action.NewInstall(r.helm)
+	install.Namespace, install.ReleaseName, install.CreateNamespace = r.namespace, r.name, true
+	install.WaitStrategy, install.Timeout = helmkube.HookOnlyStrategy, time.Minute // No Pod runs here.
+	installed, err := install.RunWithContext(r.t.Context(), loadChart(r.t), valuesOf(r.t, values...))
+	if err == nil {
+		r.notes = installed.(*releasev1.Release).Info.Notes
+	}
+	return err
+}
+
 func installChart(t *testing.T, cluster *kubetest.Cluster, namespace, name string, values ...string) *release {
 	t.Helper()
-	r := &release{t, cluster, action.NewConfiguration(), namespace, name}
-	flags := &genericclioptions.ConfigFlags{KubeConfig: &cluster.Kubeconfig, Namespace: &namespace, CacheDir: new(t.TempDir())}
-	must(t, r.helm.Init(flags.WithDiscoveryQPS(-1), namespace, "secret"))
-	install := action.NewInstall(r.helm)
-	install.Namespace, install.ReleaseName, install.CreateNamespace = namespace, name, true
-	install.WaitStrategy = helmkube.HookOnlyStrategy // No Pod runs here.
-	_, err := install.RunWithContext(t.Context(), loadChart(t), valuesOf(t, values...))
-	must(t, err)
+	r := newRelease(t, cluster, cluster.Kubeconfig, namespace, name).byProgram()
+	must(t, r.install(values...))
 	return r
 }
 
 func (r *release) upgrade(values ...string) {
 	r.t.Helper()
 	upgrade := action.NewUpgrade(r.helm)
-	upgrade.Namespace, upgrade.WaitStrategy = r.namespace, helmkube.HookOnlyStrategy
+	upgrade.Namespace, upgrade.WaitStrategy, upgrade.Timeout = r.namespace, helmkube.HookOnlyStrategy, time.Minute
 	_, err := upgrade.RunWithContext(r.t.Context(), r.name, loadChart(r.t), valuesOf(r.t, values...))
 	must(r.t, err)
 }
@@ -76,6 +102,7 @@ func (r *release) uninstall() {
 	r.t.Helper()
 	uninstall := action.NewUninstall(r.helm)
 	uninstall.WaitStrategy, uninstall.DeletionPropagation = helmkube.HookOnlyStrategy, "background"
+	uninstall.Timeout = time.Minute
 	_, err := uninstall.Run(r.name)
 	must(r.t, err)
 }

@@ -24,6 +24,12 @@ func (p *Planner) Diagnose(ctx context.Context, c Cluster, repositoryURLs ...str
 	return all
 }
 
+// DiagnoseGuard makes the one check of [Planner.Diagnose] that concerns the write guard. It fails if the cluster does not answer.
+func (p *Planner) DiagnoseGuard(ctx context.Context, c Cluster) (Diagnosis, error) {
+	found, err := doctor.Guard(ctx, p.engine, c.target())
+	return Diagnosis(found), err
+}
+
 // Role returns, in YAML, a ClusterRole and its binding that let the service
 // account preflux/preflux read and dry-run the cluster's custom resources.
 //

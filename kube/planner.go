@@ -48,7 +48,7 @@ func NewPlanner(settings Settings) (*Planner, error) {
 				Limits: git.Limits{Files: limits.TreeFiles, Bytes: limits.TreeBytes},
 			},
 			Keys:  kustomization.Keys{Own: ownKey, Addresses: settings.KeyAddresses},
-			Watch: settings.Watch,
+			Watch: settings.Watch, RequireGuard: settings.RequireGuard,
 		}),
 	}, nil
 }

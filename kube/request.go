@@ -9,6 +9,8 @@ type Settings struct {
 	Workers int
 	// Watch keeps an index of each cluster's Flux objects between plans. It suits a service.
 	Watch bool
+	// RequireGuard refuses to plan on a cluster where preflux is a service account that the write guard does not hold.
+	RequireGuard bool
 	// AllowedHosts may be fetched from although their address is loopback or private.
 	AllowedHosts []string
 	// Offline turns fetching off. What needs a remote chart, base or source is then unverified.

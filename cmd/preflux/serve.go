@@ -25,7 +25,8 @@ and one check, and after the merge tells whether Flux applied it as planned.
 
 It polls GitHub, and with a webhook secret also takes webhooks at /webhook. Beside
 that it serves /reports, /healthz and /readyz, and /metrics on a port of its own.
-It logs JSON to standard error.
+It logs JSON to standard error. As a service account, it plans on a cluster only
+while the write guard is in force there.
 
 On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.`,
 		Example: `  preflux serve --config preflux/config.yaml`,
@@ -52,7 +53,7 @@ On SIGTERM it gives the checks under way 25 seconds, and leaves the rest queued.
 }
 
 // loadService reads the operator's file. The planner must be closed.
-func loadService(path string, watch bool) (bot.Config, *kube.Planner, error) {
+func loadService(path string, serving bool) (bot.Config, *kube.Planner, error) {
 	file, err := config.Load(path)
 	if err != nil {
 		return bot.Config{}, nil, err
@@ -62,7 +63,7 @@ func loadService(path string, watch bool) (bot.Config, *kube.Planner, error) {
 		return bot.Config{}, nil, err
 	}
 	settings := file.Settings()
-	settings.Watch = watch
+	settings.Watch, settings.RequireGuard = serving, serving
 	planner, err := kube.NewPlanner(settings)
 	return service, planner, err
 }

@@ -5,7 +5,7 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
-# policy.yaml names this account. If you rename or move it, change the policy too.
+# ../guard/policy.yaml names this account. If you rename or move it, change the policy too.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

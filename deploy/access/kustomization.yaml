@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - ../guard
   - account.yaml
-  - policy.yaml
   - ../chart/role
   - binding.yaml

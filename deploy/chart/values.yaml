@@ -39,6 +39,12 @@ impersonation:
   accounts: [] # the values of spec.serviceAccountName and --default-service-account
   namespaces: [] # all, if empty
 
+service:
+  type: ClusterIP # with another type, the metrics get a Service of their own, inside the cluster
+  port: 8080
+  labels: {}
+  annotations: {}
+
 # Either one exposes the webhook and the report pages, and nothing else.
 ingress:
   enabled: false
@@ -53,6 +59,7 @@ httpRoute:
   annotations: {}
 
 # The volume for the SQLite queue and the repository mirrors. Without it, a new Pod starts empty.
+# A cluster that has no default StorageClass gets none, unless storageClass names one.
 persistence:
   enabled: true
   size: 5Gi
@@ -86,14 +93,17 @@ proxy:
 networkPolicy:
   enabled: true
   # The ports of DNS, the API server, config.github.url, the proxy and PostgreSQL are open too.
-  egressPorts: [22, 443, 6443]
+  egressPorts: [22, 443, 5000, 6443, 8200]
+  allowHTTP: true # port 80, except at the link-local addresses where clouds serve credentials
+  allowPods: true # any port of the cluster's own Pods, such as a registry or Vault
 
 resources:
-  requests: {cpu: 100m, memory: 512Mi}
+  # The chart also requests ephemeral-storage: 5Gi, or 10Gi without a volume.
+  requests: {cpu: 100m, memory: 1Gi}
   # Room for the service and for two workers that each use all of limits.buildMemory.
   limits: {cpu: "2", memory: 5Gi}
 
-# On OpenShift, set runAsUser, runAsGroup and fsGroup to null.
+# On OpenShift, which chooses the ids, the chart leaves out those that are 65532.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -101,9 +111,14 @@ podSecurityContext:
   fsGroup: 65532
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
+# The container's, on top of a read-only root, no capabilities and no privilege escalation.
+securityContext: {}
 
 logLevel: info
 env: []
+extraVolumes: []
+extraVolumeMounts: []
+commonLabels: {} # on every object
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

@@ -11,6 +11,18 @@ spec:
   ref:
     branch: main
 ---
+# Flux would bind the role before it makes the write guard, so the guard has a Kustomization of its own.
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: preflux-guard
+  namespace: flux-system
+spec:
+  interval: 1h
+  sourceRef: {kind: GitRepository, name: preflux}
+  path: ./deploy/guard
+  prune: false
+---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -19,6 +31,7 @@ metadata:
 spec:
   interval: 1h
   sourceRef: {kind: GitRepository, name: preflux}
+  dependsOn: [{name: preflux-guard}]
   path: ./deploy
   prune: true
   wait: true
@@ -27,6 +40,9 @@ spec:
   images:
     - {name: preflux, newName: registry.example.com/preflux, newTag: v1}
   patches:
+    - target: {name: preflux-dry-run-only}
+      patch: |
+        {$patch: delete, kind: Any, metadata: {name: any}}
     - target: {kind: Ingress, name: preflux}
       patch: |
         - {op: replace, path: /spec/rules/0/host, value: preflux.acme.example}

@@ -113,6 +113,27 @@ rules:
       - udproutes
     verbs: [get, list, create, patch]
 
+  # OpenShift's aggregated APIs, whose server runs admission policies. Another extension server may
+  # not, so that the write guard would not hold there.
+  - apiGroups: [route.openshift.io]
+    resources: [routes]
+    verbs: [get, list, create, patch]
+  - apiGroups: [route.openshift.io]
+    resources: [routes/custom-host] # lets a Route name its host and its certificate
+    verbs: [create, update]
+  - apiGroups: [apps.openshift.io]
+    resources: [deploymentconfigs]
+    verbs: [get, list, create, patch]
+  - apiGroups: [build.openshift.io]
+    resources: [buildconfigs]
+    verbs: [get, list, create, patch]
+  - apiGroups: [image.openshift.io]
+    resources: [imagestreams]
+    verbs: [get, list, create, patch]
+  - apiGroups: [template.openshift.io]
+    resources: [templates]
+    verbs: [get, list, create, patch]
+
   # Even a dry run of a role or a binding that grants more than preflux has needs escalate or bind.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, roles]

@@ -25,8 +25,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "preflux.labels" -}}
-{{ include "preflux.selector" . }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{ merge (include "preflux.selector" . | fromYaml) (dict "app.kubernetes.io/managed-by" .Release.Service) (.Values.commonLabels | default dict) | toYaml }}
 {{- end -}}
 
 {{/* The metadata of an object that is named after the release. */}}
@@ -74,4 +73,30 @@ proxy-url: {{ .Values.proxy.url | b64enc | quote }}
 {{- $inputs = append $inputs (lookup "v1" "ConfigMap" $.Release.Namespace .).data -}}
 {{- end -}}
 {{ toJson $inputs | sha256sum }}
+{{- end -}}
+
+{{/* Not empty if lookup answers, which it does not under `helm template`. */}}
+{{- define "preflux.seesCluster" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}yes{{ end -}}
+{{- end -}}
+
+{{/* Not empty if the Pod gets a volume claim: it has one already, or a class can serve one. */}}
+{{- define "preflux.claims" -}}
+{{- if and .Values.persistence.enabled (not .Values.postgres.enabled) -}}
+{{- $existing := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (include "preflux.name" .) -}}
+{{- if or $existing .Values.persistence.storageClass (not (include "preflux.seesCluster" .)) }}yes{{ end -}}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items -}}
+{{- $marks := pick (.metadata.annotations | default dict) "storageclass.kubernetes.io/is-default-class" "storageclass.beta.kubernetes.io/is-default-class" -}}
+{{- if has "true" (values $marks) }}yes{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "preflux.port" -}}
+{{ (.Values.service).port | default 8080 }}
+{{- end -}}
+
+{{/* The name of the Service with the metrics, which stay off one that is reached from outside. */}}
+{{- define "preflux.metricsService" -}}
+{{ include "preflux.name" . }}{{ if ne ((.Values.service).type | default "ClusterIP") "ClusterIP" }}-metrics{{ end }}
 {{- end -}}

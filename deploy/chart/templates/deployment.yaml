@@ -1,6 +1,22 @@
 {{- if not .Values.accessOnly -}}
 {{- $name := include "preflux.name" . -}}
 {{- $postgres := .Values.postgres.enabled -}}
+{{- $claims := include "preflux.claims" . -}}
+
+{{- /* OpenShift chooses the ids, and refuses a Pod that asks for the image's. */ -}}
+{{- $podSecurity := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- range $key := list "runAsUser" "runAsGroup" "fsGroup" -}}
+{{- if eq (int (get $podSecurity $key)) 65532 }}{{ $_ := unset $podSecurity $key }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+
+{{- /* The node's disk holds /tmp and the log, and without a claim the mirrors too. Kubernetes makes a limit the request. */ -}}
+{{- $resources := deepCopy (.Values.resources | default dict) -}}
+{{- if not (hasKey ($resources.limits | default dict) "ephemeral-storage") -}}
+{{- $resources = merge $resources (dict "requests" (dict "ephemeral-storage" (ternary "10Gi" "5Gi" (not $claims)))) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -35,7 +51,7 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- toYaml $podSecurity | nindent 8 }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
@@ -74,16 +90,16 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources:
-            {{- toYaml .Values.resources | nindent 12 }}
+            {{- toYaml $resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- mergeOverwrite $security (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/preflux, readOnly: true}
             - {name: data, mountPath: /var/lib/preflux}
             - {name: tmp, mountPath: /tmp}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           projected:
@@ -102,13 +118,16 @@ spec:
                   items: [{key: {{ quote $.Values.ca.key }}, path: ca-bundle.pem}]
               {{- end }}
         - name: data
-          {{- if and .Values.persistence.enabled (not $postgres) }}
+          {{- if $claims }}
           persistentVolumeClaim: {claimName: {{ $name }}}
           {{- else }}
           emptyDir: {sizeLimit: {{ .Values.persistence.size }}}
           {{- end }}
         - name: tmp
           emptyDir: {sizeLimit: 4Gi}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 {{- end }}
 
 {{- define "preflux.env" -}}

@@ -1,33 +1,23 @@
 {{- $name := print "preflux-dry-run-only." (include "preflux.clusterName" .) -}}
-# A dry run needs the right to write. This policy denies preflux every write that is not a dry run.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "preflux.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: ["*"]
-        apiVersions: ["*"]
-        operations: ["*"]
-        resources: ["*/*"]
-  matchConditions:
-    - name: preflux
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "preflux.account" . }}"
-  validations:
-    - expression: has(request.dryRun) && request.dryRun
-      message: preflux may only send dry runs
-      reason: Forbidden
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "preflux.labels" . | nindent 4 }}
-spec:
-  policyName: {{ $name }}
-  validationActions: [Deny]
+{{- include "preflux.guard" (dict "root" . "name" $name) }}
+
+{{- /*
+Helm removes a policy after a role's binding, but it also creates it after the binding, and goes on after
+an error. So while the guard is not in force, a hook first makes a temporary one, and its failure stops Helm.
+`helm template` sees no cluster and runs no hooks, so it gets none.
+*/ -}}
+{{- $temporary := print $name ".temporary" -}}
+{{- $guarded := or (include "preflux.guarded" (dict "root" . "name" $name)) (include "preflux.guarded" (dict "root" . "name" $temporary)) -}}
+{{- $create := and (include "preflux.seesCluster" .) (not $guarded) -}}
+{{- if $create }}
+{{ include "preflux.guard" (dict "root" . "name" $temporary "hook" "pre-install,pre-upgrade" "delete" "before-hook-creation") }}
+{{- end }}
+
+{{- /*
+A second hook of the same name removes the temporary guard. helm-controller refuses a release that names an
+object twice, so there it is left to the next upgrade. Only Helm's own program has a GitCommit.
+*/ -}}
+{{- $left := lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" $temporary -}}
+{{- if or (and $create .Capabilities.HelmVersion.GitCommit) (and $left (not $create)) }}
+{{ include "preflux.guard" (dict "root" . "name" $temporary "hook" "post-install,post-upgrade,post-delete" "delete" "before-hook-creation,hook-succeeded") }}
+{{- end }}

@@ -21,5 +21,5 @@ spec:
         - path: {type: PathPrefix, value: /reports}
         - path: {type: Exact, value: /webhook}
       backendRefs:
-        - {name: {{ include "preflux.name" . }}, port: 8080}
+        - {name: {{ include "preflux.name" . }}, port: {{ include "preflux.port" . }} }
 {{- end }}

@@ -1,6 +1,6 @@
 {{- if and .Values.serviceMonitor.enabled (not .Values.accessOnly) -}}
 {{- $metadata := merge (include "preflux.metadata" . | fromYaml) (dict "labels" .Values.serviceMonitor.labels) -}}
-{{- $own := printf "namespace=%q, job=%q" .Release.Namespace (include "preflux.name" .) -}}
+{{- $own := printf "namespace=%q, job=%q" .Release.Namespace (include "preflux.metricsService" .) -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:

@@ -34,13 +34,27 @@ spec:
       ports:
         - port: 9090
   egress:
+    # DNS, which OpenShift serves on 5353.
     - ports:
         - {port: 53, protocol: UDP}
         - {port: 53, protocol: TCP}
+        - {port: 5353, protocol: UDP}
+        - {port: 5353, protocol: TCP}
     {{- with uniq $ports }}
     - ports:
         {{- range . }}
         - port: {{ . }}
         {{- end }}
+    {{- end }}
+    {{- if .Values.networkPolicy.allowHTTP }}
+    - to:
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
+        - ipBlock: {cidr: "::/0", except: ["fe80::/10", "fd00:ec2::/32"]}
+      ports:
+        - port: 80
+    {{- end }}
+    {{- if .Values.networkPolicy.allowPods }}
+    - to:
+        - namespaceSelector: {}
     {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if and .Values.persistence.enabled (not .Values.postgres.enabled) (not .Values.accessOnly) -}}
+{{- if and (not .Values.accessOnly) (include "preflux.claims" .) -}}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

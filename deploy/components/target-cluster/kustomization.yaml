@@ -1,5 +1,5 @@
 # For a further cluster that preflux checks from outside: the same account, role and guard, and no pod.
-# Apply it there by itself: kubectl apply -k deploy/components/target-cluster
+# Apply it there by itself: kubectl apply -k deploy/guard && kubectl apply -k deploy/components/target-cluster
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 sortOptions:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/internal/cluster/guard"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/engine"
@@ -33,15 +34,18 @@ func Diagnose(ctx context.Context, e *engine.Engine, target engine.Target, repos
 	if err == nil {
 		found, err = conn.Discover(ctx)
 	}
+	var guarded guard.State
+	if err == nil {
+		guarded, err = guard.Read(ctx, found.Local)
+	}
 	if err != nil {
 		return []Diagnosis{{Check: "access", Err: err.Error(), Fix: "Check the cluster's kubeconfig and context, and install preflux's role there."}}
 	}
-	user, _ := conn.Client.Identity(ctx) // An older server cannot tell; the guard's check then says so.
 	all := []Diagnosis{
-		{Check: "access", Detail: fmt.Sprintf("Kubernetes %s, as %s", found.Local.Catalog.Version, cmp.Or(user, "an unknown user"))},
+		{Check: "access", Detail: fmt.Sprintf("Kubernetes %s, as %s", found.Local.Catalog.Version, guarded.User)},
 		diagnoseFlux(found),
 		diagnoseRole(ctx, found),
-		diagnoseGuard(ctx, found.Local, user),
+		diagnoseGuard(guarded),
 	}
 	for _, url := range repositoryURLs {
 		d := Diagnosis{Check: "source", Detail: "follows " + url}

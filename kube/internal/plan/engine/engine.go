@@ -22,6 +22,8 @@ type Settings struct {
 	Keys    kustomization.Keys
 	// Watch keeps an index of each cluster's Flux objects between plans.
 	Watch bool
+	// RequireGuard refuses to plan as a service account that the write guard does not hold.
+	RequireGuard bool
 }
 
 // A Target is a cluster to plan on, with what preflux cannot learn from it.

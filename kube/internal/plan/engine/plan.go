@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/preflux/preflux/kube/internal/cluster/guard"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -102,6 +103,9 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 	if err == nil {
 		plan.Context = connection.Name
 		env.Flux, err = connection.Discover(ctx)
+	}
+	if err == nil && e.settings.RequireGuard {
+		err = guard.Require(ctx, env.Flux.Local)
 	}
 	if err == nil {
 		env.Revisions, err = merged()

@@ -4,6 +4,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: preflux-dry-run-only
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled # Flux would delete it before the role's binding
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -24,6 +26,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: preflux-dry-run-only
+  annotations:
+    kustomize.toolkit.fluxcd.io/prune: disabled # Flux would delete it before the role's binding
 spec:
   policyName: preflux-dry-run-only
   validationActions: [Deny]
