@@ -32,14 +32,21 @@ type fleet struct {
 	settings kube.Settings
 }
 
+// rootFile is where a root that manages itself is declared. A fleet that has it is bootstrapped with it.
+const rootFile = "cluster/flux-system.yaml"
+
 // newFleet commits the base and applies it. byHand are objects that exist outside Git, besides the namespace web.
 func newFleet(t *testing.T, base files, byHand ...string) *fleet {
 	t.Helper()
 	f := &fleet{t: t, cluster: kubetest.Shared(t)}
 	f.commitBase(base)
+	bootstrapped := base[rootFile]
+	if bootstrapped == "" {
+		bootstrapped = kustomization("flux-system", "cluster", "")
+	}
 	f.cluster.MustApply(t, "admin", stream(append(byHand,
 		object("v1", "Namespace", "flux-system", ""), object("v1", "Namespace", "web", ""),
-		gitRepository("flux-system", kubetest.RepoURL, ""), kustomization("flux-system", "cluster", ""))...))
+		gitRepository("flux-system", kubetest.RepoURL, ""), bootstrapped)...))
 	f.reconcile("flux-system", "flux-system")
 	return f
 }
@@ -92,7 +99,7 @@ func (f *fleet) tryToReconcile(namespace, name string) error {
 		err = f.cluster.ReconcileObjects(f.t.Context(), namespace, name, objects...)
 	}
 	for _, child := range objects {
-		if err == nil && child.GetKind() == kustomizev1.KustomizationKind {
+		if err == nil && child.GetKind() == kustomizev1.KustomizationKind && (child.GetName() != name || child.GetNamespace() != namespace) {
 			err = f.tryToReconcile(child.GetNamespace(), child.GetName())
 		}
 	}

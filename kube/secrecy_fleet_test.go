@@ -7,8 +7,11 @@ import (
 )
 
 // secrecyFleet is the base into which a subject is put, at apps/subject.yaml.
+// Its root manages itself, and hands the secret down beside a plain variable.
 func secrecyFleet() files {
-	return oneApp(fromVars).with(files{
+	return oneApp("").with(files{
+		rootFile:                         kustomization("flux-system", "cluster", "postBuild: {substitute: {FOLDER: apps}, substituteFrom: [{kind: Secret, name: vars}]}"),
+		"cluster/apps.yaml":              kustomization("apps", "${FOLDER}", "postBuild: {substitute: {TOKEN: '${TOKEN}'}}"),
 		"cluster/widgets.yaml":           widgets("size: {type: string, enum: [small, large]}, note: {type: string}"),
 		"child/a.yaml":                   configMap("web/child", "mode: a, site: '${SITE}'"),
 		"child/kustomization.yaml":       "resources: [a.yaml]\n",

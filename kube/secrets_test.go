@@ -157,7 +157,7 @@ func TestWithoutAKeyAGeneratedSecretGoesOnlyWithItsGenerator(t *testing.T) {
 		"apps/kustomization.yaml": "resources: [a.yaml]\nsecretGenerator: [{name: gen, namespace: web, envs: [gen.env]}]\n",
 		"apps/gen.env":            string(key.Encrypt(t, "gen.env", "PASSWORD="+oldSecret+"\n", "")),
 	})
-	f.plan(editA).wantChanges("update ConfigMap/web/a").wantSecrets("web/gen-*** 2")
+	f.plan(editA).wantChanges("update ConfigMap/web/a").wantSecrets()
 	f.plan(files{"apps/kustomization.yaml": "resources: [a.yaml]\n"}).wantChanges("delete Secret/web/gen-***").wantSecrets("web/gen-*** 1")
 }
 

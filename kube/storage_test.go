@@ -137,3 +137,38 @@ func TestAReleaseThatWasRolledBackHoldsItsDependantsUp(t *testing.T) {
 	withRelease(t, "", template, revision("deployed", ""), rolledBack).plan(files{"apps/store.yaml": dependant}).
 		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(fact.DependencyStuck)
 }
+
+func TestAChangeOfValuesNeedsNoRegistryWhereHelmHasStoredTheWholeChart(t *testing.T) {
+	const template = "{apiVersion: v1, kind: Service, metadata: {name: shop}, spec: {ports: [{port: {{ .Values.port }} }]}}"
+	for name, c := range map[string]struct {
+		alter   func(*flux.StoredChart)
+		version string
+		whole   bool
+	}{
+		"the same version": {version: "1.0.0", whole: true},
+		"another version":  {version: "1.1.0"},
+		"locked subcharts": {version: "1.0.0", alter: func(c *flux.StoredChart) { c.Lock = &struct{}{} }},
+		"a library": {version: "1.0.0", alter: func(c *flux.StoredChart) {
+			c.Templates = append(c.Templates, flux.StoredFile{Name: "templates/more.yaml", Data: []byte(`{{ include "common.all" . }}`)})
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stored := revision("deployed", "")
+			stored.Chart.Defaults, stored.Chart.Templates = map[string]any{"port": 80}, []flux.StoredFile{{Name: "templates/all.yaml", Data: []byte(template)}}
+			if c.alter != nil {
+				c.alter(&stored.Chart)
+			}
+			f := withRelease(t, "", "", stored, "")
+			f.advance(files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", ""), "apps/charts.yaml": helmRepository("http://127.0.0.1:1", "")})
+			f.reconcile("flux-system", "apps")
+			f.settings.Offline = true
+
+			r := f.plan(files{"apps/shop.yaml": helmRelease("shop", "shop", c.version, "values: {port: 70000}")})
+			if c.whole {
+				r.wantOwners("applied "+apps, "failed "+shop).shows("must be between 1 and 65535")
+			} else {
+				r.wantOwners("applied "+apps, "unverified "+shop)
+			}
+		})
+	}
+}

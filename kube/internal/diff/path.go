@@ -90,6 +90,17 @@ func (p Path) Get(root any) (value any, ok bool) {
 	return root, true
 }
 
+// Set replaces the value at p, which must exist.
+func (p Path) Set(root, value any) {
+	last := p[len(p)-1]
+	switch parent, _ := p[:len(p)-1].Get(root); parent := parent.(type) {
+	case map[string]any:
+		parent[last.Key] = value
+	case []any:
+		parent[last.Index] = value
+	}
+}
+
 // Get takes the step from parent.
 func (s Step) Get(parent any) (value any, ok bool) {
 	if !s.InList {

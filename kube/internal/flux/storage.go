@@ -13,6 +13,7 @@ import (
 	"time"
 
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -89,14 +90,12 @@ type Release struct {
 
 // A StoredChart is the chart of a revision. Helm stores it without its subcharts.
 type StoredChart struct {
-	Metadata struct {
-		Name       string `json:"name"`
-		Version    string `json:"version"`
-		AppVersion string `json:"appVersion"`
-	} `json:"metadata"`
-	Templates []StoredFile `json:"templates"`
-	Files     []StoredFile `json:"files"`
-	Schema    []byte       `json:"schema"`
+	// Metadata lists only the subcharts that were switched on, and Lock is set if the chart had locked any.
+	Metadata  helm.Metadata `json:"metadata"`
+	Lock      *struct{}     `json:"lock"`
+	Templates []StoredFile  `json:"templates"`
+	Files     []StoredFile  `json:"files"`
+	Schema    []byte        `json:"schema"`
 	// Defaults may hold secrets: preserveValues merges a release's values into them.
 	Defaults map[string]any `json:"values"`
 }

@@ -59,6 +59,9 @@ func (o *object) judge(ctx context.Context) error {
 			return err
 		}
 	}
+	if o.Undecrypted() {
+		o.takeFromCluster(ctx)
+	}
 	if o.stopsAtController(ctx) {
 		return o.tryAsNew(ctx)
 	}
@@ -70,6 +73,8 @@ func (o *object) judge(ctx context.Context) error {
 		return err
 	case obstacle != nil:
 		o.applier.refuse(o.Effect, *obstacle, nil)
+		return nil
+	case o.Undecrypted() && o.staysEncryptedAlike(ctx):
 		return nil
 	case o.Undecrypted():
 		return o.missingKey()

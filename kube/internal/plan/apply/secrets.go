@@ -25,6 +25,8 @@ func (o *object) secretState(ctx context.Context) result.SecretState {
 	switch {
 	case m.Undecrypted && built.WrongKey():
 		return result.SecretWrongKey
+	case m.Undecrypted && o.Status == effect.Accepted && !built.Touched(m, env.Revisions.Changed):
+		return result.SecretUnlisted
 	case m.Undecrypted:
 		return result.SecretNoKey
 	case m.Err != nil && m.Err.Class == fault.Failed:

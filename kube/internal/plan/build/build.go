@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -31,8 +32,9 @@ type Manifest struct {
 	Dropped     []flux.Unknown
 	// Encrypted is set if it was still a SOPS document when the build ended.
 	Encrypted bool
-	// Undecrypted is set if its secret parts are made up, because preflux lacks a key.
+	// Undecrypted is set if some of its values are made up, because preflux lacks a key. Unknown says where they are.
 	Undecrypted bool
+	Unknown     []diff.Path
 	// Err is why it could not be decrypted or substituted.
 	Err *fault.Error
 }
@@ -130,6 +132,11 @@ func (b *Build) All() []*Manifest {
 // WrongKey reports whether Flux's own key fails to decrypt a file of the build.
 func (b *Build) WrongKey() bool {
 	return b != nil && b.KeyFault != nil && b.KeyFault.Class == fault.Failed
+}
+
+// SameKeys reports whether two builds lack the same key, or none, and no key is wrong.
+func (b *Build) SameKeys(other *Build) bool {
+	return !b.WrongKey() && reflect.DeepEqual(b.KeyFault, other.KeyFault)
 }
 
 // Place returns where a manifest, which may be nil, or a field of it is written in the repository.

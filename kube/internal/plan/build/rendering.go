@@ -25,6 +25,10 @@ type Rendering struct {
 	Disagrees bool
 	// Again is a second render of the real inputs, for a chart that may vary.
 	Again *render.Output
+	// Undecrypted is set if some inputs are made up, because preflux lacks a key. Variant, if set, is then
+	// a render that differs from Real in those alone. Without it, all that a secret made counts as made up.
+	Undecrypted bool
+	Variant     *render.Output
 	// Public returns the words that are no secret, for an object without a stand-in.
 	Public func() mask.Words
 }
@@ -99,6 +103,7 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 	}
 	objects := parse(r.Real)
 	standIns, agains := mask.Pair(objects, parse(r.StandIn)), mask.Pair(objects, parse(r.Again))
+	variants := mask.Pair(objects, parse(r.Variant))
 
 	manifests := make([]*Manifest, len(objects))
 	for i, built := range objects {
@@ -121,6 +126,16 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 		m.Object = mask.New(object, standIn)
 		if m.Tainted() && rendered.Template != nil && other.Template != nil {
 			m.Template, m.StandInTemplate = flux.Parse(rendered.Template), flux.Parse(other.Template)
+		}
+		if r.Undecrypted {
+			variant := m.Object
+			if variants[i] != nil && from[variants[i]].Err == nil {
+				variant = mask.New(object, prepareAlike(variants[i], built, object, func(u *unstructured.Unstructured, _ bool) { prepare(u, false) }))
+			}
+			for _, part := range variant.Parts() {
+				m.Unknown = append(m.Unknown, part.Path)
+			}
+			m.Undecrypted = variant.Tainted()
 		}
 		if agains[i] != nil {
 			m.Again = agains[i]

@@ -42,6 +42,7 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 	kustomizations := &kustomization.Kind{Tools: e.kustomizations}
 	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers}}
 	env.Build = kinds.Build
+	env.Cycles = view.NewCycles(env)
 	l := newLoop(env, kinds, e.settings.Render.Nesting, progress)
 	l.reachAll = e.ReachAll
 	if env.Mode.Bootstraps() {

@@ -14,8 +14,8 @@ import (
 // Data is the entries of the ConfigMaps and Secrets that an owner reads, and their stand-ins.
 type Data struct {
 	Real, StandIns flux.Inputs
-	// Undecrypted is set if some entries are made up, because preflux lacks a key.
-	Undecrypted bool
+	// Undecrypted lists the objects whose entries are made up, because preflux lacks a key.
+	Undecrypted []flux.ID
 }
 
 // Read adds an object's entries, if it exists. opaque gives the stand-in of an entry that is secret as a whole.
@@ -45,7 +45,9 @@ func (d *Data) Read(ctx context.Context, v *View, id flux.ID, optional bool, opa
 		}
 		standIns[key] = standIn
 	}
-	d.Real[id], d.StandIns[id], d.Undecrypted = entries, standIns, d.Undecrypted || in.Undecrypted
+	if d.Real[id], d.StandIns[id] = entries, standIns; in.Undecrypted {
+		d.Undecrypted = append(d.Undecrypted, id)
+	}
 	return nil
 }
 

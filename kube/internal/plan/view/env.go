@@ -27,6 +27,9 @@ type Env struct {
 	Live    *overlay.Overlay
 	Remotes *live.Remotes
 	Ledger  *redact.Ledger
+	Cycles  *Cycles
+	// Draft is set if its builds only serve to trace a cycle. They must not be shared with other builds.
+	Draft bool
 
 	// Mapped names the sources that are planned as if they served a folder of the repository.
 	Mapped map[string]string

@@ -65,40 +65,73 @@ var (
 	locating = []string{"path", "components", "targetNamespace", "namePrefix", "nameSuffix", "releaseName", "url", "ref", "inputsFrom", "sync"}
 )
 
+// A tracing is the state of a view that builds an owner in order to trace a live object's origin.
+type tracing struct {
+	// producers are the owners that are being built.
+	producers []flux.ID
+	// assumed is set in a draft that goes round a cycle, and shallow in one that traces nothing further.
+	assumed *assumptions
+	shallow bool
+}
+
+// closesCycle reports whether the trace has come back to a producer. A cycle is cut at a Kustomization
+// if it has one, since only that kind's build shows what Git says even when all its inputs are secret.
+func (t tracing) closesCycle(producer flux.ID) bool {
+	first := slices.Index(t.producers, producer)
+	return first >= 0 && (producer.GroupKind == flux.KustomizationKind || slices.Contains(t.producers[first+1:], producer))
+}
+
 // TraceOrigin finds the origin of a live object's values, by building the owner
 // that applied it as the base has it. That owner may have put a secret there long ago.
-func (v *View) TraceOrigin(ctx context.Context, object *unstructured.Unstructured) (mask.Object, error) {
-	id, producer := flux.IDOf(object), flux.OwnerIn(object.GetLabels())
-	suspects := slices.DeleteFunc(Suspects(id), func(path diff.Path) bool {
+func (v *View) TraceOrigin(ctx context.Context, object *unstructured.Unstructured) (traced mask.Object, err error) {
+	producer, suspects := flux.OwnerIn(object.GetLabels()), suspectsIn(object)
+	switch {
+	case flux.IDOf(object).GroupKind == flux.SecretKind, v.Env.Flux.Owners[producer] == nil, v.tracing.shallow,
+		len(suspects) == 0 && !v.Env.MayPassSecrets(producer):
+		traced = mask.PropagateTaint(object, mask.Object{}, suspects...)
+	case !v.tracing.closesCycle(producer):
+		traced, err = v.traceToProducer(ctx, object)
+	case v.tracing.assumed != nil:
+		traced, err = v.tracing.assumed.of(ctx, object)
+	default:
+		traced, err = v.Env.Cycles.trace(ctx, object)
+	}
+	v.Env.Ledger.AddRead(traced)
+	return traced, err
+}
+
+// suspectsIn returns those of an object's [Suspects] that it has.
+func suspectsIn(object *unstructured.Unstructured) []diff.Path {
+	return slices.DeleteFunc(Suspects(flux.IDOf(object)), func(path diff.Path) bool {
 		_, present := path.Get(object.Object)
 		return !present
 	})
+}
+
+func (v *View) traceToProducer(ctx context.Context, object *unstructured.Unstructured) (mask.Object, error) {
+	id, producer, suspects := flux.IDOf(object), flux.OwnerIn(object.GetLabels()), suspectsIn(object)
+	built, err := v.BuildLive(ctx, producer, id.Name)
+	if fault.Is(err, fault.Temporary) {
+		return mask.Object{}, err
+	}
 	var from mask.Object
-	passesSecrets := v.Env.MayPassSecrets(producer)
-	if id.GroupKind != flux.SecretKind && v.Env.Flux.Owners[producer] != nil && !slices.Contains(v.tracing, producer) && (len(suspects) > 0 || passesSecrets) {
-		built, err := v.BuildLive(ctx, producer, id.Name)
-		if fault.Is(err, fault.Temporary) {
-			return mask.Object{}, err
-		}
-		fields := shaping
-		if m := built.Find(id); m != nil {
-			from, fields = m.Object, slices.Concat(shaping, locating)
-		}
+	fields := shaping
+	if m := built.Find(id); m != nil {
+		from, fields = m.Object, slices.Concat(shaping, locating)
+	}
+	if id.IsFlux() && v.Env.MayPassSecrets(producer) {
 		for _, field := range fields {
-			if id.IsFlux() && passesSecrets {
-				suspects = append(suspects, diff.Keys("spec", field))
-			}
+			suspects = append(suspects, diff.Keys("spec", field))
 		}
 	}
-	traced := mask.PropagateTaint(object, from, suspects...)
-	v.Env.Ledger.AddRead(traced)
-	return traced, nil
+	return mask.PropagateTaint(object, from, suspects...), nil
 }
 
 // BuildLive builds a live owner as the base has it. only is as [View.Only].
 func (v *View) BuildLive(ctx context.Context, id flux.ID, only string) (*build.Build, error) {
 	past := OfLive(v.Env)
-	past.tracing, past.Only = append(slices.Clip(v.tracing), id), only
+	past.tracing, past.Only = v.tracing, only
+	past.tracing.producers = append(slices.Clip(v.tracing.producers), id)
 	return v.Env.Build(ctx, past, id)
 }
 

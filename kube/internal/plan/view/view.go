@@ -36,9 +36,8 @@ type View struct {
 	Only string
 
 	// spec, if set, is the reader's own object on the base.
-	spec *effect.Effect
-	// tracing lists the owners that are being built to trace a live object's origin.
-	tracing []flux.ID
+	spec    *effect.Effect
+	tracing tracing
 
 	mu    sync.Mutex
 	reads effect.Reads

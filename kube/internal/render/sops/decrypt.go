@@ -106,22 +106,26 @@ func (k *Keyring) Plaintexts() []string {
 
 // Blind returns a substitute for [Keyring.Decrypt] that needs no key. It gives a
 // placeholder of the declared type for each encrypted value. Placeholders differ
-// between variants 0 and 1, and, but for booleans, between ciphertexts.
+// between variants 0 and 1, and, but for booleans, between ciphertexts and between the file's sets of keys.
 func Blind(variant int) func(ctx context.Context, data []byte, in, out Format) ([]byte, error) {
 	return func(_ context.Context, data []byte, in, out Format) ([]byte, error) {
 		return convert(data, in, out, func(file *sops.Tree) error {
 			defer dropComments(file)
+			var keys []byte
+			for _, key := range slices.Concat(file.Metadata.KeyGroups...) {
+				keys = append(append(keys, key.ToString()...), key.EncryptedDataKey()...)
+			}
 			return openLeaves(file, func(document sops.TreeBranch) opener {
 				kind := kindOf(document)
 				return func(ciphertext, path string) (any, error) {
-					return placeholder(ciphertext, variant&1, isEncoded(kind, path))
+					return placeholder(ciphertext, keys, variant&1, isEncoded(kind, path))
 				}
 			})
 		})
 	}
 }
 
-func placeholder(ciphertext string, variant int, encoded bool) (any, error) {
+func placeholder(ciphertext string, keys []byte, variant int, encoded bool) (any, error) {
 	if ciphertext == "" {
 		return "", nil
 	}
@@ -129,7 +133,7 @@ func placeholder(ciphertext string, variant int, encoded bool) (any, error) {
 	if !found || !strings.HasPrefix(ciphertext, ciphertextPrefix) {
 		return nil, errors.New("not encrypted")
 	}
-	sum := sha256.Sum256([]byte(ciphertext))
+	sum := sha256.Sum256(append([]byte(ciphertext), keys...))
 	number := int(binary.BigEndian.Uint32(sum[:])>>2)&^1 | variant
 	switch strings.TrimSuffix(declared, "]") {
 	case "comment":

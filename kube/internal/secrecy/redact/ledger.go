@@ -42,6 +42,17 @@ func namespaceKey(id flux.ID) flux.ID { return flux.NewID(flux.NamespaceKind, ""
 // AddSecrets records plaintext, such as the values of a Secret.
 func (l *Ledger) AddSecrets(values ...string) { l.secrets.Add(values...) }
 
+// AddSecretsOf records the plaintext and the tainted inputs that another ledger knows.
+func (l *Ledger) AddSecretsOf(other *Ledger) {
+	l.AddSecrets(other.secrets.All()...)
+	other.mu.Lock()
+	read := slices.Clone(other.read)
+	other.mu.Unlock()
+	for _, object := range read {
+		l.AddRead(object)
+	}
+}
+
 // AddDeclared records an object of a build. What its stand-in has too is public, and the rest is secret.
 func (l *Ledger) AddDeclared(object mask.Object) {
 	id := flux.IDOf(object.Real)

@@ -3,6 +3,7 @@ package chart
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,28 +14,65 @@ import (
 
 const schemaFile = "values.schema.json"
 
+// Stored returns the chart of a revision in Helm's storage, or nil if it may have had subcharts, which Helm does not store.
+func Stored(revision *flux.Release) *Chart {
+	stored, entries := revision.Chart, storedFiles(revision.Chart)
+	_, required := entries["requirements.yaml"]
+	if required || stored.Lock != nil || len(stored.Metadata.Dependencies) > 0 || !definesAll(stored) ||
+		strings.Contains(revision.Manifest, "# Source: "+stored.Metadata.Name+"/charts/") {
+		return nil
+	}
+	files, err := withYAML(tree.FromEntries(entries), metadataFile, stored.Metadata)
+	if err == nil {
+		files, err = withYAML(files, valuesFile, stored.Defaults)
+	}
+	if err != nil {
+		return nil
+	}
+	whole, _ := New(files, "") // Without valid metadata, it is of no use.
+	return whole
+}
+
+var (
+	namedTemplate = regexp.MustCompile(`\b(define|block|include|template)\s+"([^"]+)"`)
+	comment       = regexp.MustCompile(`(?s)\{\{-?\s*/\*.*?\*/`)
+)
+
+// definesAll reports whether a chart defines each template that it calls. Another may come from a library that it does not declare.
+func definesAll(stored flux.StoredChart) bool {
+	defined := map[string]bool{}
+	for _, file := range stored.Templates {
+		for _, match := range namedTemplate.FindAllStringSubmatch(comment.ReplaceAllString(string(file.Data), ""), -1) {
+			name := match[2]
+			defined[name] = defined[name] || match[1] == "define" || match[1] == "block" || strings.Contains(name, "/templates/")
+		}
+	}
+	return !slices.Contains(slices.Collect(maps.Values(defined)), false)
+}
+
+func storedFiles(stored flux.StoredChart) map[string]tree.Entry {
+	entries := map[string]tree.Entry{}
+	for _, file := range slices.Concat(stored.Templates, stored.Files) {
+		if file.Name == tree.Clean(file.Name) {
+			entries[file.Name] = tree.NewFile(file.Data)
+		}
+	}
+	if stored.Schema != nil {
+		entries[schemaFile] = tree.NewFile(stored.Schema)
+	}
+	return entries
+}
+
 // As returns the chart as a revision of the same name and version in Helm's storage has it.
 // Subcharts are not stored, so they stay as they are.
 func (c *Chart) As(revision *flux.Release) (*Chart, error) {
-	stored := revision.Chart
-	content := map[string][]byte{}
-	for _, file := range slices.Concat(stored.Templates, stored.Files) {
-		content[file.Name] = file.Data
-	}
-	if stored.Schema != nil {
-		content[schemaFile] = stored.Schema
-	}
-	entries := map[string]tree.Entry{}
+	stored, entries := revision.Chart, map[string]tree.Entry{}
 	for name, e := range c.Files.Files() {
 		if strings.HasPrefix(name, "charts/") || slices.Contains([]string{metadataFile, valuesFile, "Chart.lock"}, name) {
 			entries[name] = e
 		}
 	}
-	for name, data := range content {
-		if name == tree.Clean(name) {
-			entries[name] = tree.NewFile(data)
-		}
-	}
+	maps.Copy(entries, storedFiles(stored))
 	files := tree.FromEntries(entries)
 
 	meta, err := readMetadata(files)

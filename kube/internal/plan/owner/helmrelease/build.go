@@ -26,8 +26,8 @@ func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Buil
 	b := k.builderFor(v, r)
 	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.ahead[e.Owner] && (e.Drift || v.Side == view.Merge) })
 
-	shared, err := k.builds.Do(ctx, memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found),
-		func() (*build.Build, error) { return b.build(ctx) })
+	key := memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found, v.Env.Draft)
+	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
 	origin := build.Origin{Files: r.chart.Files, InRepo: func(name string) string {
 		if r.chart.Dir == "" || name == "" {
 			return ""
@@ -108,7 +108,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered.Public = b.release.public
+	rendered.Public, rendered.Undecrypted = b.release.public, b.release.undecrypted
 	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
 		switch {
 		case object.GetNamespace() != "":
@@ -118,9 +118,6 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 			object.SetNamespace(b.job.Namespace)
 		}
 	})
-	for _, m := range slices.Concat(built.Manifests, built.Hooks) {
-		m.Undecrypted = b.release.undecrypted && m.Tainted()
-	}
 	built.Finish(b.view.Env.Ledger)
 	return built, nil
 }

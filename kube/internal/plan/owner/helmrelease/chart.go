@@ -26,7 +26,12 @@ func (r *release) findChart(ctx context.Context, v *view.View, in view.Input, cu
 	if len(in.Derived("spec", "chart")) > 0 && !sameChart(in.Real, current) {
 		return fault.Unverifiedf("the chart's name or version comes from a secret, so preflux does not ask a repository for it")
 	}
-	if r.chart, err = r.fetchChart(ctx, v, in.Real); err != nil {
+	if r.chart, err = r.fetchChart(ctx, v, in.Real); err != nil && !fault.Is(err, fault.Failed) && ctx.Err() == nil {
+		if stored, storageErr := r.storedChart(ctx, v, in.Real, current); stored != nil || storageErr != nil {
+			r.chart, err = stored, storageErr
+		}
+	}
+	if err != nil {
 		return v.SourceFailed(ctx, r.owner.Source, err)
 	}
 	if r.Object.Spec.ChartRef != nil { // The source then chooses the chart and its version.
@@ -86,10 +91,7 @@ func (r *release) keepPackagedChart(ctx context.Context, v *view.View, object, c
 	}
 	packaged, err := v.Env.Flux.Local.Get(ctx, helmChart)
 	if packaged == nil {
-		if fault.Is(err, fault.Temporary) {
-			return err
-		}
-		return nil
+		return temporary(err)
 	}
 	at, err := time.Parse(time.RFC3339, flux.StringAt(packaged, "status", "artifact", "lastUpdateTime"))
 	if err != nil || !latest.MadeSince(at) {

@@ -74,7 +74,7 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 		err = r.findChart(ctx, v, in, current)
 	}
 	if err == nil {
-		r.identity, err = v.Identity(ctx, id, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
+		err = r.identify(ctx, v)
 	}
 	if err == nil {
 		err = r.readStorage(ctx)
@@ -87,6 +87,12 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 		err = r.composeValues(ctx, v)
 	}
 	return r, err
+}
+
+// identify sets where the release is applied, and as whom.
+func (r *release) identify(ctx context.Context, v *view.View) (err error) {
+	r.identity, err = v.Identity(ctx, r.owner.ID, r.Object.Spec.KubeConfig, cmp.Or(r.Object.Spec.ServiceAccountName, r.controller.DefaultAccount))
+	return err
 }
 
 // publicWords returns the words of a chart, and of a HelmRelease's stand-in.

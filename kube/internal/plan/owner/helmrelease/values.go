@@ -37,7 +37,7 @@ func (r *release) composeValues(ctx context.Context, v *view.View) (err error) {
 			return err
 		}
 	}
-	r.undecrypted = r.undecrypted || inputs.Undecrypted
+	r.undecrypted = r.undecrypted || len(inputs.Undecrypted) > 0
 	if r.Values, err = inputs.Real.Values(ctx, r.Object); err != nil {
 		return r.unlessUndecrypted(err)
 	}

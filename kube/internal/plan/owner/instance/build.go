@@ -60,6 +60,7 @@ func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Buil
 	if err != nil {
 		return nil, err
 	}
+	rendered.Undecrypted = in.Undecrypted
 	public, _ := yaml.Marshal(standIn) // Plain data always encodes.
 	rendered.Public = build.WordsOf(nil, nil, string(public), sourceKind.String(), kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind).String())
 
@@ -83,9 +84,6 @@ func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Buil
 			ssautils.SetCommonMetadata(objects, common.Labels, common.Annotations)
 		}
 	}).From(build.Nowhere)
-	for _, m := range built.Manifests {
-		m.Undecrypted = in.Undecrypted && m.Tainted()
-	}
 	built.Finish(v.Env.Ledger)
 	return built, nil
 }

@@ -42,8 +42,8 @@ func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, 
 		keysID = b.keys.id
 	}
 	b.content, b.only = memo.DigestOf(b.paths, content, s.decrypts(), s.controller.NoRemoteBases), v.Only
-	shared, err := k.builds.Do(ctx, memo.DigestOf(b.content, b.only, b.jobs.real, b.jobs.standIn, keysID, b.jobs.undecrypted, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true)),
-		func() (*build.Build, error) { return b.build(ctx) })
+	key := memo.DigestOf(b.content, b.only, b.jobs.digest(), keysID, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true), v.Env.Draft)
+	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
 
 	origin := build.Origin{Files: artifact.Files, InRepo: func(name string) string {
 		return v.Env.Revisions.IfSame(view.RepoPath(artifact, name), artifact.Files.ID(name))
@@ -77,8 +77,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	if b.keys != nil {
 		b.env.Ledger.AddSecrets(b.keys.Plaintexts()...)
 	}
-	undecrypted := b.jobs.undecrypted || decrypted.fault != nil
-	if fault.Is(err, fault.Failed) && undecrypted && rendered.Disagrees {
+	if fault.Is(err, fault.Failed) && rendered.Undecrypted && rendered.Disagrees {
 		return nil, cmp.Or(decrypted.fault, fault.Unverifiedf("it cannot be built without values that are encrypted to a key that preflux lacks"))
 	}
 	if err != nil {
@@ -92,8 +91,8 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 		flux.Prepare(object, id, b.spec.commonMetadata(isStandIn))
 	})
 	built.KeyFault = decrypted.fault
-	for _, m := range built.Manifests {
-		if m.Undecrypted = undecrypted && m.Tainted(); b.kind.Rewrite != nil {
+	if b.kind.Rewrite != nil {
+		for _, m := range built.Manifests {
 			m.Object = b.kind.Rewrite(m.Object)
 		}
 	}

@@ -67,21 +67,22 @@ func fluxKeys(ctx context.Context, v *view.View, id flux.ID) (keys map[string][]
 	return keys, nil, nil
 }
 
-// A decrypter serves the two renders of one build. A file that it cannot open
+// A decrypter serves the renders of one build. A file that it cannot open
 // is given made-up values, so that the rest of the build is still judged.
 type decrypter struct {
 	keys *keyring
 
-	mu    sync.Mutex
-	used  bool
-	fault *fault.Error
+	mu sync.Mutex
+	// used is set once it has met a file, and opened once it has decrypted one.
+	used, opened bool
+	fault        *fault.Error
 }
 
 func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
 	plain, err := d.keys.Decrypt(ctx, data, in, out)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.used = true
+	d.used, d.opened = true, d.opened || err == nil
 	if err == nil || fault.Is(err, fault.Temporary) {
 		return plain, err
 	}
@@ -98,9 +99,21 @@ func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) 
 }
 
 func (d *decrypter) standIn(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
-	standIn, err := d.keys.StandIn(ctx, data, in, out)
-	if err == nil || fault.Is(err, fault.Temporary) {
-		return standIn, err
+	return orOtherValues(d.keys.StandIn)(ctx, data, in, out)
+}
+
+// variant is real, but with other made-up values.
+func (d *decrypter) variant(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
+	return orOtherValues(d.keys.Decrypt)(ctx, data, in, out)
+}
+
+// orOtherValues gives a file that open fails on other made-up values than the real render has.
+func orOtherValues(open decryptFunc) decryptFunc {
+	return func(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
+		text, err := open(ctx, data, in, out)
+		if err == nil || fault.Is(err, fault.Temporary) {
+			return text, err
+		}
+		return sops.Blind(1)(ctx, data, in, out)
 	}
-	return sops.Blind(1)(ctx, data, in, out)
 }

@@ -33,7 +33,14 @@ func (b builder) render(ctx context.Context, decrypted *decrypter) (build.Render
 			return b.run(ctx, job, decrypted.standIn)
 		}
 	}
-	return renders.Run()
+	rendered, err := renders.Run()
+	rendered.Undecrypted = b.jobs.undecrypted || decrypted.fault != nil
+	if err == nil && rendered.Undecrypted && b.jobs.variant != nil && (secret || decrypted.opened) {
+		if rendered.Variant, err = b.run(ctx, *b.jobs.variant, decrypted.variant); !fault.Is(err, fault.Temporary) {
+			err = nil
+		}
+	}
+	return rendered, err
 }
 
 // run renders in two steps. Kustomize takes most of the time, and secrets seldom come in before it is done.

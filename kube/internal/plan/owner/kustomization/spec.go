@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -70,7 +71,11 @@ type jobs struct {
 	standIn *render.KustomizeJob
 	// undecrypted is set if some inputs are made up, because preflux lacks a key.
 	undecrypted bool
+	// variant, if set, is real with other values in the place of those that are made up.
+	variant *render.KustomizeJob
 }
+
+func (j jobs) digest() memo.Digest { return memo.DigestOf(j.real, j.standIn, j.undecrypted, j.variant) }
 
 // hasSecretInputs reports whether a secret goes into the render.
 func (j jobs) hasSecretInputs() bool {
@@ -92,7 +97,7 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 			}
 		}
 	}
-	j.undecrypted = s.undecrypted || inputs.Undecrypted
+	j.undecrypted = s.undecrypted || len(inputs.Undecrypted) > 0
 	j.real = render.KustomizeJob{
 		Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(),
 		NoNegativeLengths: s.controller.CrashesOnNegativeLength(), ReplaceImages: s.controller.ReplacesImages(),
@@ -102,6 +107,14 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 	}
 	if s.standIn == nil || (s.standIn.Spec.PostBuild == nil) != (s.object.Spec.PostBuild == nil) {
 		return j, nil
+	}
+	varied := maps.Clone(inputs.Real)
+	for _, id := range inputs.Undecrypted {
+		varied[id] = inputs.StandIns[id]
+	}
+	if vars, err := varied.Variables(s.object); err == nil && !s.undecrypted {
+		j.variant = new(j.real)
+		j.variant.Vars, j.variant.StandIns = vars, true
 	}
 	references := s.object.DeepCopy()
 	if references.Spec.PostBuild != nil {

@@ -126,12 +126,8 @@ func (r recipe) render(ctx context.Context, workers *render.Pool) (*build.Build,
 		return nil, err
 	}
 	public, _ := yaml.Marshal(r.StandIn) // Plain data always encodes.
-	rendered.Public = build.WordsOf(nil, nil, string(public))
-	built := rendered.Build(r.prepare)
-	for _, m := range built.Manifests {
-		m.Undecrypted = r.Undecrypted && m.Tainted()
-	}
-	return built, nil
+	rendered.Public, rendered.Undecrypted = build.WordsOf(nil, nil, string(public)), r.Undecrypted
+	return rendered.Build(r.prepare), nil
 }
 
 // prepare makes of a rendered object what the operator applies.

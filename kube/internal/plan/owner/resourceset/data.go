@@ -119,8 +119,15 @@ func (t *taker) read(ctx context.Context, m *build.Manifest, at annotation, s so
 		t.sources = append(t.sources, s)
 	}
 	in, err := t.view.Input(ctx, s.ID)
-	m.Undecrypted = m.Undecrypted || in.Undecrypted
+	takesUnknown(m, in.Undecrypted)
 	return in.Object, err
+}
+
+// takesUnknown marks all of a manifest as made up, if what it takes data from is.
+func takesUnknown(m *build.Manifest, madeUp bool) {
+	if madeUp {
+		m.Undecrypted, m.Unknown = true, []diff.Path{nil}
+	}
 }
 
 // put sets a key of the map at a path, in each form of a manifest.
@@ -266,7 +273,8 @@ func (t *taker) ownOrRead(ctx context.Context, m *build.Manifest, at annotation,
 	if i < 0 {
 		return t.read(ctx, m, at, s)
 	}
-	m.Undecrypted, m.Err = m.Undecrypted || t.manifests[i].Undecrypted, cmp.Or(m.Err, t.manifests[i].Err)
+	takesUnknown(m, t.manifests[i].Undecrypted)
+	m.Err = cmp.Or(m.Err, t.manifests[i].Err)
 	return t.manifests[i].Object, nil
 }
 
