@@ -84,13 +84,25 @@ func (j *judge) owners() {
 		return slices.ContainsFunc(j.Truth.Failed, func(actual string) bool { return names(id, actual) })
 	}
 	j.expect(all(failed, happened) && all(j.Truth.Failed, named), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
+	j.expect(slices.Contains(j.conclusions(), j.report.Conclusion), "conclusion %s, want %s", j.report.Conclusion, strings.Join(j.conclusions(), " or "))
+}
 
-	want := "success"
-	if len(j.Truth.Failed) > 0 && j.Header["passes"] == nil || len(j.Truth.Stuck) > 0 ||
-		slices.ContainsFunc(j.Header["rule"], func(rule string) bool { return strings.HasSuffix(rule, " error") }) {
-		want = "failure"
+// reviewed holds the findings that wait for a person, among those that a header may name.
+var reviewed = []string{"data-loss warning", "missing-reference warning", "unverified warning"}
+
+// conclusions returns those that the case allows.
+func (j *judge) conclusions() []string {
+	rules, passes := j.Header["rule"], j.Header["passes"] != nil
+	switch {
+	case len(j.Truth.Failed) > 0 && !passes, len(j.Truth.Stuck) > 0, slices.ContainsFunc(rules, func(rule string) bool { return strings.HasSuffix(rule, " error") }):
+		return []string{"failure"}
+	case passes, slices.ContainsFunc(rules, func(rule string) bool { return slices.Contains(reviewed, rule) }):
+		return []string{"action_required"}
+	case j.Header["quiet"] != nil:
+		return []string{"success"}
+	default:
+		return []string{"success", "action_required"}
 	}
-	j.expect(j.report.Conclusion == want, "conclusion %s, want %s", j.report.Conclusion, want)
 }
 
 func (j *judge) changes() {
@@ -196,6 +208,9 @@ func (j *judge) secretsAndCauses() {
 func (j *judge) text(output Output) {
 	for _, text := range j.Header["shows"] {
 		j.expect(strings.Contains(output.Markdown, text), "the comment does not show %q", text)
+	}
+	for _, text := range j.Header["hides"] {
+		j.expect(!strings.Contains(output.Markdown, text), "the comment shows %q", text)
 	}
 	firstScreen, _, _ := strings.Cut(output.Markdown, "<details")
 	for _, text := range j.Header["first"] {
