@@ -37,7 +37,7 @@ func factWithoutValues(f kube.Fact) kube.Fact {
 	f.Detail = detailWithoutValues(f)
 	switch f.Kind {
 	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
-		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageNotChecked:
+		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid:
 		f.Subject, f.Items = "", nil
 	default:
 	}

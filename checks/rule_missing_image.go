@@ -13,6 +13,12 @@ func missingImage(facts []kube.Fact) []finding {
 	image := func(f kube.Fact) string { return f.Subject }
 	hint := prose.Say("Correct the name or the tag, or publish the image before you merge.")
 	return slices.Concat(
+		grouped(ofKind(facts, fact.ImageInvalid), image, func(group []kube.Fact) finding {
+			found := aboutAll(group, Error, prose.Say("The name of {} is not valid, so the new Pods of {} will not start.", imagesOf(group), objects(group)),
+				prose.Say("Write it as `registry/repository:tag`, with the repository in lower case. Check that no variable or value in it is blank."))
+			found.Blocks = false
+			return found
+		}),
 		grouped(ofKind(facts, fact.ImageMissing), image, func(group []kube.Fact) finding {
 			found := aboutAll(group, Error, prose.Say("The registry does not have {}, so the new Pods of {} will not start.", imagesOf(group), objects(group)), hint)
 			found.Blocks = false // Flux applies the workload.
@@ -23,18 +29,6 @@ func missingImage(facts []kube.Fact) []finding {
 				prose.Say("The registry does not show {}, so the new Pods of {} may not start. It may only be private, since they have a pull secret that preflux cannot use before the merge.",
 					imagesOf(group), objects(group)), hint)
 		}))
-}
-
-// imagesNotChecked is only a notice, since nodes often have credentials that preflux has not, and every new tag would warn.
-func imagesNotChecked(facts []kube.Fact) []finding {
-	reason := func(f kube.Fact) string { return f.Detail }
-	return grouped(ofKind(facts, fact.ImageNotChecked), reason, func(group []kube.Fact) finding {
-		found := aboutAll(group, Notice,
-			prose.Say("preflux could not look up {} for {}: {}.", imagesOf(group), objects(group), fault(group[0].Detail)),
-			prose.Say("Make sure that the image is published."))
-		found.Quote = ""
-		return found
-	})
 }
 
 // imagesOf names the images of some facts. A report with counts only has no names.

@@ -18,6 +18,7 @@ func noEffect(facts []kube.Fact) []finding {
 	return slices.Concat(
 		grouped(ofKind(facts, fact.SourcePinned), pin, sourcePinned),
 		each(facts, fact.OwnerSuspended, ownerSuspended),
+		each(facts, fact.FilesUnread, filesUnread),
 		each(facts, fact.ChartNotBumped, chartNotBumped),
 		together(facts, fact.EditSkipped, editSkipped),
 		grouped(ofKind(facts, fact.FieldDropped), key, fieldDropped),
@@ -89,4 +90,10 @@ func fileUnlisted(group []kube.Fact) finding {
 	return about(f, Notice,
 		prose.Say("No kustomization lists {}, so Flux does not apply {}.", prose.List(files), prose.Pick(n, "it", "them")),
 		prose.Say("Add {} to {}, under `resources` or, for a patch, under `patches`.", prose.List(entries), f.Other))
+}
+
+func filesUnread(f kube.Fact) finding {
+	return about(f, Notice,
+		prose.Say("No connected cluster reads {}, so preflux has not checked {}.", prose.ListUpTo(f.Items, 6), prose.Pick(len(f.Items), "it", "them")),
+		prose.Say("If another cluster does, add that to the repository's `clusters` in preflux's configuration."))
 }

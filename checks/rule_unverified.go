@@ -38,5 +38,9 @@ func unverified(facts []kube.Fact) []finding {
 		}
 		return found
 	})
-	return append(findings, imagesNotChecked(facts)...)
+	return append(findings, each(facts, fact.UnreadBroken, func(f kube.Fact) finding {
+		return about(f, Warning,
+			prose.Say("The folder {} no longer builds. No connected cluster reads its changed files, but any other that does will fail.", f.Subject),
+			prose.Say("Correct what the error names, or remove the folder if nothing uses it."))
+	})...)
 }

@@ -106,7 +106,7 @@ func TestWording(t *testing.T) {
 		{Kind: fact.ClassMissing, Object: claim, Subject: "StorageClass/fast-ssd", Items: []string{"standard"}},
 		{Kind: fact.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
 		{Kind: fact.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
-		{Kind: fact.ImageNotChecked, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
+		{Kind: fact.ImageInvalid, Object: shop, Subject: "ghcr.io/acme/shop:1.1.0", Detail: "the registry does not answer"},
 		{Kind: fact.ObjectMissing, Object: shop, Subject: "Secret/web/db"},
 		{Kind: fact.ObjectMissing, Object: shop, Subject: "ConfigMap/web/settings", Items: []string{"ConfigMap/web/settings"}},
 		{Kind: fact.ObjectMissing, Object: shop, Subject: "Secret/web/db", Items: []string{"ExternalSecret/web/db"}},

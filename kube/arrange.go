@@ -52,17 +52,20 @@ func sortMaskedFields(fields []Field) {
 
 // mergeLimits leaves one [fact.NotVerified] for each owner and limit, at the first of its places.
 func mergeLimits(facts []Fact) []Fact {
-	type limit struct{ owner, detail string }
+	type limit struct {
+		owner, detail string
+		onceResumed   bool
+	}
 	var merged []Fact
 	index := map[limit]int{}
 	slices.SortStableFunc(facts, func(a, b Fact) int { return cmp.Or(strings.Compare(a.File, b.File), a.Line-b.Line) })
 	for _, f := range facts {
 		if f.Kind == fact.NotVerified {
-			if i, known := index[limit{f.Owner, f.Detail}]; known {
+			if i, known := index[limit{f.Owner, f.Detail, f.OnceResumed}]; known {
 				merged[i].Items = append(merged[i].Items, f.Items...)
 				continue
 			}
-			index[limit{f.Owner, f.Detail}] = len(merged)
+			index[limit{f.Owner, f.Detail, f.OnceResumed}] = len(merged)
 		}
 		merged = append(merged, f)
 	}

@@ -6,6 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 )
@@ -48,13 +54,14 @@ func TestMissingImage(t *testing.T) {
 		t.Errorf("with no image to check, the registry got %v", asked)
 	}
 
-	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+":1.1", "")}).wantFacts()
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+":1.1", "")}).wantFacts().shows("1 of 1 new image")
 	f.planImages(typo).wantFacts(fact.ImageMissing).wantOwners("applied "+apps).shows("does not have the image "+shop+":1.O", "apps/shop.yaml:6")
 	f.planImages(files{"apps/new.yaml": runsImage("new", shop+":1.1", "initContainers: [{name: first, image: "+shop+"s:1.1}]")}).
 		wantFacts(fact.ImageMissing).shows(shop+"s:1.1", "web/new")
-	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+"::1.1", "")}).wantFacts(fact.ImageNotChecked).shows("not of the form")
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", shop+"::1.1", "")}).wantFacts(fact.ImageInvalid)
+	f.plan(files{"apps/shop.yaml": runsImage("shop", shop+":", "")}).wantFacts(fact.ImageInvalid).shows("is not valid")
 
-	f.planImages(files{"apps/shop.yaml": runsImage("shop", internal.Host+"/shop:1.O", "")}).wantFacts(fact.ImageNotChecked).shows("allowedHosts")
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", internal.Host+"/shop:1.O", "")}).wantFacts().shows("0 of 1 new image")
 	if asked := internal.Requests(); len(asked) > 0 {
 		t.Errorf("a host that is not allowed got %v", asked)
 	}
@@ -71,7 +78,7 @@ func TestARegistrysRateLimitFailsNoImageCheck(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.settings.AllowedHosts = []string{registry.Host}
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:1.O", "")}).
-		wantOwners("applied " + apps).wantFacts(fact.ImageNotChecked).shows("limits how often")
+		wantOwners("applied " + apps).wantFacts().shows("0 of 1 new image")
 }
 
 func TestImagesAreAskedForWithLivePullSecrets(t *testing.T) {
@@ -86,7 +93,7 @@ func TestImagesAreAskedForWithLivePullSecrets(t *testing.T) {
 		return f.planImages(files{"apps/shop.yaml": runsImage("shop", image, pod)}).hides(password)
 	}
 
-	plan(registry.Host+"/shop:1.O", "").wantFacts(fact.ImageNotChecked).shows("login that preflux does not have")
+	plan(registry.Host+"/shop:1.O", "").wantFacts().shows("0 of 1 new image")
 	plan(registry.Host+"/shop:1.1", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts()
 	plan(registry.Host+"/shop:1.O", "imagePullSecrets: [{name: stale}, {name: pull}]").wantFacts(fact.ImageMissing)
 	plan(registry.Host+"/shop:1.O", "serviceAccountName: puller").wantFacts(fact.ImageMissing)
@@ -108,7 +115,7 @@ func TestAnImageMadeFromASecretIsNotAskedFor(t *testing.T) {
 	f := newFleet(t, oneApp("postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"), secret("flux-system/vars", "TAG: "+tag))
 	f.settings.AllowedHosts = []string{registry.Host}
 	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:${TAG:0:8}", "initContainers: [{name: first, image: "+registry.Host+"/shop:1.O}]")}).
-		wantFacts(fact.ImageNotChecked, fact.ImageMissing).shows("made from a secret").hides(tag[:8])
+		wantFacts(fact.ImageMissing).shows("1 of 2 new images").hides(tag[:8])
 	if registry.Count(tag[:8]) > 0 {
 		t.Errorf("the registry got the secret: %v", registry.Requests())
 	}
@@ -129,4 +136,24 @@ spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: 
 	plan(`tag: "1.1", migration: "1.0"`).wantFacts()
 	plan(`tag: "2.0", migration: "1.0"`).wantFacts(fact.ImageMissing).shows(shop + ":2.0")
 	plan(`tag: "1.1", migration: "3.0"`).wantFacts(fact.ImageMissing).shows(shop+":3.0", "web/migrate")
+}
+
+func TestARegistryThatHangsHoldsNothingUp(t *testing.T) {
+	registry := imageRegistry(t, remotetest.Options{Intercept: func(_ http.ResponseWriter, r *http.Request) bool {
+		<-r.Context().Done()
+		return true
+	}})
+	f := newFleet(t, oneApp(""))
+	f.settings.AllowedHosts = []string{registry.Host}
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:1.1", "")}).
+		wantConclusion(checks.Success).wantFacts().shows("0 of 1 new image")
+}
+
+func TestAnImageThatNodesGetElsewhereIsNotMissing(t *testing.T) {
+	registry := imageRegistry(t, remotetest.Options{})
+	f := newFleet(t, oneApp("").with(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:mirrored-1", "")}))
+	f.settings.AllowedHosts = []string{registry.Host}
+	live := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "web", Name: "shop"}}
+	must(t, f.cluster.Client.Status().Patch(t.Context(), live, client.RawPatch(types.MergePatchType, []byte(`{"status": {"replicas": 1, "readyReplicas": 1, "updatedReplicas": 1}}`))))
+	f.planImages(files{"apps/shop.yaml": runsImage("shop", registry.Host+"/shop:mirrored-2", "")}).wantFacts().shows("0 of 1 new image")
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/plan/engine"
@@ -45,7 +46,7 @@ var (
 )
 
 func (p publisher) cluster(r result.Cluster) ClusterPlan {
-	plan := ClusterPlan{Unchanged: r.Unchanged}
+	plan := ClusterPlan{Unchanged: r.Unchanged, Images: ImageCount(r.Images)}
 	plan.Err, plan.Temporary = p.err(r)
 	for _, unchecked := range r.Unchecked {
 		plan.Unchecked = append(plan.Unchecked, p.Show(unchecked.Owner))
@@ -63,10 +64,8 @@ func (p publisher) cluster(r result.Cluster) ClusterPlan {
 	for _, s := range r.Secrets {
 		plan.Secrets = append(plan.Secrets, Secret{p.Show(s.Namespace), p.Show(s.Name), s.State.ExitCode(), s.State.Reason()})
 	}
-	for _, note := range r.Notes {
-		plan.Facts = append(plan.Facts, p.fact(note))
-		plan.Temporary = plan.Temporary || note.Temporary && plan.Err == ""
-	}
+	plan.Facts = p.facts(r)
+	plan.Temporary = plan.Temporary || plan.Err == "" && slices.ContainsFunc(plan.Facts, func(f Fact) bool { return f.Temporary })
 	for _, stage := range r.Stages {
 		plan.Stages = append(plan.Stages, slices.Sorted(slices.Values(p.all(stage))))
 	}
@@ -98,6 +97,21 @@ func (p publisher) change(c result.Change) Change {
 		})
 	}
 	return change
+}
+
+// facts returns the notes, and then those that only a resumption adds.
+func (p publisher) facts(r result.Cluster) (facts []Fact) {
+	for _, note := range r.Notes {
+		facts = append(facts, p.fact(note))
+	}
+	now := slices.Clip(facts)
+	for _, note := range r.OnceResumed {
+		if later := p.fact(note); !slices.ContainsFunc(now, func(f Fact) bool { return reflect.DeepEqual(f, later) }) {
+			later.OnceResumed = true
+			facts = append(facts, later)
+		}
+	}
+	return facts
 }
 
 func (p publisher) fact(n result.Note) Fact {

@@ -157,8 +157,8 @@ var (
 	ImageMissing = declare("image-missing")
 	// ImageMissingOrPrivate: as ImageMissing, but Object has a pull secret that preflux could not use.
 	ImageMissingOrPrivate = declare("image-missing-or-private")
-	// ImageNotChecked: Detail kept preflux from learning whether Object's new image Subject exists.
-	ImageNotChecked = declare("image-not-checked")
+	// ImageInvalid: the change gives Object the image Subject, whose name the kubelet cannot parse.
+	ImageInvalid = declare("image-invalid")
 	// PatchDropsFields: the patch in File replaces Object's list Subject, and loses the fields Items.
 	PatchDropsFields = declare("patch-drops-fields")
 	// SourcePinned: Owner reads File through the source Other, which is pinned to Subject.
@@ -177,6 +177,10 @@ var (
 	// FileUnlisted: File is a new manifest or kustomization that nothing lists.
 	// Other is the kustomization file above it, which Owner builds.
 	FileUnlisted = declare("file-unlisted")
+	// FilesUnread: no cluster of the plan reads the changed manifests Items.
+	FilesUnread = declare("files-unread")
+	// UnreadBroken: no cluster of the plan reads the changed files of the folder Subject, which no longer builds because of Detail.
+	UnreadBroken = declare("unread-broken")
 	// HeldBack: a failure of Other that Flux has today keeps Owner from applying the change. Items are the objects, where they are known.
 	HeldBack = declare("held-back")
 	// NotVerified: the lasting limit in Detail kept preflux from judging Owner, or its objects Items.

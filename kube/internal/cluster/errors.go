@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strings"
 	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,7 +17,7 @@ var (
 	webhookFault   = regexp.MustCompile(`failed calling webhook|^admission webhook "[^"]+" denied the request`)
 	immutableField = regexp.MustCompile(`immutable|updates to statefulset spec|cannot change roleRef|may not change once set`)
 	quotaTerms     = regexp.MustCompile(`failed quota: [^:]+: must specify`)
-	rbacDenial     = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|\(groups=.*\) is attempting to grant RBAC permissions)`)
+	rbacDenial     = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|(\(groups=.*\) )?is attempting to grant RBAC permissions)`)
 )
 
 // Refusal reports whether err is the server's verdict on the request, which
@@ -42,11 +41,6 @@ func Refusal(err error) bool {
 // Denied reports whether RBAC, rather than admission, refused the request.
 func Denied(err error) bool {
 	return apierrors.IsForbidden(err) && rbacDenial.MatchString(err.Error())
-}
-
-// CannotImpersonate reports whether the client may not act as the user that it asked for.
-func CannotImpersonate(err error) bool {
-	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot impersonate resource")
 }
 
 // WebhookDown reports whether an admission webhook gave no answer, or answered with an error of its own.

@@ -52,6 +52,10 @@ type Owner struct {
 	Remote bool
 	// ReadsSecrets is set if its spec may bring a secret into what it applies.
 	ReadsSecrets bool
+	// Ready is set if its last reconciliation, with its present spec, succeeded.
+	Ready bool
+	// Commit is the commit or digest of its source that it applied last, if its status tells.
+	Commit string
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
 	// Message is that of its Ready condition, if it is failing. It may quote secrets.
@@ -96,6 +100,7 @@ type ownerJSON struct {
 	Metadata struct {
 		reference
 		Labels      map[string]string `json:"labels"`
+		Generation  int64             `json:"generation"`
 		Annotations struct {
 			OptOut    string `json:"preflux.dev/ignore"`
 			Reconcile string `json:"fluxcd.controlplane.io/reconcile"`
@@ -132,6 +137,7 @@ type ownerJSON struct {
 	Status struct {
 		Conditions []metav1.Condition            `json:"conditions"`
 		Inventory  kustomizev1.ResourceInventory `json:"inventory"`
+		Revision   string                        `json:"lastAppliedRevision"`
 	} `json:"status"`
 }
 
@@ -156,6 +162,8 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Suspended:    spec.Suspend,
 		Remote:       spec.KubeConfig != nil,
 		ReadsSecrets: spec.PostBuild != nil || spec.Decryption != nil || slices.ContainsFunc(spec.ValuesFrom, func(r reference) bool { return r.Kind == SecretKind.Kind }),
+		Ready:        ready(in.Status.Conditions, in.Metadata.Generation),
+		Commit:       in.Status.Revision[strings.LastIndexAny(in.Status.Revision, ":/")+1:],
 		Failing:      failing(in.Status.Conditions),
 		Waiting:      waiting(in.Status.Conditions),
 		OptOut:       in.Metadata.Annotations.OptOut,
@@ -198,6 +206,11 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 
 // otherFailures are the reasons of a failure that do not say so, such as that of a release that is remediated.
 var otherFailures = []string{"RollbackSucceeded", "UninstallSucceeded", "ValuesError", "StateError"}
+
+func ready(conditions []metav1.Condition, generation int64) bool {
+	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
+	return ready != nil && ready.Status == metav1.ConditionTrue && (ready.ObservedGeneration == 0 || ready.ObservedGeneration >= generation)
+}
 
 func waiting(conditions []metav1.Condition) bool {
 	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)

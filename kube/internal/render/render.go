@@ -72,7 +72,11 @@ type HelmHost struct {
 	// Lookup returns an object as JSON, a list if name is empty, or nil if there
 	// is none. If Lookup is nil, the cluster looks empty.
 	Lookup func(ctx context.Context, apiVersion, kind, namespace, name string) ([]byte, error)
+	// File fetches an HTTP URL that a values schema refers to. If it is nil, such a schema is skipped.
+	File func(ctx context.Context, url string) ([]byte, error)
 }
+
+var errNotFetched = fault.Unverifiedf("the build needs remote content, which is not fetched here")
 
 // Kustomize does what kustomize-controller does, up to decrypting, substituting and parsing each object.
 func (p *Pool) Kustomize(ctx context.Context, j KustomizeJob, host KustomizeHost) (*Output, error) {
@@ -90,7 +94,7 @@ func (p *Pool) Kustomize(ctx context.Context, j KustomizeJob, host KustomizeHost
 			repository, a.Folder, err = host.Base(ctx, q.Base)
 			a.Tree, trees = len(trees), append(trees, repository)
 		default:
-			err = fault.Unverifiedf("the build needs remote content, which is not fetched here")
+			err = errNotFetched
 		}
 		return a, err
 	})
@@ -135,8 +139,13 @@ func (p *Pool) Helm(ctx context.Context, j HelmJob, host HelmHost) (*Output, err
 		chart[name] = data
 	}
 	return p.run(ctx, task{Helm: &j, Serial: int(p.charts.Add(1))}, chart, func(q question) (a answer, err error) {
-		if l := q.Lookup; l != nil && host.Lookup != nil {
+		switch l := q.Lookup; {
+		case l != nil && host.Lookup != nil:
 			a.Data, err = host.Lookup(ctx, l.APIVersion, l.Kind, l.Namespace, l.Name)
+		case l == nil && host.File != nil:
+			a.Data, err = host.File(ctx, q.File)
+		case l == nil:
+			err = errNotFetched
 		}
 		return a, err
 	})

@@ -78,7 +78,7 @@ func (p parent) carryOut(o order) (r *result) {
 	case t.ResourceSet != nil:
 		out, err = templates.Render(*t.ResourceSet, t.Limits)
 	case t.Helm != nil:
-		out, err = helm.Render(*t.Helm, t.Limits, helm.Host{Chart: o.Chart, Serial: t.Serial, Lookup: p.lookup})
+		out, err = helm.Render(*t.Helm, t.Limits, helm.Host{Chart: o.Chart, Serial: t.Serial, Lookup: p.lookup, File: p.file})
 	default:
 		host := kustomize.Host{Entry: p.entry, File: p.file, Base: p.base}
 		if t.Decrypts {

@@ -27,6 +27,9 @@ func (a Relation) join(b Relation) Relation {
 	return Relation{Names: a.Names || b.Names, Pin: cmp.Or(a.Pin, b.Pin)}
 }
 
+// Suspended is the [Relation.Pin] of a source that is suspended.
+const Suspended = "suspended"
+
 // Relate fetches nothing. A source that is missing or malformed has no relation; [Resolver.Artifact] says why.
 func (r *Resolver) Relate(ctx context.Context, ref flux.ID) (Relation, error) {
 	relation, err := r.relate(ctx, ref, map[flux.ID]Relation{})
@@ -51,7 +54,7 @@ func (r *Resolver) relate(ctx context.Context, ref flux.ID, known map[flux.ID]Re
 		relation = relation.join(inner)
 	}
 	if d.suspended && relation.Names {
-		relation = Relation{Names: true, Pin: "suspended"}
+		relation = Relation{Names: true, Pin: Suspended}
 	}
 	known[ref] = relation
 	return relation, nil

@@ -106,8 +106,11 @@ func (i Identity) May(ctx context.Context, verb string, resource cluster.Resourc
 // so that a lack of rights says nothing about Flux.
 func (i Identity) IsPreflux() bool { return i.Cluster.Host == "" && i.Account.Name == "" }
 
-// CannotImpersonate returns the lasting limit that keeps preflux from acting as Flux does.
-func CannotImpersonate(what string) *fault.Error {
-	return fault.Unverifiedf("%s as a service account that preflux may not impersonate", what).
-		Fix("Add the account to `impersonation.accounts` in the chart's values, or to preflux's impersonation component.")
+// CanImpersonate reports whether preflux may act as the identity's account. On another cluster it has Flux's own login, and so does as Flux does.
+func (i Identity) CanImpersonate(ctx context.Context) (bool, error) {
+	if i.Cluster.Host != "" || i.Account.Name == "" {
+		return true, nil
+	}
+	accounts, _ := i.Cluster.Catalog.Preferred(flux.AccountKind)
+	return Identity{Cluster: i.Cluster}.May(ctx, "impersonate", accounts, i.Account.Namespace, i.Account.Name)
 }

@@ -1,10 +1,11 @@
-// Package rbac judges the rights of a service account whose roles or bindings
-// are not in the cluster yet, so that the server cannot be asked.
+// Package rbac judges the rights of a service account by its roles and bindings, where the server cannot be asked.
 package rbac
 
 import (
 	"cmp"
 	"slices"
+
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,7 @@ func (a Account) User() string {
 	if a.Name == "" {
 		return ""
 	}
-	return "system:serviceaccount:" + a.Namespace + ":" + a.Name
+	return serviceaccount.MakeUsername(a.Namespace, a.Name)
 }
 
 // Binding returns the role that a RoleBinding or ClusterRoleBinding gives the account, if it gives it one.
@@ -47,22 +48,26 @@ func (a Account) Binding(object *unstructured.Unstructured) (role rbacv1.RoleRef
 // A Request is what someone wants to do.
 type Request struct{ Verb, Group, Resource, Name string }
 
-// Allows reports whether a Role or ClusterRole allows the request. A role that
-// aggregates others and has no rules yet is given the benefit of the doubt.
-func Allows(object *unstructured.Unstructured, request Request) bool {
+// Rule returns the least rule that allows the request.
+func (r Request) Rule() rbacv1.PolicyRule {
+	rule := rbacv1.PolicyRule{Verbs: []string{r.Verb}, APIGroups: []string{r.Group}, Resources: []string{r.Resource}}
+	if r.Name != "" {
+		rule.ResourceNames = []string{r.Name}
+	}
+	return rule
+}
+
+// Rules returns a Role's or a ClusterRole's own rules.
+func Rules(object *unstructured.Unstructured) []rbacv1.PolicyRule {
 	var role rbacv1.ClusterRole
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role) != nil {
-		return false
-	}
-	if role.AggregationRule != nil && len(role.Rules) == 0 {
-		return true
-	}
-	wanted := rbacv1.PolicyRule{Verbs: []string{request.Verb}, APIGroups: []string{request.Group}, Resources: []string{request.Resource}}
-	if request.Name != "" {
-		wanted.ResourceNames = []string{request.Name}
-	}
-	allowed, _ := validation.Covers(role.Rules, []rbacv1.PolicyRule{wanted})
-	return allowed
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &role) // A malformed role grants nothing.
+	return role.Rules
+}
+
+// Cover reports whether some rules allow all that others do.
+func Cover(held []rbacv1.PolicyRule, wanted ...rbacv1.PolicyRule) bool {
+	covered, _ := validation.Covers(held, wanted)
+	return covered
 }
 
 // Aggregated returns those of all ClusterRoles whose own rules a role that aggregates others gets, at any depth.

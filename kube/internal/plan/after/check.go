@@ -53,6 +53,7 @@ func (f Finding) Record() {
 func Unverified(limit error, v *effect.Verdict, e *effect.Effect) Finding {
 	note := result.NoteOf(fault.Of(limit))
 	note.Kind, note.Items, note.Place = fact.NotVerified, redact.Objects(e.ID), v.Merge.Place(e.Manifest, "")
+	note.OnBase = e.Drift
 	return Finding{Note: note, Verdict: v}
 }
 

@@ -3,7 +3,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"sync"
 
@@ -12,12 +11,12 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/rights"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -26,6 +25,8 @@ import (
 type Shared struct {
 	Lists   *live.Lists
 	schemas memo.Group[schemaKey, *crd.Schema]
+	// roles holds the rules of the accounts that preflux may not impersonate.
+	roles rights.Cache
 	// served holds the schemas of the kinds that preflux may not dry-run.
 	served memo.Group[servedKey, *crd.Schema]
 }
@@ -51,6 +52,8 @@ type Applier struct {
 	Traits  Traits
 	// ResumesApply is set if the change has the owner apply what it held back before, so that nothing is mere drift.
 	ResumesApply bool
+	// OwnFailures are failures of the base that Flux does not meet. They are limits of preflux's, and fail nothing.
+	OwnFailures []effect.Failure
 
 	shared *Shared
 	// own holds the CRDs and Namespaces that the owner's earlier stages apply.
@@ -126,35 +129,6 @@ func (a *Applier) NoteOnSpec(note result.Note, field diff.Path) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Verdict.Notes = append(a.Verdict.Notes, effect.Note{Note: a.Verdict.Complete(note, nil), SpecField: field.Pointer()})
-}
-
-// NoteFailure is [Applier.Note] for what fails the owner. cause is its unmasked
-// text, by which the same failure is known on the base.
-func (a *Applier) NoteFailure(note result.Note, about *effect.Effect, cause string) {
-	failure := effect.Failure{Reason: memo.DigestOf(note.Kind.String(), cause)}
-	if about != nil {
-		failure.On = about.ID
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.Verdict.Notes = append(a.Verdict.Notes, effect.Note{Note: a.Verdict.Complete(note, about), Failure: failure})
-}
-
-// Report records a failure or a lasting limit of the whole owner, or of the object of an effect.
-func (a *Applier) Report(f *fault.Error, about *effect.Effect) {
-	note := result.NoteOf(f)
-	switch {
-	case f.Class == fault.Failed:
-		a.Fail(effect.BeforeApply)
-		a.NoteFailure(note, about, cmp.Or(f.Cause, f.Message))
-		return
-	case about != nil:
-		about.Status = effect.Unjudged
-		note.Place, note.Items = a.Verdict.Merge.Place(about.Manifest, ""), redact.Objects(about.ID)
-	case a.Verdict.Outcome == result.Applied:
-		a.Verdict.Outcome = result.Unverified
-	}
-	a.Note(note, nil)
 }
 
 // base returns the owner's build on the base, or nil. An error in making it ends the evaluation afterwards.

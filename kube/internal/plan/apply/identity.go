@@ -20,33 +20,65 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// asFlux runs the dry run with the rights that Flux will have: under its identity or, where that cannot be, under preflux's own.
+// asFlux runs the dry run with the rights that Flux will have. Where preflux may not impersonate the
+// account, or the rights are still to come, it asks as itself and works them out from the roles.
 func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
-	a, identity, target := o.applier, o.applier.Verdict.Identity, o.target
-	as := func(client *cluster.Client) (dryrun.Result, error) {
-		target.Client = client
-		return o.method.Apply(ctx, target, o.Manifest, o.Live)
+	identity := o.applier.Verdict.Identity
+	if identity.IsPreflux() {
+		return o.asPreflux(ctx)
 	}
-	answer, err := as(identity.Client())
-	asPreflux := identity.IsPreflux() || answer.BySchema && target.NewNamespace
-	switch {
-	case err != nil || asPreflux:
-	case o.Host == "" && cluster.CannotImpersonate(answer.Refusal):
-		a.noteRightsUnchecked(o.Effect)
-		asPreflux = true
-		answer, err = as(identity.Cluster.Client)
-	default:
-		var arriving bool
-		if answer, arriving, err = o.withRights(ctx, answer); arriving {
-			asPreflux = true
-			answer, err = as(identity.Cluster.Client)
-			answer.BySchema = true
+	impersonates, err := identity.CanImpersonate(ctx)
+	if err != nil {
+		return dryrun.Result{}, err
+	}
+	var answer dryrun.Result
+	var arriving bool
+	if impersonates {
+		if answer, err = o.as(ctx, identity.Client()); err != nil || answer.BySchema && o.target.NewNamespace {
+			return o.unlessDenied(ctx, answer, err) // preflux has asked in another namespace, as itself.
+		}
+		if answer, arriving, err = o.withRights(ctx, answer); !arriving {
+			return answer, err
 		}
 	}
-	if err == nil && asPreflux && cluster.Denied(answer.Refusal) {
-		return o.withoutServer(ctx, answer.Refusal)
+	answer, err = o.asPreflux(ctx)
+	if answer.BySchema = answer.BySchema || arriving; err == nil && !arriving {
+		answer, _, err = o.withRights(ctx, answer)
+	}
+	if err != nil || answer.Refusal != nil || o.Live != nil && len(answer.Fields) == 0 {
+		return answer, err
+	}
+	return o.unlessEscalating(ctx, answer)
+}
+
+func (o *object) as(ctx context.Context, client *cluster.Client) (dryrun.Result, error) {
+	target := o.target
+	target.Client = client
+	return o.method.Apply(ctx, target, o.Manifest, o.Live)
+}
+
+func (o *object) asPreflux(ctx context.Context) (dryrun.Result, error) {
+	answer, err := o.as(ctx, o.applier.Cluster().Client)
+	return o.unlessDenied(ctx, answer, err)
+}
+
+// unlessDenied returns an answer to preflux's own request, or the schema's if its role does not allow that.
+func (o *object) unlessDenied(ctx context.Context, answer dryrun.Result, err error) (dryrun.Result, error) {
+	if err == nil && cluster.Denied(answer.Refusal) {
+		return o.withoutServer(ctx, o.dryRunDenied(), live.UnlessDenied(answer.Refusal, o.Resource))
 	}
 	return answer, err
+}
+
+// unlessEscalating turns an answer into a refusal if the object is a role or a binding that grants more than the account has.
+func (o *object) unlessEscalating(ctx context.Context, answer dryrun.Result) (dryrun.Result, error) {
+	a := o.applier
+	escalates, err := rights.Escalates(ctx, a.View, a.Verdict.Identity, o.ID, o.Manifest.Real, a.Verdict.Merge)
+	if !escalates {
+		return answer, err
+	}
+	reason := fmt.Errorf("user %q is attempting to grant RBAC permissions not currently held", a.Verdict.Identity.Account.User())
+	return dryrun.Result{Refusal: apierrors.NewForbidden(schema.GroupResource{Group: o.Group, Resource: o.Resource.Name}, o.Name, reason)}, nil
 }
 
 // withRights turns an answer into a refusal if the account will lack a right that the controller needs.
@@ -79,17 +111,13 @@ type right struct {
 func (r right) afterwards() bool { return r.today && !r.Loses || r.Gains }
 
 // right looks up whether the owner's account may use a verb on an effect's object.
-// It fails on a lasting limit only if the change edits roles that preflux cannot read.
+// It fails on a lasting limit only if it needs roles that preflux cannot read.
 func (a *Applier) right(ctx context.Context, e *effect.Effect, verb string) (right, error) {
 	identity := a.Verdict.Identity
 	if identity.Account.Name == "" {
 		return right{today: true}, nil
 	}
-	today, err := identity.May(ctx, verb, e.Resource, e.Namespace, e.Name)
-	if cluster.Refusal(err) {
-		a.noteRightsUnchecked(e)
-		return right{today: true}, nil
-	}
+	today, err := a.shared.roles.May(ctx, identity, verb, e.Resource, e.Namespace, e.Name)
 	if err != nil {
 		return right{}, err
 	}
@@ -112,6 +140,10 @@ func (a *Applier) May(ctx context.Context, e *effect.Effect, verb string) (bool,
 	has, err := a.right(ctx, e, verb)
 	if fault.Is(err, fault.Temporary) {
 		return false, err
+	}
+	if err != nil {
+		a.Note(result.NoteOf(fault.Of(err)), nil)
+		return true, nil
 	}
 	// An owner that is removed along with its rights races them.
 	return has.afterwards() || has.today && !a.View.Overlay.Exists(a.Owner()), nil
@@ -151,10 +183,4 @@ func (a *Applier) refusePruning(ctx context.Context, e *effect.Effect, verb stri
 		hint = redact.Const("Remove the object first, and take the right away in a later pull request.")
 	}
 	a.refuse(e, result.Note{Kind: fact.Refused, Detail: detail, Hint: hint}, nil)
-}
-
-func (a *Applier) noteRightsUnchecked(e *effect.Effect) {
-	note := result.NoteOf(live.CannotImpersonate("the rights were not checked, since Flux applies"))
-	note.Items = redact.Objects(e.ID)
-	a.Note(note, nil)
 }

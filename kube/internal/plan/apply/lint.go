@@ -22,7 +22,7 @@ func (a *Applier) UseBuild(ctx context.Context, built *build.Build) {
 	a.Verdict.Merge = built
 	for _, found := range built.Notes {
 		note := renderNote(built, found)
-		if base := a.base(ctx); base != nil {
+		if base := a.base(ctx); base != nil && found.Kind != render.SchemaSkipped { // The values that it would judge may differ.
 			note.OnBase = slices.ContainsFunc(base.Notes, func(old render.Note) bool {
 				old.Line = found.Line
 				return reflect.DeepEqual(old, found)
@@ -43,7 +43,10 @@ func renderNote(built *build.Build, found render.Note) result.Note {
 	case render.MisnamedFile:
 		note.Kind = fact.FileMisnamed
 	case render.SchemaSkipped:
-		note = result.Note{Kind: fact.NotVerified, Detail: redact.Const("the values were not checked against the chart's schema, which refers to another address")}
+		note = result.Note{
+			Kind: fact.NotVerified, Detail: redact.Const("the values were not checked against the chart's schema, which refers to an address that preflux cannot fetch"),
+			Hint: redact.Sprintf("Let preflux reach %s, or check the values yourself.", redact.Foreign(found.Subject)),
+		}
 	case render.PatchDrops:
 		kind := schema.FromAPIVersionAndKind(found.Object.APIVersion, found.Object.Kind)
 		id := flux.NewID(kind.GroupKind(), found.Object.Namespace, found.Object.Name)
@@ -94,13 +97,16 @@ func (o *object) noteDropped(ctx context.Context, unknown flux.Unknown, onBase b
 
 // noteUnfollowed records a change to an object that makes others, which preflux does not plan.
 func (a *Applier) noteUnfollowed(e *effect.Effect) {
+	note := result.Note{Kind: fact.NotVerified, Items: redact.Objects(e.ID), OnBase: e.Drift}
 	if e.GroupKind == flux.ProviderKind && e.After.Real != nil && !flux.IsStatic(e.After.Real) && e.Alters(effect.InSpec()) {
-		a.Note(result.Note{Kind: fact.NotVerified, Detail: redact.Const("it asks an outside service, so the inputs that it will export are not known"), Items: redact.Objects(e.ID)}, nil)
+		note.Detail = redact.Const("it asks an outside service, so the inputs that it will export are not known")
+		a.Note(note, nil)
 	}
 	if !e.IsOwner() || e.Host == "" || !e.Changes() || e.Action == result.Adopt {
 		return
 	}
-	a.Note(result.Note{Kind: fact.NotVerified, Detail: redact.Const("preflux does not follow what a controller makes of this kind"), Items: redact.Objects(e.ID)}, nil)
+	note.Detail = redact.Const("preflux does not follow what a controller makes of this kind")
+	a.Note(note, nil)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Verdict.Unrendered = a.Verdict.Unrendered || e.Action != result.Delete

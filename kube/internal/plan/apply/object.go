@@ -36,10 +36,13 @@ type object struct {
 
 // apply fills in what happens to the object. It fails only on a temporary error.
 func (o *object) apply(ctx context.Context) error {
-	if err := o.judge(ctx); fault.Is(err, fault.Unverified) {
-		o.guess(ctx, fault.Of(err))
-	} else if err != nil {
+	switch err := o.judge(ctx); {
+	case fault.Is(err, fault.Unverified):
+		o.giveUp(ctx, fault.Of(err))
+	case err != nil:
 		return err
+	case o.Status == effect.Unjudged:
+		o.guess(ctx)
 	}
 	o.lint(ctx)
 	if o.GroupKind == flux.SecretKind {
@@ -55,8 +58,7 @@ func (o *object) judge(ctx context.Context) error {
 			o.Namespace = ""
 		}
 		if err := o.read(ctx, true); err != nil {
-			o.unread = true
-			return err
+			return o.judgeUnread(ctx, err)
 		}
 	}
 	if o.Undecrypted() {
@@ -91,11 +93,9 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 	}
 	switch {
 	case m.Err != nil:
-		o.Status = effect.Refused
 		a.Report(a.Verdict.Merge.Origin.Locate(m.Err), o.Effect)
 	case o.GroupKind == flux.SecretKind && flux.StringAt(m.Real, "sops", "mac") != "" && !flux.NoDecrypt.On(m.Real):
-		a.refuse(o.Effect, o.stillEncrypted(ctx, fact.AlsoRefused), nil)
-		a.Fail(effect.BeforeApply)
+		a.FailAt(effect.BeforeApply, o.stillEncrypted(ctx, fact.AlsoRefused), o.Effect, "")
 	case marker != "":
 		o.Status = effect.Skipped
 		o.NotRestored = o.NotRestored || o.method.Skips(m.Real, nil) != ""
@@ -161,6 +161,9 @@ func (o *object) dryRun(ctx context.Context) error {
 		if err == nil && answer.Immutable() && o.deletedByFormerOwner() {
 			o.target.Deleted = true
 			answer, err = o.asFlux(ctx)
+		}
+		if err == nil && o.applier.refusesOnlyPreflux(answer.Refusal) {
+			answer, err = o.withoutServer(ctx, ownLimit(result.Note{Detail: o.redactRefusal(ctx, answer.Refusal)}), errOwnRefusal)
 		}
 		if err != nil {
 			return err
@@ -237,15 +240,28 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 	}
 }
 
-// guess fills in an effect that cannot be judged. A new object is certainly
-// created, and one whose manifest changes is followed as Git has it.
-func (o *object) guess(ctx context.Context, limit *fault.Error) {
-	m := o.Manifest
-	if m.Undecrypted && o.applier.Verdict.Merge.WrongKey() {
+// giveUp deals with an object that a lasting limit keeps from being judged. That is told only if the change alters it.
+func (o *object) giveUp(ctx context.Context, limit *fault.Error) {
+	switch {
+	case o.Undecrypted() && o.applier.Verdict.Merge.WrongKey():
 		o.Status = effect.Unjudged // The owner fails on that.
-	} else {
+	case o.altered(ctx):
 		o.applier.Report(limit, o.Effect)
 	}
+	o.guess(ctx)
+}
+
+// altered reports whether the change has a bearing on the object: on its manifest, on its CRD, or on whether it is applied.
+func (o *object) altered(ctx context.Context) bool {
+	env := o.applier.View.Env
+	return env.Mode.Audit || !o.isDrift(ctx) || o.definition != nil && !o.definition.Drift ||
+		o.Undecrypted() && o.applier.Verdict.Merge.Touched(o.Manifest, env.Revisions.Changed)
+}
+
+// guess fills in an effect that cannot be judged. A new object is certainly
+// created, and one whose manifest changes is followed as Git has it.
+func (o *object) guess(ctx context.Context) {
+	m := o.Manifest
 	_, name := m.Names()
 	switch base := o.base(ctx); {
 	case m.Undecrypted && name != o.Name: // Its real name is not known.

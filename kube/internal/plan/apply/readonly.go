@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -19,24 +20,42 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// withoutServer judges an object that preflux may read and not dry-run, by its kind's schema alone.
-// If there is none to be had, it returns the limit that denial stands for.
-func (o *object) withoutServer(ctx context.Context, denial error) (dryrun.Result, error) {
+// bySchema judges the object by its kind's schema alone. If there is none to be had, it returns limit.
+func (o *object) bySchema(ctx context.Context, limit error) (_ dryrun.Result, err error) {
 	target := o.target
-	target.ReadOnly = true
-	if target.Schema == nil {
-		var err error
+	if target.ReadOnly = true; target.Schema == nil {
 		target.Schema, err = o.applier.shared.served.Do(ctx, servedKey{o.Host, o.Resource}, func() (*crd.Schema, error) {
 			return servedSchema(ctx, o.applier.Cluster(), o.Resource)
 		})
-		if err != nil {
-			return dryrun.Result{}, err
-		}
 	}
-	if target.Schema == nil {
-		return dryrun.Result{}, live.UnlessDenied(denial, o.Resource)
+	if err != nil || target.Schema == nil {
+		return dryrun.Result{}, cmp.Or(err, limit)
 	}
-	answer, err := o.method.Apply(ctx, target, o.Manifest, o.Live)
+	return o.method.Apply(ctx, target, o.Manifest, o.Live)
+}
+
+// judgeUnread deals with an error in reading the live object. If that is a lasting limit, the manifest may still break its schema.
+func (o *object) judgeUnread(ctx context.Context, limit error) error {
+	o.unread = true
+	switch {
+	case !fault.Is(limit, fault.Unverified):
+		return limit
+	case o.stopsAtController(ctx):
+		return nil
+	case o.Undecrypted():
+		return limit
+	}
+	answer, err := o.bySchema(ctx, limit)
+	if err != nil || answer.Refusal == nil || o.applier.refusesOnlyPreflux(answer.Refusal) {
+		return cmp.Or(err, limit)
+	}
+	o.refusedBy(ctx, answer)
+	return nil
+}
+
+// withoutServer judges an object that preflux may read and not dry-run. If that shows a change, it records why no more is known.
+func (o *object) withoutServer(ctx context.Context, why result.Note, limit error) (dryrun.Result, error) {
+	answer, err := o.bySchema(ctx, limit)
 	if err != nil || answer.After == nil {
 		return answer, err
 	}
@@ -51,14 +70,16 @@ func (o *object) withoutServer(ctx context.Context, denial error) (dryrun.Result
 		})
 	}
 	if o.Live == nil || len(answer.Fields) > 0 {
-		o.applier.Note(o.checkedBySchemaAlone(), nil)
+		why.Items, why.Place, why.OnBase = redact.Objects(o.ID), o.applier.Verdict.Merge.Place(o.Manifest, ""), !o.altered(ctx)
+		o.applier.Note(why, nil)
 	}
 	return answer, nil
 }
 
-func (o *object) checkedBySchemaAlone() result.Note {
+// dryRunDenied returns the note on a kind that preflux's own role lets it only read.
+func (o *object) dryRunDenied() result.Note {
 	note := result.Note{
-		Kind: fact.NotVerified, Items: redact.Objects(o.ID), Place: o.applier.Verdict.Merge.Place(o.Manifest, ""),
+		Kind:   fact.NotVerified,
 		Detail: redact.Const("preflux's own role allows no dry run of the kind, so only its schema was checked"), Hint: redact.Const(live.WidenRole),
 	}
 	if o.Group == admissionv1.GroupName && strings.Contains(o.Kind, "AdmissionPolicy") {

@@ -17,17 +17,13 @@ import (
 
 // refuse records that the owner fails on an object. refusal is the server's, if it was asked.
 func (a *Applier) refuse(e *effect.Effect, note result.Note, refusal error) {
+	if note = a.located(note, e, refusal); !note.Temporary {
+		a.FailAt(e.Stage, note, e, reasonOf(refusal))
+		return
+	}
 	e.Status = effect.Refused
 	a.Fail(e.Stage)
-	var cause string
-	if refusal != nil {
-		cause = refusal.Error()
-	}
-	if note = a.located(note, e, refusal); note.Temporary {
-		a.Note(note, e) // It says nothing about the object, so it must not pass as old.
-	} else {
-		a.NoteFailure(note, e, cause)
-	}
+	a.Note(note, e) // It says nothing about the object, so it must not pass as old.
 }
 
 // located returns a note with the place that a refusal, which may be nil, is about, and with whether it may pass.

@@ -81,7 +81,7 @@ func (v *Verdict) RunsOperator() bool {
 		}
 		return e.Kind == "ClusterRoleBinding" && flux.StringAt(e.Manifest.Real, "roleRef", "name") == "cluster-admin" ||
 			e.Kind == "ClusterRole" && e.Manifest.Real.Object["aggregationRule"] == nil &&
-				rbac.Allows(e.Manifest.Real, rbac.Request{Verb: "create", Group: flux.CRDKind.Group, Resource: "customresourcedefinitions"})
+				rbac.Cover(rbac.Rules(e.Manifest.Real), rbac.Request{Verb: "create", Group: flux.CRDKind.Group, Resource: "customresourcedefinitions"}.Rule())
 	})
 }
 

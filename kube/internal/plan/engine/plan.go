@@ -46,6 +46,8 @@ type ClusterPlan struct {
 	Context string
 	Result  result.Cluster
 	Ledger  *redact.Ledger
+	// unread lists the changed files that are certain not to be read on the cluster.
+	unread []string
 }
 
 // Plan merges the revisions, and plans the result on each target. It fails only if Git cannot merge them.
@@ -73,6 +75,7 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	if clusters.Wait(); err != nil {
 		return Plan{}, err
 	}
+	e.noteUnread(ctx, revisions, plans)
 	return Plan{Branch: revisions.Branch, Base: revisions.BaseCommit, Head: revisions.HeadCommit, Changed: revisions.Changed, Clusters: plans}, nil
 }
 
@@ -119,7 +122,7 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 		env.Remotes = &live.Remotes{Concurrency: target.Concurrency, Ledger: env.Ledger}
 		defer env.Remotes.Close()
 		err = fault.RecoverPanic(func() (err error) {
-			plan.Result, err = e.predict(ctx, env, progress)
+			plan.Result, plan.unread, err = e.predictSuspendedToo(ctx, env, progress)
 			return err
 		})
 	}

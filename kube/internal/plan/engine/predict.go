@@ -14,6 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/check/pods"
 	"github.com/preflux/preflux/kube/internal/plan/check/policies"
 	"github.com/preflux/preflux/kube/internal/plan/check/references"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
@@ -27,18 +28,29 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// checks judge the cluster after the merge.
-var checks = []after.Check{
-	classes.Check,
-	fresh.Check,
-	images.Check,
-	pods.Check,
-	policies.Check,
-	references.Check,
+// checks returns what judges the cluster after the merge.
+func checks(asked *result.ImageCount) []after.Check {
+	return []after.Check{
+		classes.Check,
+		fresh.Check,
+		images.Check(asked),
+		pods.Check,
+		policies.Check,
+		references.Check,
+	}
+}
+
+// A prediction is one cluster's result, with what the engine needs to complete the plan.
+type prediction struct {
+	result.Cluster
+	// unread lists the changed files that no owner reads.
+	unread []string
+	// suspended is set if the suspension of an owner or a source may hold a part of the change back.
+	suspended bool
 }
 
 // predict makes one cluster's plan. After an error, the result still holds what was checked.
-func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress) (result.Cluster, error) {
+func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress) (prediction, error) {
 	kustomizations := &kustomization.Kind{Tools: e.kustomizations}
 	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers}}
 	env.Build = kinds.Build
@@ -48,11 +60,11 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 	if env.Mode.Bootstraps() {
 		made, err := bootstrap.New(ctx, env)
 		if err != nil {
-			return result.Cluster{}, err
+			return prediction{}, err
 		}
 		l.seeds, kustomizations.Rewrite = made.Seeds, made.KeepRoot
 	} else if err := env.Flux.Follows(ctx, env.Revisions.URL, env.Mapped); err != nil {
-		return result.Cluster{}, err
+		return prediction{}, err
 	}
 
 	settled, loopErr := l.run(ctx)
@@ -61,26 +73,28 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 		sum.Unchecked = append(sum.Unchecked, result.Unchecked{Owner: redact.Object(id), Err: errorOf(stopped.err)})
 		err = nil // What stopped an owner is the likelier cause.
 	}
-	summary.ExplainNames(ctx, env, sum)
+	summary.ExplainNames(ctx, env, sum.Cluster)
 	return sum, cmp.Or(loopErr, err)
 }
 
 // conclude resolves the verdicts of a loop, runs the checks, and sums it all up.
-func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cluster, error) {
+func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (prediction, error) {
 	env := l.env
 	resolved, err := outcome.Resolve(ctx, outcome.Inputs{
 		Env: env, Overlay: settled, Verdicts: l.sortedVerdicts(),
 		Evaluate: l.evaluator.Owner, Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
 	})
 	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: overlay.New(env.Flux.Owners, l.seeds(resolved.Verdicts), resolved.Verdicts)}
+	var asked result.ImageCount
 	if err == nil {
 		var findings []after.Finding
-		findings, err = after.Run(ctx, final, checks)
+		findings, err = after.Run(ctx, final, checks(&asked))
 		for _, finding := range findings {
 			finding.Record()
 		}
 	}
-	sum, sumErr := summary.Of(ctx, final)
+	sum, sumErr := summary.Of(ctx, final, func(v *effect.Verdict) (bool, error) { return l.finder.Alters(ctx, settled, v) })
+	sum.Images = asked
 	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })
 	unlisted, unlistedErr := l.finder.Unlisted(ctx, settled, resolved.Verdicts)
 	sum.Notes = slices.Concat(sum.Notes, pinned, unlisted)
@@ -95,5 +109,10 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (result.Cl
 			}
 		}
 	}
-	return sum, cmp.Or(err, sumErr, pinnedErr, unlistedErr)
+	unread, unreadErr := l.finder.Unread(ctx, settled, resolved.Verdicts)
+	if len(l.unchecked) > 0 || len(unlisted) > 0 {
+		unread = nil // Nothing is certain, or more is told already.
+	}
+	suspended := l.finder.SawSuspendedSource() || slices.ContainsFunc(resolved.Verdicts, func(v *effect.Verdict) bool { return v.Outcome == result.Suspended })
+	return prediction{sum, unread, suspended}, cmp.Or(err, sumErr, pinnedErr, unlistedErr, unreadErr)
 }

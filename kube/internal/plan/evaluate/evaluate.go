@@ -39,37 +39,27 @@ func (ev *Evaluator) TooDeep() bool { return ev.tooDeep.Load() }
 // error, and the verdict then tells no more than what it has read.
 func (ev *Evaluator) Owner(ctx context.Context, o *overlay.Overlay, id flux.ID) (*effect.Verdict, error) {
 	ev.prefetch(ctx, o, id)
-	merge, err := ev.onSide(ctx, view.New(ev.Env, o, view.Merge, id))
+	merge, err := ev.onSide(ctx, view.New(ev.Env, o, view.Merge, id), nil)
 	if err != nil || merge.Outcome != result.Failed {
 		return merge, err
 	}
-	// Only new errors fail, so the base is tried too.
-	onBase := view.OfOwnerOnBase(ev.Env, o, id)
-	if onBase == nil || ev.Env.Mode.Audit {
-		return merge, nil
-	}
-	base, err := ev.onSide(ctx, onBase)
-	if err != nil {
-		return merge, err
-	}
-	for i, note := range merge.Notes {
-		merge.Notes[i].OnBase = note.OnBase || base.FailsLike(note)
-	}
-	return merge, nil
+	return ev.sortFailures(ctx, o, merge)
 }
 
 // Removal returns what a live owner's finalizer does, were its deletion the only change.
 func (ev *Evaluator) Removal(ctx context.Context, deletion *effect.Effect) (*effect.Verdict, error) {
-	return ev.onSide(ctx, view.New(ev.Env, overlay.Deleting(ev.Env.Flux.Owners, deletion), view.Merge, deletion.ID))
+	return ev.onSide(ctx, view.New(ev.Env, overlay.Deleting(ev.Env.Flux.Owners, deletion), view.Merge, deletion.ID), nil)
 }
 
-func (ev *Evaluator) onSide(ctx context.Context, v *view.View) (*effect.Verdict, error) {
+// onSide evaluates the reader of a view. ownFailures are those that only preflux meets.
+func (ev *Evaluator) onSide(ctx context.Context, v *view.View, ownFailures []effect.Failure) (*effect.Verdict, error) {
 	base := &baseBuild{of: v}
 	verdict := &effect.Verdict{
 		Owner: v.Overlay.Owner(v.Reader), Identity: live.Identity{Cluster: ev.Env.Flux.Local},
 		Today: ev.Env.Flux.Owners[v.Reader], Base: base.get,
 	}
 	a := apply.New(ev.Shared, v, verdict)
+	a.OwnFailures = ownFailures
 	err := ev.reconcile(ctx, a)
 	if err != nil && !fault.Is(err, fault.Temporary) {
 		verdict.Unrendered = verdict.Merge == nil && verdict.Outcome != result.Removed
@@ -113,11 +103,12 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 	if v.Side == view.Base && own == nil {
 		spec = ev.Env.Flux.Owners[id]
 	}
-	if !spec.Suspended && ev.unwatched(v, id) {
+	runs := !spec.Suspended || ev.Env.Mode.Resumed
+	if runs && ev.unwatched(v, id) {
 		return fault.Unverifiedf("%s runs with --watch-all-namespaces=false, so nothing happens unless another instance watches this namespace", spec.Kind().Controller).
 			Fix("Move it to the controller's own namespace.")
 	}
-	if !spec.Suspended {
+	if runs {
 		return ev.Kinds.Of(id).Reconcile(ctx, a)
 	}
 	a.Verdict.Outcome = result.Suspended

@@ -12,7 +12,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -22,15 +21,11 @@ import (
 // Unlisted returns a note for each new manifest that nothing reads, although an owner builds the kustomization above it.
 func (f *Finder) Unlisted(ctx context.Context, o *overlay.Overlay, verdicts []*effect.Verdict) (notes []result.Note, err error) {
 	revisions := f.env.Revisions
-	// An owner that was not built may declare the Kustomization that reads a new folder.
-	allBuilt := !slices.ContainsFunc(verdicts, func(v *effect.Verdict) bool {
-		return v.Unrendered || v.Outcome == result.Failed || v.Outcome == result.Suspended
-	})
 	index := lists{files: revisions.Merge, targets: map[string][]string{}}
 	var names []string
 	for _, name := range revisions.Changed {
 		if revisions.Base.ID(name) == "" && (kustfile.IsManifest(name) || kustfile.IsName(name)) {
-			if above := kustomizationAbove(revisions.Merge, name); above != "" && (allBuilt || path.Dir(above) == path.Dir(name)) && !index.names(above, name) {
+			if above := kustomizationAbove(revisions.Merge, name); above != "" && (allBuilt(verdicts) || path.Dir(above) == path.Dir(name)) && !index.names(above, name) {
 				names = append(names, name)
 			}
 		}
@@ -65,27 +60,17 @@ func (f *Finder) buildersAbove(ctx context.Context, o *overlay.Overlay, names []
 		if !o.Exists(id) || id.GroupKind != flux.KustomizationKind {
 			continue
 		}
-		change, err := f.sourceChange(ctx, o, reader.Source)
+		files, err := f.readingOf(ctx, o, reader)
 		if err != nil {
 			return nil, err
 		}
-		artifact, changed, inRepo := f.env.Revisions.Merge, names, func(name string) string { return name }
-		if change.merge != nil {
-			artifact, changed, inRepo = change.merge.Files, change.changed, func(name string) string { return view.RepoPath(change.merge, name) }
-		} else if !change.relation.Names {
-			continue
-		}
-		files, err := f.filesOf(ctx, o, reader, artifact)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range changed {
-			switch file := inRepo(name); {
+		for name, file := range files.changed {
+			switch {
 			case !slices.Contains(names, file):
 			case files.Touches(name):
 				read[file] = true
 			case builders[file] == flux.ID{}:
-				if above := kustomizationAbove(artifact, name); above != "" && files.Touches(above) {
+				if above := kustomizationAbove(files.artifact, name); above != "" && files.Touches(above) {
 					builders[file] = id
 				}
 			}

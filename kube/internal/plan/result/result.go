@@ -17,11 +17,17 @@ type Cluster struct {
 	Unchanged int
 	Secrets   []Secret
 	Notes     []Note
+	// OnceResumed holds the notes of the same plan with nothing suspended, if a suspension bears on it.
+	OnceResumed []Note
+	Images      ImageCount
 	// Stages is the order in which the owners of a bootstrap come up.
 	Stages [][]redact.Text
 	// Inputs are the paths of the repository that the plan rests on.
 	Inputs []redact.Text
 }
+
+// An ImageCount says of how many new images a registry told whether they exist.
+type ImageCount struct{ New, Answered int }
 
 // An Error says why preflux could not check. The zero Error is none.
 type Error struct {

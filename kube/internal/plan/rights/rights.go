@@ -1,5 +1,5 @@
-// Package rights works out what a change does to the rights of the service account
-// that an owner applies as. The server cannot tell, since it knows only today's roles.
+// Package rights works out the rights of the service account that an owner applies as, from its roles.
+// The server knows only today's roles, and tells of them only to someone who may impersonate the account.
 package rights
 
 import (
@@ -74,8 +74,29 @@ func Compare(ctx context.Context, v *view.View, identity live.Identity, namespac
 	return Change{Gains: before == nil && after != nil, Loses: before != nil && after == nil}, err
 }
 
-// grant returns a binding and its role that allow a request once some effects have taken place, or nil.
+// A holding is a role whose rules an account has, with the binding and the roles through which it does.
+type holding struct {
+	rules   []rbacv1.PolicyRule
+	through []flux.ID
+}
+
+// grant returns a binding and its roles that allow a request once some effects have taken place, or nil.
 func grant(ctx context.Context, identity live.Identity, changed []*effect.Effect, namespace string, request rbac.Request) ([]flux.ID, error) {
+	held, err := holdings(ctx, identity, changed, namespace)
+	return through(held, request), err
+}
+
+func through(held []holding, request rbac.Request) []flux.ID {
+	for _, h := range held {
+		if rbac.Cover(h.rules, request.Rule()) {
+			return h.through
+		}
+	}
+	return nil
+}
+
+// holdings returns the roles that an account has in a namespace once some effects have taken place.
+func holdings(ctx context.Context, identity live.Identity, changed []*effect.Effect, namespace string) (held []holding, _ error) {
 	for _, kind := range bindingKinds {
 		scope := ""
 		if kind == roleBinding {
@@ -92,31 +113,37 @@ func grant(ctx context.Context, identity live.Identity, changed []*effect.Effect
 			if !bound || binding.GetKind() != kind.Kind || binding.GetNamespace() != scope {
 				continue
 			}
-			role, err := identity.Cluster.Get(ctx, roleID)
-			if i := slices.IndexFunc(changed, func(e *effect.Effect) bool { return e.ID == roleID }); i >= 0 {
-				role = changed[i].After.Real
-			} else if err != nil {
+			role, err := roleAfter(ctx, identity.Cluster, changed, roleID)
+			if err != nil {
 				return nil, err
-			}
-			if role == nil {
-				continue
 			}
 			members, err := membersOf(ctx, identity.Cluster, changed, role)
 			if err != nil {
 				return nil, err
 			}
-			if i := slices.IndexFunc(members, func(member *unstructured.Unstructured) bool { return rbac.Allows(member, request) }); i >= 0 {
-				return []flux.ID{flux.IDOf(binding), roleID, flux.IDOf(members[i])}, nil
+			for _, member := range members {
+				held = append(held, holding{rbac.Rules(member), []flux.ID{flux.IDOf(binding), roleID, flux.IDOf(member)}})
 			}
 		}
 	}
-	return nil, nil
+	return held, nil
 }
 
-// membersOf returns the roles whose rules a role has once some effects have taken place: itself, or those that it aggregates.
+// roleAfter returns a role once some effects have taken place, or nil.
+func roleAfter(ctx context.Context, c *live.Cluster, changed []*effect.Effect, id flux.ID) (*unstructured.Unstructured, error) {
+	if i := slices.IndexFunc(changed, func(e *effect.Effect) bool { return e.ID == id }); i >= 0 {
+		return changed[i].After.Real, nil
+	}
+	return c.Get(ctx, id)
+}
+
+// membersOf returns the roles whose rules a role, which may be nil, has once some effects have taken place: itself, or those that it aggregates.
 func membersOf(ctx context.Context, c *live.Cluster, changed []*effect.Effect, role *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
 	changed = slices.DeleteFunc(slices.Clone(changed), func(e *effect.Effect) bool { return e.GroupKind != clusterRole })
-	if len(changed) == 0 || role.Object["aggregationRule"] == nil {
+	if role == nil {
+		return nil, nil
+	}
+	if role.Object["aggregationRule"] == nil || len(changed) == 0 && len(rbac.Rules(role)) > 0 {
 		return []*unstructured.Unstructured{role}, nil
 	}
 	all, err := c.List(ctx, clusterRole, "")

@@ -19,11 +19,16 @@ import (
 )
 
 // Of returns the owners, changes, Secrets and notes of a cluster. After an error, it still holds what was checked.
-func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
+// alters reports whether the change itself has a bearing on what an owner applies.
+func Of(ctx context.Context, c *after.Cluster, alters func(*effect.Verdict) (bool, error)) (sum result.Cluster, err error) {
 	listed := map[effect.Key]*effect.Effect{}
 	for _, v := range c.Outcome.Verdicts {
+		outcome, notes, proofErr := proofOf(c, v, alters)
+		if err = cmp.Or(err, proofErr); outcome == result.Unverified && len(notes)+len(v.Effects) == 0 {
+			continue // Nothing is known of it, and the change has no bearing on it.
+		}
 		sum.Owners = append(sum.Owners, result.Owner{
-			ID: redact.Object(v.Owner.ID), Outcome: c.Outcome.Of(v), OptOut: v.OptOut(),
+			ID: redact.Object(v.Owner.ID), Outcome: outcome, OptOut: v.OptOut(),
 			Release: v.Release, Hooks: v.Hooks, Charts: v.Charts,
 		})
 		for _, e := range v.Effects {
@@ -42,7 +47,7 @@ func Of(ctx context.Context, c *after.Cluster) (sum result.Cluster, err error) {
 				sum.Secrets = append(sum.Secrets, result.Secret{Namespace: redact.Namespace(e.ID), Name: redact.Name(e.ID), State: e.Secret})
 			}
 		}
-		sum.Notes = append(sum.Notes, placedNotes(ctx, c, v)...)
+		sum.Notes = append(sum.Notes, placed(ctx, c, v, notes)...)
 	}
 	if c.Env.Mode.Fresh {
 		evaluated := slices.DeleteFunc(c.Overlay.OwnerIDs(), func(id flux.ID) bool { return c.Outcome.Verdict(id) == nil })
@@ -65,8 +70,8 @@ var causedBy = map[fact.Kind]string{
 	fact.HealthCheckMissing: "spec.healthChecks",
 }
 
-// placedNotes returns a verdict's notes, and points those that have no place at their owner's own manifest.
-func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []result.Note {
+// placed points those of an owner's notes that have no place at its own manifest.
+func placed(ctx context.Context, c *after.Cluster, v *effect.Verdict, told []effect.Note) []result.Note {
 	parent := sync.OnceValue(func() *build.Build {
 		id := v.Owner.Parent
 		if known := c.Outcome.Verdict(id); known != nil {
@@ -81,7 +86,7 @@ func placedNotes(ctx context.Context, c *after.Cluster, v *effect.Verdict) []res
 		return built
 	})
 	var notes []result.Note
-	for _, note := range v.Notes {
+	for _, note := range told {
 		if note.Place.IsZero() {
 			note.Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(note.SpecField, causedBy[note.Kind]))
 		}

@@ -48,6 +48,8 @@ type Mode struct {
 	Root string
 	// Audit judges every owner at one revision, and Fresh plays a bootstrap through.
 	Audit, Fresh bool
+	// Resumed plans as if no owner or source were suspended.
+	Resumed bool
 	// Offline turns fetching off.
 	Offline bool
 	// CheckImages has registries asked for new container images.

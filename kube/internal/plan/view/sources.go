@@ -126,6 +126,10 @@ func (s sourceObjects) Get(ctx context.Context, id flux.ID) (source.Object, erro
 		return source.Object{}, err
 	}
 	found := source.Object{Unstructured: object}
+	if s.view.Env.Mode.Resumed {
+		found.Unstructured = object.DeepCopy()
+		unstructured.RemoveNestedField(found.Object, "spec", "suspend")
+	}
 	if e := s.view.Changed(id); e != nil && e.After.Tainted() {
 		live, err := s.Live(ctx, id)
 		if err != nil {

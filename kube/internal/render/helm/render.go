@@ -32,6 +32,8 @@ type Host struct {
 	Serial int
 	// Lookup returns an object as JSON, a list if the name is empty, or nil.
 	Lookup func(job.ObjectID) ([]byte, error)
+	// File fetches a part of a values schema.
+	File func(url string) ([]byte, error)
 }
 
 // Render returns the manifest that helm-controller would store, with the hooks
@@ -72,7 +74,7 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	}
 	if !j.StandIns && !optionsOf(j).skipSchema {
 		coalesced, _ := scope["Values"].(common.Values)
-		if out.Notes, err = validate(c, coalesced); err != nil {
+		if out.Notes, err = validate(c, coalesced, host.File); err != nil {
 			return nil, err
 		}
 	}

@@ -16,17 +16,19 @@ import (
 	"github.com/preflux/preflux/kube/internal/render/job"
 )
 
-// validate checks values against the schemas of a chart and its dependencies. Helm's
-// own check would follow a $ref to any file or address. Here a schema that needs the
-// network is skipped with a note, since a part of a schema can refuse what the whole accepts.
-func validate(c *chart.Chart, values map[string]any) ([]job.Note, error) {
+// validate checks values against the schemas of a chart and its dependencies. Helm's own check would follow
+// a $ref to any file or address. Here only fetch does that, and a schema that it cannot complete is skipped
+// with a note, since a part of a schema can refuse what the whole accepts.
+func validate(c *chart.Chart, values map[string]any, fetch func(url string) ([]byte, error)) ([]job.Note, error) {
 	var notes []job.Note
 	if c.Schema != nil {
 		file := fromRoot(path.Join(c.ChartFullPath(), chartutil.SchemafileName))
-		var loader schemaLoader
+		loader := schemaLoader{fetch: fetch}
 		schema, err := compile(c.Schema, &loader)
 		switch {
-		case loader.remote != "":
+		case fault.Is(loader.err, fault.Temporary):
+			return nil, loader.err
+		case loader.err != nil:
 			notes = append(notes, job.Note{Kind: job.SchemaSkipped, File: file, Line: 1, Subject: loader.remote})
 		case err != nil:
 			return nil, fault.Failf("the values schema of %s is invalid: %v", c.Name(), err).At(file, 1)
@@ -39,7 +41,7 @@ func validate(c *chart.Chart, values map[string]any) ([]job.Note, error) {
 	}
 	for _, dependency := range c.Dependencies() {
 		if values, ok := values[dependency.Name()].(map[string]any); ok {
-			more, err := validate(dependency, values)
+			more, err := validate(dependency, values, fetch)
 			if err != nil {
 				return nil, err
 			}
@@ -63,17 +65,27 @@ func compile(text []byte, loader jsonschema.URLLoader) (*jsonschema.Schema, erro
 	return compiler.Compile(address)
 }
 
-// A schemaLoader loads nothing, and remembers an address that Helm would have fetched.
-type schemaLoader struct{ remote string }
+// A schemaLoader loads only what is on the network, and remembers an address that it could not fetch.
+type schemaLoader struct {
+	fetch  func(url string) ([]byte, error)
+	remote string
+	err    error
+}
 
 func (l *schemaLoader) Load(url string) (any, error) {
 	switch scheme, _, _ := strings.Cut(url, ":"); scheme {
 	case "urn":
 		return true, nil // Helm accepts anything for one.
 	case "http", "https":
-		l.remote = url
+		data, err := l.fetch(url)
+		if err != nil {
+			l.remote, l.err = url, err
+			return nil, err
+		}
+		return jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	default:
+		return nil, fs.ErrNotExist
 	}
-	return nil, fs.ErrNotExist
 }
 
 // problems returns the innermost causes of a failed validation, in a fixed order.

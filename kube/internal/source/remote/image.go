@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 )
-
-// imageTime bounds the wait for one image, so that a registry which does not answer cannot use up the plan's time.
-const imageTime = 20 * time.Second
 
 // An ImageAnswer is what a registry says about a container image.
 type ImageAnswer int
@@ -47,11 +43,9 @@ func (s *Session) FindImage(ctx context.Context, image name.Reference, logins []
 }
 
 func (s *Session) findImage(ctx context.Context, image name.Reference, access Access) ImageAnswer {
-	limited, cancel := context.WithTimeout(ctx, imageTime)
-	defer cancel()
 	type imageKey string
 	req := request{"the image", imageKey(image.Name()), access}
-	answer, err := fromRegistry(limited, s, req, image.Context(), func(ctx context.Context, r *registry) (ImageAnswer, error) {
+	answer, err := fromRegistry(ctx, s, req, image.Context(), func(ctx context.Context, r *registry) (ImageAnswer, error) {
 		_, err := r.resolve(ctx, image)
 		err = r.classify(err)
 		switch refused, ok := errors.AsType[*refusal](err); {

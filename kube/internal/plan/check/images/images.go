@@ -6,90 +6,126 @@ import (
 	"slices"
 	"time"
 
+	"github.com/distribution/reference"
+
 	"github.com/google/go-containerregistry/pkg/name"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/preflux/preflux/kube/fact"
+	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 const (
-	// askingTime bounds all questions together, so that registries which do not answer cannot use up the plan's time.
-	askingTime = time.Minute
-	inFlight   = 8
+	// askingTime bounds all questions together, so that a registry which does not answer cannot hold the check up.
+	askingTime = 4 * time.Second
+	inFlight   = 16
 )
 
-// Check is an [after.Check]. It asks nothing unless the plan's mode says so.
-func Check(ctx context.Context, c *after.Cluster) ([]after.Finding, error) {
-	if !c.Env.Mode.CheckImages {
-		return nil, nil
+// Check returns the [after.Check], which counts the images. It asks no registry unless the plan's mode says so.
+func Check(count *result.ImageCount) after.Check {
+	return func(ctx context.Context, c *after.Cluster) ([]after.Finding, error) {
+		uses, err := newUses(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		deadline := time.Now().Add(askingTime)
+		answers := make([]answer, len(uses))
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(inFlight)
+		for i, u := range uses {
+			group.Go(func() (err error) {
+				answers[i], err = u.judge(ctx, c, deadline)
+				return err
+			})
+		}
+		err = group.Wait()
+
+		var findings []after.Finding
+		answered := map[string]bool{}
+		for i, u := range uses {
+			answered[u.key()] = answered[u.key()] || answers[i].known
+			if answers[i].fault != fact.None {
+				findings = append(findings, u.finding(answers[i].fault))
+			}
+		}
+		for _, known := range answered {
+			if c.Env.Mode.CheckImages {
+				count.New++
+			}
+			if c.Env.Mode.CheckImages && known {
+				count.Answered++
+			}
+		}
+		return findings, err
 	}
-	uses, err := newUses(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	deadline := time.Now().Add(askingTime)
-	findings := make([][]after.Finding, len(uses))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(inFlight)
-	for i, u := range uses {
-		group.Go(func() (err error) {
-			findings[i], err = judge(ctx, c, u, deadline)
-			return err
-		})
-	}
-	err = group.Wait()
-	return slices.Concat(findings...), err
 }
 
-func judge(ctx context.Context, c *after.Cluster, u use, deadline time.Time) ([]after.Finding, error) {
+// An answer says whether it is known if an image can be pulled, and what keeps it from that.
+// Nodes often have logins and mirrors that preflux has not, so a lack of knowledge is no finding.
+type answer struct {
+	known bool
+	fault fact.Kind
+}
+
+func (u use) judge(ctx context.Context, c *after.Cluster, deadline time.Time) (answer, error) {
 	if u.fromSecret {
-		return u.notChecked(redact.Const("the name is made from a secret, so preflux sends it to no registry"), redact.Text{}), nil
+		return answer{}, nil
+	}
+	if _, err := reference.ParseNormalizedNamed(u.image); err != nil { // The kubelet's own parser.
+		return answer{true, fact.ImageInvalid}, nil
 	}
 	image, err := name.ParseReference(u.image)
-	if err != nil {
-		return u.notChecked(redact.Const("the name is not of the form registry/repository:tag"), redact.Const("Check its spelling, and that no variable in it is blank.")), nil
+	if err != nil || !c.Env.Mode.CheckImages {
+		return answer{}, nil
 	}
 	logins, lacksOne, err := loginsFor(ctx, c, u, image.Context())
 	if err != nil {
-		return nil, err
+		return answer{}, err
 	}
 	limited, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	switch answer := c.Env.Fetcher.FindImage(limited, image, logins); {
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case answer == remote.ImageFound:
-		return nil, nil
-	case answer == remote.ImageMissing && lacksOne:
-		return u.finding(result.Note{Kind: fact.ImageMissingOrPrivate}), nil
-	case answer == remote.ImageMissing:
-		return u.finding(result.Note{Kind: fact.ImageMissing}), nil
-	case answer == remote.ImageRefused:
-		return u.notChecked(redact.Const("the registry asks for a login that preflux does not have"),
-			redact.Const("Check the repository's name, since some registries give the same answer for one that does not exist. "+
-				"preflux logs in with the workload's pull secrets, and not with the nodes' credentials.")), nil
-	case answer == remote.ImageRateLimited:
-		return u.notChecked(redact.Const("the registry limits how often it may be asked"), redact.Const("Run the check again later.")), nil
-	case c.Env.Mode.Offline:
-		return u.notChecked(redact.Const("preflux is offline"), redact.Text{}), nil
-	case answer == remote.ImageOffLimits:
-		return u.notChecked(redact.Const("the registry's address is internal or unknown, or its certificate is not trusted"),
-			redact.Const("Check the host's spelling. List an internal registry under allowedHosts in preflux's configuration.")), nil
+	missing := func(running name.Reference) bool {
+		return c.Env.Fetcher.FindImage(limited, running, logins) == remote.ImageMissing
+	}
+	switch found := c.Env.Fetcher.FindImage(limited, image, logins); {
+	case found != remote.ImageMissing:
+		return answer{known: found == remote.ImageFound}, context.Cause(ctx)
+	case slices.ContainsFunc(u.runningFrom(image.Context()), missing):
+		return answer{}, nil // Its Pods run an image that the registry lacks too, so the nodes get them elsewhere.
+	case lacksOne:
+		return answer{true, fact.ImageMissingOrPrivate}, nil
 	default:
-		return u.notChecked(redact.Const("the registry does not answer"), redact.Const("Run the check again when it is back.")), nil
+		return answer{true, fact.ImageMissing}, nil
 	}
 }
 
-func (u use) notChecked(why, hint redact.Text) []after.Finding {
-	return u.finding(result.Note{Kind: fact.ImageNotChecked, Detail: why, Hint: hint})
+// runningFrom returns the images of a repository with which the live workload has ready Pods.
+func (u use) runningFrom(repository name.Repository) (images []name.Reference) {
+	if !workload.RolledOut(u.effect.Live) || u.base == nil {
+		return nil
+	}
+	public := pullsIn(u.base.StandIn)
+	for _, p := range pullsIn(u.effect.Live) {
+		if image, err := name.ParseReference(p.image); err == nil && has(public, p.image) && image.Context().Name() == repository.Name() {
+			images = append(images, image)
+		}
+	}
+	return images
 }
 
-func (u use) finding(note result.Note) []after.Finding {
-	note.Subject = u.effect.Lens(u.base).Value(u.path, u.image)
-	note.Place = u.verdict.Merge.Place(u.effect.Manifest, u.path.Pointer())
-	return []after.Finding{{Note: note, Verdict: u.verdict, Effect: u.effect}}
+// key tells images apart for counting. Whether two that come from secrets are equal is not told.
+func (u use) key() string {
+	if u.fromSecret {
+		return u.effect.ID.String() + u.path.Pointer()
+	}
+	return u.image
+}
+
+func (u use) finding(kind fact.Kind) after.Finding {
+	return after.Finding{Verdict: u.verdict, Effect: u.effect, Note: result.Note{
+		Kind: kind, Subject: u.effect.Lens(u.base).Value(u.path, u.image), Place: u.verdict.Merge.Place(u.effect.Manifest, u.path.Pointer()),
+	}}
 }

@@ -3,6 +3,7 @@ package images
 import (
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -101,7 +102,7 @@ func pullsIn(object *unstructured.Unstructured) (pulls []pull) {
 	}
 	root, _ := workload.TemplatePath(flux.IDOf(object).GroupKind)
 	add := func(image string, policy corev1.PullPolicy, list string, item diff.Step, field ...string) {
-		if item.InList = true; image != "" && policy != corev1.PullNever {
+		if item.InList = true; strings.TrimSpace(image) != "" && policy != corev1.PullNever {
 			pulls = append(pulls, pull{image, slices.Concat(root, diff.Keys("spec", list), diff.Path{item}, diff.Keys(field...))})
 		}
 	}

@@ -154,7 +154,7 @@ func (c cause) ownerMakes(id flux.ID) bool {
 	}
 	creates := func(role *unstructured.Unstructured) bool {
 		return role.GroupVersionKind().Group == rbacv1.GroupName && (role.GetKind() == "ClusterRole" || role.GetNamespace() == id.Namespace) &&
-			role.Object["rules"] != nil && !aggregates(role) && rbac.Allows(role, rbac.Request{Verb: "create", Group: id.Group, Resource: resource.Name, Name: id.Name})
+			role.Object["rules"] != nil && !aggregates(role) && rbac.Cover(rbac.Rules(role), rbac.Request{Verb: "create", Group: id.Group, Resource: resource.Name, Name: id.Name}.Rule())
 	}
 	mentions := func(hook *build.Manifest) bool {
 		return slices.ContainsFunc(mask.Strings(hook.Real.Object), func(text string) bool { return strings.Contains(text, id.Name) }) &&

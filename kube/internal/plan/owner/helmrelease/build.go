@@ -129,7 +129,7 @@ func (b builder) lookups() *lookups {
 func (b builder) render(ctx context.Context) (build.Rendering, error) {
 	found := b.lookups()
 	run := func(job render.HelmJob, host render.HelmHost) (*render.Output, error) {
-		job.APIVersions = b.apis
+		job.APIVersions, host.File = b.apis, b.view.Env.Fetcher.File
 		return b.workers.Helm(ctx, job, host)
 	}
 	renders := build.Renders{

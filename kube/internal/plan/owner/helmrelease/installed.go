@@ -110,8 +110,7 @@ func checkServed(ctx context.Context, a *apply.Applier, stored installed, action
 		e := &effect.Effect{Key: effect.Key{Host: a.Cluster().Host, ID: id}}
 		e.Resource.GroupVersionKind = kind
 		if a.ExplainName(ctx, e); racer == (flux.ID{}) {
-			a.Fail(flux.ClassStage)
-			a.NoteFailure(result.Note{Kind: fact.StoredAPIRemoved, Case: action}, e, kind.Version)
+			a.FailAt(flux.ClassStage, result.Note{Kind: fact.StoredAPIRemoved, Case: action}, e, kind.Version)
 			continue
 		}
 		a.Note(result.Note{

@@ -1,6 +1,7 @@
 package helmrelease
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -26,6 +27,7 @@ import (
 type lookups struct {
 	view     *view.View
 	identity live.Identity
+	roles    rights.Cache
 	// ahead holds the owners whose effects the chart is certain to find.
 	ahead   map[flux.ID]bool
 	public  func() mask.Words
@@ -108,7 +110,10 @@ func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstruct
 
 // read asks the server, as Helm would.
 func (l *lookups) read(ctx context.Context, resource cluster.Resource, q question) (objects []*unstructured.Unstructured, err error) {
-	client := l.identity.Client()
+	client, err := l.client(ctx, resource, q)
+	if err != nil {
+		return nil, err
+	}
 	if q.name == "" {
 		objects, err = client.List(ctx, resource, cluster.Selector{Namespace: q.namespace})
 	} else if object, getErr := client.Get(ctx, resource, q.namespace, q.name); object != nil {
@@ -117,14 +122,35 @@ func (l *lookups) read(ctx context.Context, resource cluster.Resource, q questio
 		err = getErr
 	}
 	switch {
-	case cluster.CannotImpersonate(err) && l.identity.Cluster.Host == "":
-		return nil, live.CannotImpersonate("the chart looks objects up")
-	case cluster.Denied(err) && l.identity.IsPreflux():
+	case cluster.Denied(err) && client == l.view.Env.Flux.Local.Client:
 		return nil, live.UnlessDenied(err, resource)
-	case cluster.Denied(err) && len(rights.Changed(l.view, l.identity.Cluster)) > 0:
-		return nil, fault.Unverifiedf("the chart looks up %s with rights that arrive with this change", resource.Name)
 	case cluster.Refusal(err):
-		return nil, fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")
+		return nil, l.refused(resource)
 	}
 	return objects, err
+}
+
+// client returns the release's own client or, if its roles allow the lookup and preflux may not impersonate it, preflux's.
+func (l *lookups) client(ctx context.Context, resource cluster.Resource, q question) (*cluster.Client, error) {
+	if l.identity.Account.Name == "" {
+		return l.identity.Cluster.Client, nil
+	}
+	if impersonates, err := l.identity.CanImpersonate(ctx); impersonates || err != nil {
+		return l.identity.Client(), err
+	}
+	verb := "get"
+	if q.name == "" {
+		verb = "list"
+	}
+	if allowed, err := l.roles.May(ctx, l.identity, verb, resource, q.namespace, q.name); !allowed {
+		return nil, cmp.Or(err, l.refused(resource))
+	}
+	return l.identity.Cluster.Client, nil
+}
+
+func (l *lookups) refused(resource cluster.Resource) error {
+	if len(rights.Changed(l.view, l.identity.Cluster)) > 0 {
+		return fault.Unverifiedf("the chart looks up %s with rights that arrive with this change", resource.Name)
+	}
+	return fault.Failf("the server refuses the chart's lookup of %s", resource.Name).Fix("Let the release's service account read them.")
 }

@@ -49,8 +49,7 @@ func (r *release) readStorage(ctx context.Context) (err error) {
 
 // refuseRelease records that the release fails ahead of its objects. cause tells one such failure from another.
 func refuseRelease(a *apply.Applier, cause string, detail, hint redact.Text) {
-	a.Fail(flux.ClassStage)
-	a.NoteFailure(result.Note{Kind: fact.ReleaseRefused, Detail: detail, Hint: hint}, nil, cause)
+	a.FailAt(flux.ClassStage, result.Note{Kind: fact.ReleaseRefused, Detail: detail, Hint: hint}, nil, cause)
 }
 
 // storageVerbs returns the rights over Secrets that Helm needs for the release.
