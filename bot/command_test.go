@@ -2,7 +2,9 @@ package bot_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/preflux/preflux/bot/githubtest"
 )
@@ -84,6 +86,7 @@ func TestOverridePassesOneHead(t *testing.T) {
 	w.idle()
 	w.wantConclusions(pull.Head(), "failure")
 	w.wantReactions(pull, "ada", "confused")
+	contains(t, strings.Join(replies(pull), "\n"), "@wes Only an admin", "@ada An override needs a reason")
 
 	pull.Comment("olga", "/preflux override the shop is down, ask @everyone")
 	run = w.expect(pull.Head(), run.ID, "success")
@@ -119,4 +122,25 @@ func TestOverrideNeedsNoClusterAndNoFreeWorker(t *testing.T) {
 	pull.Comment("ada", "/preflux override outage")
 	w.deliver()
 	w.eventually("the override", func() bool { return w.conclusions(pull.Head()) == "cancelled success" })
+}
+
+func TestHelpAndRefusalsAreAnsweredOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.SweepInterval = 200 * time.Millisecond
+	w.serve()
+	pull := w.open("bump", "pass")
+	w.expect(pull.Head(), 0, "success")
+	pull.Comment("mallory", "/preflux help")
+	for _, command := range []string{"/preflux help", "/preflux acept", "/preflux accept"} {
+		pull.Comment("wes", command)
+	}
+	w.deliver()
+	w.awaitSweeps(4)
+	w.idle()
+	if got := replies(pull); len(got) != 3 {
+		t.Errorf("the replies are %q, want three", got)
+	}
+	contains(t, strings.Join(replies(pull), "\n"), "@wes Write one of these", "@wes `/preflux acept` is not a command", "@wes The check of this commit has nothing")
+	w.wantConclusions(pull.Head(), "success")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preflux/preflux/bot/internal/review"
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 )
@@ -38,6 +39,8 @@ type Config struct {
 	// ReplanDelay is the pause between a push to a base branch and the new
 	// plans for its pull requests: 30 seconds.
 	ReplanDelay time.Duration
+	// RefreshInterval is the longest time for which an open pull request is not planned again: 10 minutes.
+	RefreshInterval time.Duration
 	// SweepInterval is the time between two polls of GitHub: 30 seconds, or 5
 	// minutes if there is a webhook.
 	SweepInterval time.Duration
@@ -68,7 +71,12 @@ type Repository struct {
 	ShowLiveValues bool
 	// CheckImages asks registries for the container images that a change brings in.
 	CheckImages bool
+	// Comments says which pull requests get a comment.
+	Comments Comments
 }
+
+// Comments is "always", "ready" for all but drafts, or "never". Empty means always.
+type Comments = review.Comments
 
 func (c Config) withDefaults() Config {
 	if c.DataDir == "" && c.Database != "" && !strings.Contains(c.Database, "://") {
@@ -84,6 +92,7 @@ func (c Config) withDefaults() Config {
 	c.MetricsListen = cmp.Or(c.MetricsListen, ":9090")
 	c.Concurrency = cmp.Or(c.Concurrency, 4)
 	c.ReplanDelay = cmp.Or(c.ReplanDelay, 30*time.Second)
+	c.RefreshInterval = cmp.Or(c.RefreshInterval, 10*time.Minute)
 	if c.hasWebhook() {
 		c.SweepInterval = cmp.Or(c.SweepInterval, 5*time.Minute)
 	}

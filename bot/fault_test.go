@@ -1,6 +1,7 @@
 package bot_test
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -220,4 +221,41 @@ func TestDamagedMirrorIsMended(t *testing.T) {
 	check(os.Remove(object))
 	check(os.WriteFile(object, nil, 0o600))
 	w.expect(w.push("bump", "pass anew"), 0, "success")
+
+	check(os.WriteFile(filepath.Join(dir, "config"), make([]byte, 66), 0o600))
+	w.expect(w.push("bump", "pass configured"), 0, "success")
+}
+
+func TestFullDiskIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serve()
+	pull := w.open("bump", "disk-full pass")
+	run := w.expect(pull.Head(), 0, "failure")
+	contains(t, run.Title, "Waiting for free space")
+	w.script.release()
+	w.expect(pull.Head(), run.ID, "success")
+}
+
+func TestDamagedDatabaseIsSetAside(t *testing.T) {
+	t.Parallel()
+	for name, from := range map[string]int{"header": 0, "pages": 8192} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			stop := w.serve()
+			w.expect(w.open("bump", "pass").Head(), 0, "success")
+			stop()
+			damaged := must(os.ReadFile(w.config.Database))
+			clear(damaged[from:])
+			check(os.WriteFile(w.config.Database, damaged, 0o600))
+
+			w.serve()
+			w.expect(w.push("bump", "fail"), 0, "failure")
+			kept := must(filepath.Glob(w.config.Database + ".damaged-*Z"))
+			if len(kept) != 1 || !bytes.Equal(must(os.ReadFile(kept[0])), damaged) {
+				t.Errorf("the damaged file was not kept as it was: %q", kept)
+			}
+		})
+	}
 }

@@ -103,3 +103,27 @@ func TestLogAndMetricsNameTheVersion(t *testing.T) {
 	contains(t, w.log.String(), `"version":"v1.2.3","commit":"0123abc"`)
 	contains(t, w.metrics(), `preflux_build_info{commit="0123abc",version="v1.2.3"} 1`)
 }
+
+func TestPageSaysWhenItsVerdictIsNotTheNewest(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.PublicURL = publicURL
+	w.serve()
+	pull := w.open("bump", "pass")
+	address := pageAt(w.config, w.expect(pull.Head(), 0, "success").Details)
+	page := func() string {
+		_, text := get(address)
+		return text
+	}
+	if strings.Contains(page(), "not the newest") {
+		t.Error("the newest verdict is said not to be")
+	}
+	w.underWay(w.push("bump", "hang"))
+	contains(t, page(), "This is not the newest verdict. preflux is checking "+pull.Head()[:7])
+	pull.Comment("ada", "/preflux override urgent")
+	w.idle()
+	contains(t, page(), "This is not the newest verdict. ada has overridden")
+	pull.Close()
+	w.idle()
+	contains(t, page(), "no longer open")
+}

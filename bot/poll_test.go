@@ -40,9 +40,14 @@ func TestPollingFindsWhatWebhooksWouldTell(t *testing.T) {
 		w.serveAll(replicas)
 		pull := w.open("bump", "fail")
 		w.expect(pull.Head(), 0, "failure")
-		run := w.expect(w.push("bump", "pass"), 0, "success")
+		run := w.expect(w.push("bump", "pass needs-base"), 0, "success")
 
-		must(w.repo.Push("main", map[string]string{"cluster/apps.yaml": "an input"}))
+		must(w.repo.Push("main", map[string]string{flagFile: "off"}))
+		run = w.expect(pull.Head(), run.ID, "failure")
+		pull.Close()
+		w.awaitSweeps(3)
+		must(w.repo.Push("main", map[string]string{flagFile: "on"}))
+		check(pull.Reopen())
 		w.expect(pull.Head(), run.ID, "success")
 
 		w.expect(enqueueBehind(pull, ""), 0, "success")

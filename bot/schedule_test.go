@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func TestPushToTheBasePlansAgainWhatItTouches(t *testing.T) {
 	w := newWorld(t)
 	w.config.ReplanDelay = time.Millisecond
 	w.serve()
-	pull, conflicted, overridden := w.open("bump", "pass"), w.open("conflict", "conflict"), w.open("urgent", "fail")
+	pull, conflicted, overridden := w.open("bump", "pass needs-base"), w.open("conflict", "conflict"), w.open("urgent", "fail")
 	w.idle()
 	overridden.Comment("ada", "/preflux override urgent")
 	w.idle()
@@ -32,20 +33,31 @@ func TestPushToTheBasePlansAgainWhatItTouches(t *testing.T) {
 	must(w.repo.Push("main", map[string]string{"apps.md": "Not an input."}))
 	rebased()
 	w.wantConclusions(pull.Head(), "success")
-	w.wantConclusions(conflicted.Head(), "failure failure")
+	if plans := []int{w.script.tries(pull.Head()), w.script.tries(conflicted.Head())}; !slices.Equal(plans, []int{1, 2}) {
+		t.Errorf("the plans are %v, want another only of the one that was not finished", plans)
+	}
 
-	before, comment := len(w.hub.Requests()), w.comment(pull)
+	before := len(w.hub.Requests())
 	must(w.repo.Push("main", map[string]string{"apps/web/a.yaml": "a"}))
 	tip := must(w.repo.Push("main", map[string]string{"cluster/apps.yaml": "b"}))
 	rebased()
-	w.wantConclusions(pull.Head(), "success success")
+	w.wantConclusions(pull.Head(), "success")
+	w.wantConclusions(conflicted.Head(), "failure")
 	w.wantConclusions(overridden.Head(), "failure success")
 	if asked := w.script.asked(); asked[len(asked)-1].Base != tip {
 		t.Errorf("the last plan is on %s, want %s", asked[len(asked)-1].Base, tip)
 	}
-	if edits := apiCalls(w, before, "/comments"); len(edits) > 0 || w.comment(pull).Body != comment.Body {
-		t.Errorf("a plan that says the same edited its comment: %v", edits)
+	if calls := apiCalls(w, before, "/api/"); len(calls) > 0 {
+		t.Errorf("plans that say the same made requests: %v", calls)
 	}
+
+	run := w.repo.Runs(pull.Head())[0]
+	tip = must(w.repo.Push("main", map[string]string{flagFile: "off"}))
+	run = w.expect(pull.Head(), run.ID, "failure")
+	contains(t, w.comment(pull).Body, "This check passed before. It now fails without a new commit, because `main` has moved", "` at `"+tip[:7]+"`", " UTC")
+	must(w.repo.Push("main", map[string]string{flagFile: "on"}))
+	w.expect(pull.Head(), run.ID, "success")
+	w.wantConclusions(pull.Head(), "success failure success")
 }
 
 func TestPeopleGoAheadOfBots(t *testing.T) {
@@ -135,23 +147,24 @@ func TestSweepRunsNowAndThenAndBoundsTheMirror(t *testing.T) {
 	w.wantConclusions(pull.Head(), "success")
 }
 
-func TestLostDatabaseKeepsVerdictsAndEndsStrayRuns(t *testing.T) {
+func TestLostDatabaseHasVerdictsPlannedAgainAndEndsStrayRuns(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	replica := w.spawn(w.config, nil)
-	finished, stray := w.open("finished", "pass"), w.open("stray", "hang pass")
+	finished, stray := w.open("finished", "pass needs-base"), w.open("stray", "hang pass")
 	w.expect(finished.Head(), 0, "success")
 	w.eventually("a run in progress", func() bool { return w.conclusions(stray.Head()) == "in_progress" })
 	replica.kill()
 
 	w.config.Database = filepath.Join(t.TempDir(), "new.db")
 	w.script.release()
+	must(w.repo.Push("main", map[string]string{flagFile: "off"}))
+	w.hub.Take()
 	w.serve()
 	w.eventually("a new run", func() bool { return w.conclusions(stray.Head()) == "cancelled success" })
 	w.idle()
-	w.wantConclusions(finished.Head(), "success")
-	w.expect(w.push("finished", "fail"), 0, "failure")
-	contains(t, w.comment(finished).Body, "no such field")
+	w.wantConclusions(finished.Head(), "success failure")
+	contains(t, w.comment(finished).Body, "no such field", "had no record")
 }
 
 func TestStopDrains(t *testing.T) {

@@ -27,6 +27,25 @@ type script struct {
 	// flux answers for the cluster after a merge. If it is nil, nothing has been applied.
 	flux  func(kube.Merge) (kube.Confirmation, error)
 	looks int
+	// applied is what Flux has made of flagFile, and tightened is a change to the cluster that Flux knows nothing of.
+	applied   string
+	tightened bool
+}
+
+// flagFile breaks some orders if it reads "off".
+const flagFile = "apps/flag"
+
+// set changes the cluster.
+func (s *script) set(change func(*script)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(s)
+}
+
+func (s *script) Marks(context.Context, kube.Cluster) (map[kube.Mark]bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return map[kube.Mark]bool{kube.Mark(s.applied): true}, nil
 }
 
 func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, error) {
@@ -46,6 +65,11 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			Fields: []kube.Field{{Path: "/data/head", Before: json.RawMessage(`""`), After: must(json.Marshal(request.Head))}},
 		})
 	}
+	lose := func(name string) {
+		cluster.Facts = append(cluster.Facts, kube.Fact{
+			Kind: fact.DataDeleted, Owner: owner, Object: kube.Object{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: "web", Name: name},
+		})
+	}
 	fail := func(line int) {
 		cluster.Owners[0].Outcome = kube.Failed
 		cluster.Facts = append(cluster.Facts, kube.Fact{
@@ -53,8 +77,29 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			Object: kube.Object{APIVersion: "v1", Kind: "ConfigMap", Namespace: "web", Name: fmt.Sprint("broken-", line)},
 		})
 	}
+	var applied string
+	var tightened bool
+	s.set(func(s *script) { applied, tightened = s.applied, s.tightened })
 	for word := range strings.FieldsSeq(text) {
 		switch word {
+		case "needs-base":
+			if flag, _ := exec.CommandContext(ctx, "git", "-C", request.Dir, "show", request.Base+":"+flagFile).Output(); string(flag) == "off" {
+				fail(4)
+			}
+		case "needs-flux":
+			if cluster.Marks = []kube.Mark{kube.Mark(applied)}; applied == "off" {
+				fail(5)
+			}
+		case "needs-cluster":
+			if tightened {
+				fail(6)
+			}
+		case "lose", "lose-other":
+			lose(word)
+		case "lose-if-tightened":
+			if tightened {
+				lose(word)
+			}
 		case "hang": // until released or cancelled
 			for !s.isReleased() && ctx.Err() == nil {
 				time.Sleep(5 * time.Millisecond)
@@ -85,6 +130,10 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 		case "flicker":
 			if s.tries(request.Head) == 1 {
 				cluster.Err, cluster.Temporary = "production does not answer", true
+			}
+		case "disk-full": // until released
+			if !s.isReleased() {
+				return nil, errors.New("merging into main: git: unable to write loose object file: No space left on device")
 			}
 		case "conflict":
 			return nil, errors.New("the merge has a conflict in " + scriptFile)
@@ -136,6 +185,9 @@ func orders(ctx context.Context, request kube.Request) (string, error) {
 	files, err := git("diff", "--name-only", request.Base+"..."+request.Head, "--", scriptFile+"*")
 	var text string
 	for file := range strings.FieldsSeq(files) {
+		if _, err := git("diff", "--quiet", request.Base, request.Head, "--", file); err == nil {
+			continue // The base has the change already.
+		}
 		words, showErr := git("show", request.Head+":"+file)
 		text, err = text+words+"\n", errors.Join(err, showErr)
 	}

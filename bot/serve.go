@@ -23,13 +23,18 @@ import (
 )
 
 // A Planner makes plans, as [kube.Planner] does. If it has that one's method
-// Confirm too, the comment tells after the merge what became of the plan.
+// Confirm too, the comment tells after the merge what became of the plan. With its
+// method Marks, a pull request is planned again as soon as Flux applies what it rests on.
 type Planner interface {
 	Plan(context.Context, kube.Request) (*kube.Plan, error)
 }
 
 type confirmer interface {
 	Confirm(context.Context, kube.Merge) (kube.Confirmation, error)
+}
+
+type marker interface {
+	Marks(context.Context, kube.Cluster) (map[kube.Mark]bool, error)
 }
 
 // Serve runs the App until ctx ends. It then gives the checks under way 25
@@ -77,9 +82,8 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 		return service.Queue.Run(ctx)
 	})
 	group.Go(func() error {
-		service.Upkeep(ctx)
-		log.InfoContext(ctx, "draining")
-		return nil
+		defer log.InfoContext(ctx, "draining")
+		return service.Upkeep(ctx)
 	})
 	if guards, ok := planner.(guardDiagnoser); ok {
 		for _, cluster := range config.clusters() {
@@ -104,11 +108,14 @@ func open(ctx context.Context, config Config, planner Planner, meters *metrics.M
 	options := review.Options{
 		App: app, Plan: planner.Plan, Overriders: config.Overriders, Webhook: config.hasWebhook(), PublicURL: config.PublicURL,
 		Database: config.Database, Mirrors: mirrors,
-		Concurrency: config.Concurrency, ReplanDelay: config.ReplanDelay, SweepInterval: config.SweepInterval,
+		Concurrency: config.Concurrency, ReplanDelay: config.ReplanDelay, SweepInterval: config.SweepInterval, RefreshInterval: config.RefreshInterval,
 		Metrics: meters, Log: log,
 	}
 	if c, ok := planner.(confirmer); ok {
 		options.Confirm = c.Confirm
+	}
+	if m, ok := planner.(marker); ok {
+		options.Marks = m.Marks
 	}
 	for _, r := range config.Repositories {
 		options.Repositories = append(options.Repositories, review.Repository(r))

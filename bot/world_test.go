@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -293,10 +294,22 @@ func (w *world) wantConclusions(commit, want string) {
 	}
 }
 
-// comment returns the App's one comment.
+// replies returns the texts of the App's comments that address someone.
+func replies(pull *githubtest.Pull) (texts []string) {
+	for _, c := range pull.Comments(githubtest.BotLogin) {
+		if isReply(c) {
+			texts = append(texts, c.Body)
+		}
+	}
+	return texts
+}
+
+func isReply(c githubtest.Comment) bool { return strings.HasPrefix(c.Body, "@") }
+
+// comment returns the App's one comment that is no reply.
 func (w *world) comment(pull *githubtest.Pull) githubtest.Comment {
 	w.t.Helper()
-	comments := pull.Comments(githubtest.BotLogin)
+	comments := slices.DeleteFunc(pull.Comments(githubtest.BotLogin), isReply)
 	if len(comments) != 1 {
 		w.t.Fatalf("pull request %d has %d comments by the App, want 1", pull.Number, len(comments))
 	}

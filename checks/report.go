@@ -6,6 +6,7 @@ package checks
 
 import (
 	"io"
+	"time"
 
 	"github.com/preflux/preflux/checks/internal/jsonreport"
 	"github.com/preflux/preflux/checks/internal/layout"
@@ -84,6 +85,16 @@ func (r *Report) WithPage(address string) *Report {
 	linked.result.Page = address
 	return &linked
 }
+
+// WithTime returns a report whose footer names the base commit, and when the plan was made.
+func (r *Report) WithTime(planned time.Time) *Report {
+	dated := *r
+	dated.result.Time = planned
+	return &dated
+}
+
+// WithNotice puts plain text at the top of a page that [Report.WriteHTML] wrote.
+func WithNotice(page []byte, text string) []byte { return webpage.WithNotice(page, text) }
 
 // WriteJSON writes the whole report as JSON. Equal plans give equal bytes.
 func (r *Report) WriteJSON(w io.Writer) error { return jsonreport.Write(w, &r.result) }

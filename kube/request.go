@@ -80,6 +80,8 @@ type Request struct {
 	ShowLiveValues bool
 	// CheckImages asks registries for the container images that the change brings in.
 	CheckImages bool
+	// WithholdNewSecretUses plans the change's new uses of a secret with stand-ins, and reports each.
+	WithholdNewSecretUses bool
 	// Progress, if set, is told the stage under way: "merge", "discover" or
 	// "check". It is called from one goroutine at a time.
 	Progress func(stage string, done, total int)

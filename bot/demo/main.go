@@ -95,7 +95,38 @@ func (s *stage) play(ctx context.Context, page string) error {
 		return err
 	}
 	step("Merging. No controller runs here, so the demo applies the merge in Flux's place")
-	return s.merge(ctx, pull)
+	if err := s.merge(ctx, pull); err != nil {
+		return err
+	}
+	return s.wait(ctx, author)
+}
+
+// wait shows a check that waits for a person, and its end.
+func (s *stage) wait(ctx context.Context, author string) error {
+	const branch, reviewer = "drop-uploads", "ana"
+	s.repo.Grant(reviewer, "write")
+
+	step("Opening a second pull request, which deletes a volume claim")
+	if _, err := s.repo.Push(branch, map[string]string{"apps/uploads.yaml": ""}); err != nil {
+		return err
+	}
+	pull, err := s.repo.Open(branch, author)
+	if err != nil {
+		return err
+	}
+	run, err := s.check(ctx, pull, 0, "action_required")
+	if err != nil {
+		return err
+	}
+	printComments(pull)
+
+	step("Commenting /preflux accept")
+	pull.Comment(reviewer, "/preflux accept")
+	if _, err := s.check(ctx, pull, run.ID, "success"); err != nil {
+		return err
+	}
+	printComments(pull)
+	return nil
 }
 
 // merge merges the pull request, applies it, and prints what the comment then gains.

@@ -35,7 +35,7 @@ metricsListen: "127.0.0.1:0"
 clusters:
   production: {kubeconfig: %[4]q}
 repositories:
-  acme/fleet: {clusters: [production]}
+  acme/fleet: {clusters: [production], checkImages: false} # The demo asks no registry.
 `
 
 // A stage is everything that the demo starts.

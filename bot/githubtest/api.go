@@ -56,6 +56,8 @@ func (s *Server) routes() http.Handler {
 	route("GET", repo+"/collaborators/{username}/permission", "metadata:read", s.getPermission)
 	route("GET", repo+"/pulls", "pull_requests:read", s.listPulls)
 	route("GET", repo+"/pulls/{pull_number}", "pull_requests:read", s.getPull)
+	route("GET", repo+"/pulls/{pull_number}/reviews", "pull_requests:read", s.listReviews)
+	route("GET", repo+"/activity", "contents:read", s.listActivity)
 	route("GET", repo+"/issues/{issue_number}/comments", "pull_requests:read", s.listComments)
 	route("POST", repo+"/issues/{issue_number}/comments", "pull_requests:write", s.createComment)
 	route("PATCH", repo+"/issues/comments/{comment_id}", "pull_requests:write", s.editComment)

@@ -54,6 +54,13 @@ func (s *Server) RateLimitUsed() int {
 	return s.used
 }
 
+// LeaveOfRateLimit has so many requests left of the installation's rate limit.
+func (s *Server) LeaveOfRateLimit(requests int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.used = rateLimit - requests
+}
+
 // count charges an answer to the rate limit, unless it is a 304. The limit runs down, but only a Fault exhausts it.
 func (s *Server) count(header http.Header, needs string, status int) {
 	if needs == anyone || needs == appJWT {

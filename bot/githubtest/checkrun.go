@@ -20,7 +20,7 @@ type CheckRun struct {
 	Title, Summary, Details string
 	Annotations             []*github.CheckRunAnnotation
 
-	started time.Time
+	started, completed time.Time
 }
 
 // Runs returns the check runs of a commit, or with "" of every commit, oldest first.
@@ -72,20 +72,20 @@ func (run CheckRun) json() *github.CheckRun {
 		Output: &github.CheckRunOutput{Title: &run.Title, Summary: &run.Summary},
 	}
 	if run.Conclusion != "" {
-		out.Conclusion = &run.Conclusion
+		out.Conclusion, out.CompletedAt = &run.Conclusion, &github.Timestamp{Time: run.completed}
 	}
 	return out
 }
 
 // apply takes over a request's fields. A completed run stays so, and annotations are appended.
-func (run *CheckRun) apply(sent *github.CheckRun) {
+func (run *CheckRun) apply(sent *github.CheckRun, now time.Time) {
 	run.Name = cmp.Or(sent.GetName(), run.Name)
 	run.ExternalID = cmp.Or(sent.GetExternalID(), run.ExternalID)
 	run.Details = cmp.Or(sent.GetDetailsURL(), run.Details)
 	run.Conclusion = cmp.Or(sent.GetConclusion(), run.Conclusion)
 	run.Status = cmp.Or(sent.GetStatus(), run.Status, "queued")
 	if run.Conclusion != "" {
-		run.Status = "completed"
+		run.Status, run.completed = "completed", cmp.Or(run.completed, now)
 	}
 	if out := sent.Output; out != nil {
 		run.Title, run.Summary = out.GetTitle(), out.GetSummary()
@@ -130,7 +130,7 @@ func (s *Server) createRun(c call) (int, any) {
 		return s.invalid(c.Request, "%v", err)
 	}
 	run := &CheckRun{ID: s.newID(), Head: sent.GetHeadSHA(), started: s.now()}
-	run.apply(sent)
+	run.apply(sent, s.now())
 	c.repo.runs = append(c.repo.runs, run)
 	return http.StatusCreated, run.json()
 }
@@ -142,7 +142,7 @@ func (s *Server) updateRun(c call) (int, any) {
 	}
 	for _, run := range c.repo.runs {
 		if run.ID == c.number("check_run_id") {
-			run.apply(sent)
+			run.apply(sent, s.now())
 			return http.StatusOK, run.json()
 		}
 	}

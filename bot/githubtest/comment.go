@@ -9,7 +9,10 @@ import (
 	"github.com/google/go-github/v66/github"
 )
 
-const maxCommentBytes = 65536
+const (
+	maxCommentBytes   = 65536
+	commentsPerMinute = 80
+)
 
 // A Comment is one on a pull request.
 type Comment struct {
@@ -31,7 +34,7 @@ func (p *Pull) Comment(author, body string) int64 {
 func (p *Pull) comment(author, body string) *Comment {
 	r := p.repo
 	c := &Comment{ID: r.server.newID(), Author: author, Body: body, pull: p, created: r.server.now()}
-	c.updated = c.created
+	c.updated, p.updated = c.created.Add(time.Second), c.created // GitHub is sometimes that late.
 	r.comments = append(r.comments, c)
 	issue := github.Issue{Number: &p.Number, State: new(p.state()), PullRequestLinks: &github.PullRequestLinks{URL: &r.URL}}
 	r.emit("issue_comment", "created", author, map[string]any{"issue": issue, "comment": c.json()})
@@ -50,10 +53,10 @@ func (p *Pull) Comments(author string) []Comment {
 	return comments
 }
 
-// EditComment changes a comment's text a second later, as anyone with write access can.
+// EditComment changes a comment's text five seconds later, as anyone with write access can.
 func (p *Pull) EditComment(id int64, body string) {
 	defer p.lock()()
-	p.repo.server.skew += time.Second
+	p.repo.server.skew += 5 * time.Second
 	for _, c := range p.repo.comments {
 		if c.ID == id {
 			c.Body, c.updated = body, p.repo.server.now()
@@ -134,6 +137,11 @@ func (s *Server) createComment(c call) (int, any) {
 	case p.locked:
 		return http.StatusForbidden, "Unable to create comment because issue is locked."
 	}
+	if n := len(s.commented); n >= commentsPerMinute && time.Since(s.commented[n-commentsPerMinute]) < time.Minute {
+		s.violate(c.Request, "more than %d new comments in a minute", commentsPerMinute)
+		return http.StatusForbidden, "You have exceeded a secondary rate limit."
+	}
+	s.commented = append(s.commented, time.Now())
 	return http.StatusCreated, p.comment(BotLogin, body).json()
 }
 

@@ -13,9 +13,13 @@ import (
 type Pull struct {
 	Number int
 
-	repo                       *Repo
-	author, branch, base, head string
-	fork, closed, locked       bool
+	repo                        *Repo
+	author, branch, base, head  string
+	fork, closed, locked, draft bool
+	// stack is the base of the stack that it is in, if it is in one.
+	stack   string
+	reviews []*github.PullRequestReview
+	updated time.Time
 	// stale is the head that the API and the pull request's ref still show, if they trail its webhook.
 	stale  string
 	merge  string
@@ -88,7 +92,7 @@ func (p *Pull) Merge(method string, at time.Time) (commit string, err error) {
 	}
 	p.closed, p.merge, p.merged = true, commit, at
 	p.emit("closed", map[string]any{})
-	return commit, r.moved(p.base, commit)
+	return commit, r.moved(p.author, p.base, commit)
 }
 
 // Head returns the id of the head commit.
@@ -114,7 +118,22 @@ func (p *Pull) Reopen() error {
 // MarkReady ends the pull request's time as a draft.
 func (p *Pull) MarkReady() {
 	defer p.lock()()
+	p.draft = false
 	p.emit("ready_for_review", map[string]any{})
+}
+
+// MarkDraft makes the pull request a draft.
+func (p *Pull) MarkDraft() {
+	defer p.lock()()
+	p.draft = true
+	p.emit("converted_to_draft", map[string]any{})
+}
+
+// Stack makes the pull request part of a stack, which is merged into base as one.
+func (p *Pull) Stack(base string) {
+	defer p.lock()()
+	p.stack = base
+	p.emit("stacked", map[string]any{})
 }
 
 // Retarget changes the base branch.
@@ -174,6 +193,7 @@ func (p *Pull) lock() (unlock func()) {
 }
 
 func (p *Pull) emit(action string, payload map[string]any) {
+	p.updated = p.repo.server.now()
 	payload["number"], payload["pull_request"] = p.Number, p.json()
 	p.repo.emit("pull_request", action, p.author, payload)
 }
@@ -185,15 +205,29 @@ func (p *Pull) state() string {
 	return "open"
 }
 
-func (p *Pull) json() *github.PullRequest {
+// pullJSON has the field that go-github lacks.
+type pullJSON struct {
+	*github.PullRequest
+	Stack *stackJSON `json:"stack,omitempty"`
+}
+
+type stackJSON struct {
+	Base github.PullRequestBranch `json:"base"`
+}
+
+func (p *Pull) json() pullJSON {
 	from := p.repo.json()
 	if p.fork {
 		from = &github.Repository{ID: new(-p.repo.id), FullName: new(p.author + "/" + from.GetName()), Fork: new(true)}
 	}
-	pull := &github.PullRequest{
+	pull := pullJSON{PullRequest: &github.PullRequest{
+		Draft: new(p.draft), UpdatedAt: &github.Timestamp{Time: p.updated},
 		Number: &p.Number, State: new(p.state()), Locked: new(p.locked), User: user(p.author),
 		Head: &github.PullRequestBranch{Ref: new(p.branch), SHA: new(p.head), Repo: from},
 		Base: &github.PullRequestBranch{Ref: new(p.base), SHA: new(p.repo.branches[p.base]), Repo: p.repo.json()},
+	}}
+	if p.stack != "" {
+		pull.Stack = &stackJSON{github.PullRequestBranch{Ref: new(p.stack)}}
 	}
 	if p.merge != "" {
 		pull.Merged, pull.MergeCommitSHA, pull.MergedAt = new(true), new(p.merge), &github.Timestamp{Time: p.merged}
@@ -202,7 +236,7 @@ func (p *Pull) json() *github.PullRequest {
 }
 
 // shown is the pull request as the API has it.
-func (p *Pull) shown() *github.PullRequest {
+func (p *Pull) shown() pullJSON {
 	pull := p.json()
 	pull.Head.SHA = new(cmp.Or(p.stale, p.head))
 	return pull
@@ -223,7 +257,7 @@ func (s *Server) getPull(c call) (int, any) {
 }
 
 func (s *Server) listPulls(c call) (int, any) {
-	var pulls []*github.PullRequest
+	var pulls []pullJSON
 	for _, p := range c.repo.pulls {
 		if state := c.FormValue("state"); state == "all" || state == p.state() || state == "" && !p.closed {
 			pulls = append(pulls, p.shown())

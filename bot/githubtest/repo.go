@@ -33,6 +33,7 @@ type Repo struct {
 	pulls    []*Pull
 	comments []*Comment
 	runs     []*CheckRun
+	activity []activity
 
 	public, renamed, archived bool
 	// The checks that a ruleset, and the older branch protection, require on main.
@@ -66,6 +67,11 @@ func (r *Repo) Grant(login, permission string) {
 // Push commits the files to a branch and returns the commit's id. An empty text
 // deletes a file or folder. A new branch starts from main.
 func (r *Repo) Push(branch string, files map[string]string) (string, error) {
+	return r.PushAs("dev", branch, files)
+}
+
+// PushAs is [Repo.Push] by someone. The commit's committer is dev all the same.
+func (r *Repo) PushAs(login, branch string, files map[string]string) (string, error) {
 	r.server.mu.Lock()
 	defer r.server.mu.Unlock()
 	var stream strings.Builder
@@ -85,7 +91,7 @@ func (r *Repo) Push(branch string, files map[string]string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return commit, r.moved(branch, commit)
+	return commit, r.moved(login, branch, commit)
 }
 
 // Import pushes, by force, every branch and tag of the Git repository in dir.
@@ -101,7 +107,7 @@ func (r *Repo) Import(dir string) error {
 	}
 	for line := range strings.SplitSeq(listing, "\n") {
 		if branch, commit, _ := strings.Cut(line, " "); r.branches[branch] != commit {
-			if err := r.moved(branch, commit); err != nil {
+			if err := r.moved("dev", branch, commit); err != nil {
 				return err
 			}
 		}
@@ -110,10 +116,11 @@ func (r *Repo) Import(dir string) error {
 }
 
 // moved queues the events of a push.
-func (r *Repo) moved(branch, commit string) error {
+func (r *Repo) moved(login, branch, commit string) error {
+	r.noteActivity(login, branch, commit)
 	before := cmp.Or(r.branches[branch], strings.Repeat("0", len(commit)))
 	r.branches[branch] = commit
-	r.emit("push", "", "dev", map[string]any{"ref": "refs/heads/" + branch, "before": before, "after": commit})
+	r.emit("push", "", login, map[string]any{"ref": "refs/heads/" + branch, "before": before, "after": commit})
 	for _, p := range r.pulls {
 		if p.branch == branch && !p.closed {
 			if err := p.follow("synchronize"); err != nil {
@@ -154,3 +161,6 @@ func (s *Server) getPermission(c call) (int, any) {
 	login := c.PathValue("username")
 	return http.StatusOK, github.RepositoryPermissionLevel{Permission: new(cmp.Or(c.repo.roles[login], "read")), User: user(login)}
 }
+
+// Dir returns the folder of the bare repository.
+func (r *Repo) Dir() string { return r.dir }

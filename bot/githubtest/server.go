@@ -57,7 +57,8 @@ type Server struct {
 	changed     chan struct{} // closed and replaced after each write through the API
 	skew        time.Duration
 	tokenDelay  time.Duration
-	used        int // of the rate limit
+	used        int         // of the rate limit
+	commented   []time.Time // when the App made each of its comments
 	lastID      int64
 	repos       map[string]*Repo
 	tokens      map[string]grant
@@ -105,7 +106,7 @@ func Start() (*Server, error) {
 			"checks": "write", "pull_requests": "write",
 			"contents": "read", "issues": "read", "merge_queues": "read", "metadata": "read",
 		},
-		events: []string{"issue_comment", "merge_group", "pull_request", "push"},
+		events: []string{"issue_comment", "merge_group", "pull_request", "pull_request_review", "push"},
 	}
 	s.http = httptest.NewUnstartedServer(s.routes())
 	s.URL = "http://" + s.http.Listener.Addr().String()

@@ -86,7 +86,7 @@ func (r *Repo) CreateRun(ctx context.Context, run Run, out Output, again bool) (
 			if found, err := r.tagged(ctx, run); err != nil {
 				return err
 			} else if len(found) > 0 {
-				run.Started = startOf(found[0].Started)
+				run.Started = orNow(found[0].Started)
 				return nil
 			}
 		}
@@ -95,7 +95,7 @@ func (r *Repo) CreateRun(ctx context.Context, run Run, out Output, again bool) (
 			again = true
 			return err
 		}
-		if run.Started = startOf(created.GetStartedAt().Time); !again {
+		if run.Started = orNow(created.GetStartedAt().Time); !again {
 			run.ID = created.GetID()
 		}
 		return nil
@@ -103,18 +103,19 @@ func (r *Repo) CreateRun(ctx context.Context, run Run, out Output, again bool) (
 	return run, err
 }
 
-// startOf covers for a started_at of null, which GitHub's schema allows.
-func startOf(started time.Time) time.Time {
-	if started.IsZero() {
+// orNow covers for a time of null, which GitHub's schema allows.
+func orNow(t time.Time) time.Time {
+	if t.IsZero() {
 		return time.Now()
 	}
-	return started
+	return t
 }
 
-// UpdateRun sets what a run shows, and completes it if that has a conclusion. Again says that an earlier call may have done so.
-func (r *Repo) UpdateRun(ctx context.Context, run Run, out Output, again bool) error {
+// UpdateRun sets what a run shows, and completes it if that has a conclusion. Again says that an
+// earlier call may have done so. It returns when the run was completed, by GitHub's clock.
+func (r *Repo) UpdateRun(ctx context.Context, run Run, out Output, again bool) (completed time.Time, err error) {
 	var missing error
-	err := retry(ctx, func() (err error) {
+	err = retry(ctx, func() (err error) {
 		runs := []Run{run}
 		if again || run.ID == 0 {
 			if runs, err = r.tagged(ctx, run); err != nil {
@@ -131,11 +132,13 @@ func (r *Repo) UpdateRun(ctx context.Context, run Run, out Output, again bool) e
 			if run.Conclusion != "" {
 				options.Output.Annotations = nil
 			}
-			if _, _, err := r.api.Checks.UpdateCheckRun(ctx, r.owner, r.name, run.ID, options); err != nil {
+			updated, _, err := r.api.Checks.UpdateCheckRun(ctx, r.owner, r.name, run.ID, options)
+			if err != nil {
 				return err
 			}
+			completed = updated.GetCompletedAt().Time
 		}
 		return nil
 	})
-	return cmp.Or(err, missing)
+	return orNow(completed), cmp.Or(err, missing)
 }

@@ -2,6 +2,7 @@ package ghapp
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"path"
@@ -26,7 +27,8 @@ type Comment struct {
 	EditOnly bool
 }
 
-// SetComment edits or creates the comment, and returns its id. Calls for one pull request must take turns.
+// SetComment edits or creates the comment, and returns its id. That is 0 if there is none, also because
+// GitHub's limit on new comments leaves no room for it now. Calls for one pull request must take turns.
 func (r *Repo) SetComment(ctx context.Context, c Comment) (int64, error) {
 	body := &github.IssueComment{Body: new(r.marker() + c.Text)}
 	err := retry(ctx, func() (err error) {
@@ -41,7 +43,7 @@ func (r *Repo) SetComment(ctx context.Context, c Comment) (int64, error) {
 		}
 		if c.ID != 0 {
 			_, _, err = r.api.Issues.EditComment(ctx, r.owner, r.name, c.ID, body)
-		} else if !c.EditOnly {
+		} else if !c.EditOnly && r.limiter.comments.take(time.Now()) {
 			var created *github.IssueComment
 			created, _, err = r.api.Issues.CreateComment(ctx, r.owner, r.name, c.Pull, body)
 			c.ID = created.GetID()
@@ -49,6 +51,18 @@ func (r *Repo) SetComment(ctx context.Context, c Comment) (int64, error) {
 		return err
 	})
 	return c.ID, err
+}
+
+// MayComment reports whether GitHub's limit on new comments has room for one.
+func (r *Repo) MayComment() bool { return r.limiter.comments.hasRoom(time.Now()) }
+
+// Reply adds a comment that addresses someone, if GitHub's limit has room. It tries once, since a second try could repeat it.
+func (r *Repo) Reply(ctx context.Context, pull int, login, text string) error {
+	if !r.limiter.comments.take(time.Now()) {
+		return errors.New("GitHub's limit on new comments has no room for it")
+	}
+	_, _, err := r.api.Issues.CreateComment(ctx, r.owner, r.name, pull, &github.IssueComment{Body: new("@" + login + " " + text)})
+	return err
 }
 
 func (r *Repo) marker() string {
@@ -117,7 +131,8 @@ func (r *Repo) CommentsSince(ctx context.Context, since time.Time, latest bool) 
 			number, _ := strconv.Atoi(path.Base(c.GetIssueURL()))
 			posted = append(posted, Posted{
 				ID: c.GetID(), Number: number, Author: c.GetUser().GetLogin(), Body: c.GetBody(), Written: written,
-				Bot: c.GetUser().GetType() != "User", Edited: c.GetUpdatedAt().After(written),
+				// GitHub sometimes dates a new comment's update a second after its creation.
+				Bot: c.GetUser().GetType() != "User", Edited: c.GetUpdatedAt().Sub(written) > time.Second,
 			})
 		}
 	}

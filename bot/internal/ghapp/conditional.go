@@ -5,7 +5,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync"
+
+	"k8s.io/utils/lru"
 )
 
 // conditional is a transport that asks whether an answer has changed since it was
@@ -13,8 +14,15 @@ import (
 // would not do, since GitHub lets it serve an answer for a minute without asking.
 type conditional struct {
 	next http.RoundTripper
-	// last holds one answer for each path and page, whatever the rest of the query, which bounds it.
-	last sync.Map
+	// last holds one answer for each path and page, whatever the rest of the query.
+	last *lru.Cache
+}
+
+// maxAnswers is enough for the lists of a repository, and for the reviews of hundreds of pull requests.
+const maxAnswers = 512
+
+func newConditional(next http.RoundTripper) *conditional {
+	return &conditional{next, lru.New(maxAnswers)}
 }
 
 type answer struct {
@@ -24,7 +32,7 @@ type answer struct {
 
 func (c *conditional) RoundTrip(req *http.Request) (*http.Response, error) {
 	key := req.URL.Path + " " + req.URL.Query().Get("page")
-	stored, _ := c.last.Load(key)
+	stored, _ := c.last.Get(key)
 	last, _ := stored.(answer)
 	if last.url == req.URL.String() && last.etag != "" {
 		req = req.Clone(req.Context())
@@ -39,7 +47,7 @@ func (c *conditional) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if resp.StatusCode == http.StatusOK {
-		c.last.Store(key, answer{req.URL.String(), resp.Header.Get("ETag"), resp.Header.Get("Link"), body})
+		c.last.Add(key, answer{req.URL.String(), resp.Header.Get("ETag"), resp.Header.Get("Link"), body})
 	} else {
 		resp.StatusCode, body = http.StatusOK, last.body
 		if resp.Header.Get("Link") == "" {

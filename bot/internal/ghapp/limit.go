@@ -21,9 +21,43 @@ type limiter struct {
 	next      http.RoundTripper
 	remaining func(requests int) // may be nil
 
+	comments pace
+
 	mu      sync.Mutex
 	until   time.Time
 	strikes int
+	// shortUntil is the next reset of the hourly limit, if only the reserve is left of that.
+	shortUntil time.Time
+}
+
+// reserveShare is the part of the hourly limit, one in so many requests, that is kept for urgent work.
+const reserveShare = 20
+
+func (l *limiter) short() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Now().Before(l.shortUntil) {
+		return &LimitError{Until: l.shortUntil}
+	}
+	return nil
+}
+
+// note reads what is left of the hourly limit.
+func (l *limiter) note(header http.Header) {
+	left, err := strconv.Atoi(header.Get("X-RateLimit-Remaining"))
+	if err != nil {
+		return
+	}
+	if l.remaining != nil {
+		l.remaining(left)
+	}
+	limit, _ := strconv.Atoi(header.Get("X-RateLimit-Limit"))
+	reset, _ := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shortUntil = (time.Time{}); left < limit/reserveShare {
+		l.shortUntil = time.Unix(reset, 0)
+	}
 }
 
 func (l *limiter) paused() error {
@@ -43,9 +77,7 @@ func (l *limiter) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if left, err := strconv.Atoi(resp.Header.Get("X-RateLimit-Remaining")); err == nil && l.remaining != nil {
-		l.remaining(left)
-	}
+	l.note(resp.Header)
 	limited := isLimit(resp)
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/google/go-github/v66/github"
 )
@@ -24,7 +23,7 @@ func (a *App) Repo(fullName string) *Repo {
 	owner, name, _ := strings.Cut(fullName, "/")
 	r := &Repo{app: a, owner: owner, name: name, limiter: a.limiter(strings.ToLower(owner))}
 	apiToken := &token{repo: r}
-	r.api, r.polled = newClient(a.apiURL, apiToken), newClient(a.apiURL, &conditional{next: apiToken})
+	r.api, r.polled = newClient(a.apiURL, apiToken), newClient(a.apiURL, newConditional(apiToken))
 	r.gitToken = &token{repo: r, permissions: &github.InstallationPermissions{Contents: new("read")}}
 	return r
 }
@@ -50,61 +49,12 @@ func (r *Repo) URL() string {
 // Paused returns a [LimitError] while calls would fail with one.
 func (r *Repo) Paused() error { return r.limiter.paused() }
 
+// Short returns a [LimitError] while so little is left of the hourly limit that only urgent work should use it.
+func (r *Repo) Short() error { return r.limiter.short() }
+
 // Installation returns what the App was granted on the repository.
 func (r *Repo) Installation(ctx context.Context) (Grants, error) {
 	return r.app.grants(ctx, "repos/"+r.owner+"/"+r.name+"/installation")
-}
-
-// A Pull is a pull request.
-type Pull struct {
-	Number int
-	Open   bool
-	// Head is a commit, and Branch is what it is to be merged into.
-	Head, Branch string
-	// Fork is set if the head comes from another repository, and Bot if a bot opened the pull request.
-	Fork, Bot bool
-	// Merge is set once the pull request is merged.
-	Merge Merge `json:",omitzero"`
-}
-
-// A Merge is the end of a pull request that was merged, squashed or rebased.
-type Merge struct {
-	// Commit is the last one that it put on the branch.
-	Commit string
-	At     time.Time
-}
-
-func newPull(p *github.PullRequest) Pull {
-	head, base := p.GetHead(), p.GetBase()
-	pull := Pull{
-		Number: p.GetNumber(), Open: p.GetState() == "open", Head: head.GetSHA(), Branch: base.GetRef(),
-		Fork: head.GetRepo() == nil || head.GetRepo().GetID() != base.GetRepo().GetID(),
-		Bot:  p.GetUser().GetType() == "Bot",
-	}
-	if p.GetMerged() {
-		pull.Merge = Merge{p.GetMergeCommitSHA(), p.GetMergedAt().Time}
-	}
-	return pull
-}
-
-// Pull returns a pull request as it is now.
-func (r *Repo) Pull(ctx context.Context, number int) (Pull, error) {
-	pull, _, err := get(ctx, func() (*github.PullRequest, *github.Response, error) {
-		return r.api.PullRequests.Get(ctx, r.owner, r.name, number)
-	})
-	return newPull(pull), err
-}
-
-// OpenPulls lists the open pull requests.
-func (r *Repo) OpenPulls(ctx context.Context) ([]Pull, error) {
-	listed, err := list(ctx, func(page github.ListOptions) ([]*github.PullRequest, *github.Response, error) {
-		return r.polled.PullRequests.List(ctx, r.owner, r.name, &github.PullRequestListOptions{State: "open", ListOptions: page})
-	})
-	pulls := make([]Pull, len(listed))
-	for i, pull := range listed {
-		pulls[i] = newPull(pull)
-	}
-	return pulls, err
 }
 
 // Permission returns a user's: "admin", "write", "read" or "none".

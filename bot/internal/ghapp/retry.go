@@ -74,6 +74,15 @@ func read(ctx context.Context, api *github.Client, path string, into any) error 
 	})
 }
 
+// fetch makes one try at what [read] does, for a caller that needs the response too.
+func fetch[T any](ctx context.Context, api *github.Client, path string) (value T, resp *github.Response, err error) {
+	req, err := api.NewRequest(http.MethodGet, path, nil)
+	if err == nil {
+		resp, err = api.Do(ctx, req, &value)
+	}
+	return value, resp, err
+}
+
 // list gets every page.
 func list[T any](ctx context.Context, call func(github.ListOptions) ([]T, *github.Response, error)) ([]T, error) {
 	var all []T

@@ -18,6 +18,7 @@ type Metrics struct {
 	webhooks  *prometheus.HistogramVec
 	stages    *prometheus.HistogramVec
 	checks    *prometheus.CounterVec
+	replans   *prometheus.CounterVec
 	merges    *prometheus.CounterVec
 	failures  *prometheus.CounterVec
 	remaining *prometheus.GaugeVec
@@ -46,6 +47,9 @@ func New(version, commit string) *Metrics {
 			Name: "preflux_checks_total",
 			Help: "Finished check runs, by conclusion: success, failure, unchecked, overridden, action_required or cancelled.",
 		}, []string{"repository", "conclusion"}),
+		replans: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "preflux_replans_total", Help: "Plans made again without a push, by result: same or changed.",
+		}, []string{"repository", "result"}),
 		merges: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "preflux_merges_total",
 			Help: "What became of merged pull requests on a cluster: as_planned, differs, superseded, failed, not_applied or unknown.",
@@ -96,6 +100,11 @@ func (m *Metrics) Time(stage string) (end func()) {
 // Concluded counts a finished check run.
 func (m *Metrics) Concluded(repository, conclusion string) {
 	m.checks.WithLabelValues(repository, conclusion).Inc()
+}
+
+// Replanned counts a plan that was made again without a push.
+func (m *Metrics) Replanned(repository, result string) {
+	m.replans.WithLabelValues(repository, result).Inc()
 }
 
 // Confirmed counts an outcome of a merge. The cluster's name is the configured one.

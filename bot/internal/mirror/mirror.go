@@ -5,10 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +13,6 @@ import (
 )
 
 const fetchTime = 10 * time.Minute
-
-// damage matches what git says of a repository that only a new copy mends.
-var damage = regexp.MustCompile(`corrupt|bad object|object file .* is empty|not a git repository|did not send all necessary objects|unresolved deltas`)
 
 // ErrMissing says that a revision was not among what GitHub served.
 var ErrMissing = errors.New("the repository has no")
@@ -79,39 +72,19 @@ func (m *Mirror) Fetch(ctx context.Context, pull int, revisions ...string) (comm
 	return m.resolve(ctx, revisions)
 }
 
-func (m *Mirror) fetch(ctx context.Context, token string, args []string) error {
+func (m *Mirror) fetch(ctx context.Context, token string, args []string) (err error) {
 	if !m.ready {
-		if err := m.prepare(ctx); err != nil {
-			return err
-		}
+		err = m.prepare(ctx)
 	}
 	began := time.Now()
-	_, err := m.git(ctx, token, "", args...)
+	if err == nil {
+		_, err = m.git(ctx, token, "", args...)
+	}
 	if m.ready = err == nil; m.ready {
 		m.fetched = began
 	} else if damage.MatchString(err.Error()) {
-		err = errors.Join(err, os.RemoveAll(m.Dir))
+		err = errors.Join(err, m.discard())
 	}
-	return err
-}
-
-// prepare makes the repository, or clears it of what a killed git left.
-func (m *Mirror) prepare(ctx context.Context) error {
-	if err := os.MkdirAll(m.Dir, 0o700); err != nil {
-		return err
-	}
-	if err := filepath.WalkDir(m.Dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && (strings.HasSuffix(path, ".lock") || strings.HasPrefix(entry.Name(), "tmp_pack_")) && !entry.IsDir() {
-			err = os.Remove(path)
-		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	_, err := m.git(ctx, "", "", "init", "--quiet", "--bare", "--template=")
 	return err
 }
 

@@ -129,6 +129,9 @@ func (j *job) forgetPlan(ctx context.Context, key string) error {
 
 // confirm looks at the clusters once, and tells the news in the comment. A merge has one such job, so it takes no lock.
 func (j *job) confirm(ctx context.Context) error {
+	if err := j.github.Short(); err != nil {
+		return err
+	}
 	key := pullKey(j.task.Pull)
 	m, err := j.merges.Get(ctx, key)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/bot/internal/task"
+	"github.com/preflux/preflux/checks"
 )
 
 // refresh reads the pull request, and reports whether it is at another revision than was stored.
@@ -16,6 +17,12 @@ func (s *subject) refresh(ctx context.Context, number int) (moved bool, err erro
 	pull, err := s.github.Pull(ctx, number)
 	if err != nil || s.is(pull) {
 		return false, err
+	}
+	if s.Open {
+		// The verdict that it leaves behind may be the one that others show.
+		if _, err := s.sharers(ctx, s.Head); err != nil {
+			return false, err
+		}
 	}
 	s.revision = revision{Pull: pull}
 	return true, nil
@@ -32,6 +39,9 @@ func (s *subject) follow(ctx context.Context) error {
 	t, known := s.task, s.Open
 	if known && t.Head == s.Head && t.Branch == s.Branch {
 		return s.settle(ctx) // The event brings no news, so GitHub is not asked.
+	}
+	if err := s.github.Short(); err != nil && t.Head != "" && t.Head != s.Head {
+		return err // A new head has no check, so it cannot be merged meanwhile.
 	}
 	moved, err := s.refresh(ctx, t.Pull)
 	if err != nil {
@@ -57,7 +67,8 @@ func (s *subject) follow(ctx context.Context) error {
 	return err
 }
 
-// adopt takes over the head's runs from a lost database, and reports whether the newest is a verdict.
+// adopt takes over the head's runs from a lost database, or from before the pull request
+// was closed. It reports whether the newest is a verdict. If a plan gave that, it is made again.
 func (s *subject) adopt(ctx context.Context) (finished bool, err error) {
 	runs, err := s.github.Runs(ctx, s.Head)
 	if err != nil {
@@ -67,16 +78,21 @@ func (s *subject) adopt(ctx context.Context) (finished bool, err error) {
 		if rest, ours := strings.CutPrefix(found.Tag, s.key+"/"); ours {
 			how, _, _ := strings.Cut(rest, "/")
 			s.abandon()
-			s.Run = run{Run: found, Mode: mode(how), Done: found.Conclusion != ""}
+			s.Run = run{Run: found, Mode: mode(how), Done: found.Conclusion != "", Verdict: checks.Conclusion(found.Conclusion)}
 			finished = slices.Contains([]string{"success", "failure", "action_required"}, found.Conclusion) && !strings.HasSuffix(found.Title, willRetry)
 		}
 	}
 	if !finished {
 		return false, nil
 	}
-	s.Shown = s.Run.Started
+	s.Shown, s.Approved = s.Run.Started, s.Run.Mode == planning
 	if err := s.save(ctx); err != nil {
 		return false, err
+	}
+	if s.planned() {
+		if err := s.askToReplan(ctx, s.state, ""); err != nil {
+			return false, err
+		}
 	}
 	return true, s.settle(ctx)
 }

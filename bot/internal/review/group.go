@@ -1,8 +1,8 @@
 package review
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
@@ -10,7 +10,7 @@ import (
 )
 
 // enqueue checks a merge group. Only people with write access can queue a fork's commit, so none waits.
-func (s *subject) enqueue(ctx context.Context) (err error) {
+func (s *subject) enqueue(ctx context.Context) error {
 	if s.Open {
 		return s.settle(ctx)
 	}
@@ -18,10 +18,11 @@ func (s *subject) enqueue(ctx context.Context) (err error) {
 	s.revision = revision{Pull: ghapp.Pull{Number: t.Pull, Open: true, Head: t.Head, Branch: t.Branch}, GroupBase: t.Base}
 
 	// An override would be of no use in an outage if the merge queue did not honour it.
-	if s.Override, err = s.overrideOf(ctx, t.Pull); err != nil {
+	pull, err := s.revisionOf(ctx, t.Pull)
+	if err != nil {
 		return err
 	}
-	if s.Override.ID != 0 {
+	if s.Override = pull.Override; s.Override.ID != 0 {
 		// Without an answer from Git, the plan's job finds out.
 		branches, err := s.mirror.RemoteBranches(ctx)
 		s.Behind = err != nil || branches[t.Branch] != t.Base
@@ -29,21 +30,37 @@ func (s *subject) enqueue(ctx context.Context) (err error) {
 	return s.begin(ctx, forPeople)
 }
 
-// overrideOf returns the override that stands on a pull request's current head, if one does.
-func (j *job) overrideOf(ctx context.Context, number int) (task.Comment, error) {
+// revisionOf returns what people have said about a pull request's current head. It is empty if they have said nothing.
+func (j *job) revisionOf(ctx context.Context, number int) (revision, error) {
 	stored, err := j.states.Get(ctx, pullKey(number))
-	if err != nil || stored.Override.ID == 0 {
-		return task.Comment{}, err
+	if err != nil || stored.Override.ID == 0 && len(stored.acceptedBy()) == 0 {
+		return revision{}, err
 	}
 	pull, err := j.github.Pull(ctx, number)
 	if err != nil || !stored.is(pull) {
-		return task.Comment{}, err
+		return revision{}, err
 	}
-	return stored.Override, nil
+	return stored.revision, nil
 }
 
 // A span is a change to be planned: head, merged into base.
-type span struct{ base, head string }
+type span struct {
+	base, head string
+	// accepted says who accepted each finding of its entries, by key. Only a merge group's span has it.
+	accepted map[string]string
+	// withheld is set unless each of its pull requests has a clearance for secrets.
+	withheld bool
+}
+
+// add makes a queue's entry a part of the span. Its revision is empty if that is not known.
+func (s *span) add(head string, r revision) {
+	if s.head == "" {
+		s.head, s.accepted = head, map[string]string{}
+	}
+	maps.Copy(s.accepted, r.acceptedBy())
+	// One entry's template may get the secret that another's clearance is for.
+	s.withheld = s.withheld || r.Secrets.By == ""
+}
 
 // groupSpans returns what must pass for a merge group to pass, in the queue's order.
 //
@@ -63,30 +80,34 @@ func (j *job) groupSpans(ctx context.Context, group revision, tip string) ([]spa
 	}
 
 	var spans []span
-	var end string // of the span that the walk towards the tip is in
-	entry, override := task.Task{Head: group.Head, Base: group.GroupBase}, group.Override
-	for {
+	var current span // that the walk towards the tip is in
+	for entry := (task.Task{Pull: group.Number, Head: group.Head, Base: group.GroupBase}); ; {
 		delete(entries, entry.Head)
-		if override.ID == 0 {
-			end = cmp.Or(end, entry.Head)
-		} else if end != "" {
-			spans, end = append(spans, span{entry.Head, end}), ""
+		pull, err := j.revisionOf(ctx, entry.Pull)
+		if err != nil {
+			return nil, err
+		}
+		if entry.Head == group.Head {
+			pull.Override = group.Override // A re-run ends it.
+		}
+		if pull.Override.ID == 0 {
+			current.add(entry.Head, pull)
+		} else if current.head != "" {
+			current.base = entry.Head
+			spans, current = append(spans, current), span{}
 		}
 		if j.mirror.Contains(ctx, tip, entry.Base) {
 			break
 		}
 		ahead, known := entries[entry.Base]
 		if !known {
-			end = cmp.Or(end, entry.Base)
+			current.add(entry.Base, revision{})
 			break
-		}
-		if override, err = j.overrideOf(ctx, ahead.Pull); err != nil {
-			return nil, err
 		}
 		entry = ahead
 	}
-	if end != "" {
-		spans = append(spans, span{tip, end})
+	if current.base = tip; current.head != "" {
+		spans = append(spans, current)
 	}
 	slices.Reverse(spans)
 	return spans, nil

@@ -156,7 +156,7 @@ func (s *subject) showWaiting(ctx context.Context, o outage) error {
 		return err
 	}
 	output := retryingOutput(o, ghapp.Output{Summary: checks.Code(cut(o.cause, maxAnnotation))})
-	if err := s.github.UpdateRun(ctx, s.Run.Run, output, false); !errors.Is(err, ghapp.ErrNoRun) {
+	if _, err := s.github.UpdateRun(ctx, s.Run.Run, output, false); !errors.Is(err, ghapp.ErrNoRun) {
 		return err
 	}
 	return nil

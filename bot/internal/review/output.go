@@ -64,10 +64,32 @@ func overriddenOutput(r revision, last result) ghapp.Output {
 // reportOutput never concludes neutral, which would pass a required check.
 func reportOutput(r revision, report *checks.Report) ghapp.Output {
 	output := ghapp.Output{Conclusion: string(report.Conclusion()), Title: report.Title(), Summary: report.Markdown(maxReport), Annotations: annotations(report.Findings())}
-	if r.isGroup() {
+	switch by := r.Secrets.By; {
+	case r.isGroup() && report.Conclusion() == checks.ActionRequired:
+		output.Summary = "**A merge group takes no comments.** Accept each finding on the pull request that brings it, once its check shows it, " +
+			"and add that to the queue again.\n\n" + output.Summary
+	case r.isGroup():
 		output.Summary += "\n<sub>A merge group takes no comments: run it again with GitHub's Re-run button.</sub>\n"
+	case r.Secrets.Pushed:
+		output.Summary += "\n<sub>This commit's new use of a secret did not wait, since only admins pushed to the pull request.</sub>\n"
+	case by != "":
+		output.Summary += "\nThis commit's new use of a secret was accepted by " + checks.Code(by) + ", so it is planned with the real values.\n"
 	}
 	return output
+}
+
+// verdictWords complete a sentence about a check.
+var verdictWords = map[checks.Conclusion]string{
+	checks.Success: "passes", undecided: "is under way", checks.ActionRequired: "waits for a person", checks.Failure: "fails",
+}
+
+var pastVerdictWords = map[checks.Conclusion]string{checks.Success: "passed", checks.ActionRequired: "waited for a person", checks.Failure: "failed"}
+
+// revisedOutput puts why a verdict has changed without a push ahead of the report.
+func revisedOutput(was checks.Conclusion, cause string, now ghapp.Output) ghapp.Output {
+	now.Summary = fmt.Sprintf("> This check %s before. It now %s without a new commit, because %s.\n\n%s",
+		pastVerdictWords[was], verdictWords[checks.Conclusion(now.Conclusion)], cause, now.Summary)
+	return now
 }
 
 func bareOutput(full ghapp.Output) ghapp.Output {

@@ -26,18 +26,23 @@ type page struct {
 	Gzip []byte
 	// Policy is its Content-Security-Policy header.
 	Policy string
+	// Subject and Run name the run that it is the report of.
+	Subject, Run string `json:",omitzero"`
+}
+
+// reservePage gives the subject's page its address, if there is a public one.
+func (s *subject) reservePage(ctx context.Context) error {
+	if s.service.PublicURL == "" || s.Page != "" {
+		return nil
+	}
+	s.Page = rand.Text()
+	return s.save(ctx)
 }
 
 // storePage replaces the subject's page with a report's. Without a public address, it does nothing.
 func (s *subject) storePage(ctx context.Context, report *checks.Report) error {
-	if s.service.PublicURL == "" {
+	if s.pageURL() == "" {
 		return nil
-	}
-	if s.Page == "" {
-		s.Page = rand.Text()
-		if err := s.save(ctx); err != nil {
-			return err
-		}
 	}
 	var html, packed bytes.Buffer
 	if err := report.WriteHTML(&html); err != nil {
@@ -48,7 +53,7 @@ func (s *subject) storePage(ctx context.Context, report *checks.Report) error {
 	if err := errors.Join(err, packer.Close()); err != nil {
 		return err
 	}
-	return s.pages.Put(ctx, s.Page, page{packed.Bytes(), checks.PagePolicy(html.Bytes())})
+	return s.pages.Put(ctx, s.Page, page{packed.Bytes(), checks.PagePolicy(html.Bytes()), s.key, s.Run.Tag})
 }
 
 // pageURL is empty if the subject has no page.
@@ -97,16 +102,17 @@ func (s *Service) ServePage(w http.ResponseWriter, req *http.Request) {
 	var stored page
 	var err error
 	token := req.PathValue("token")
-	if r := s.repos[req.PathValue("owner")+"/"+req.PathValue("name")]; r != nil && strings.Trim(token, tokenAlphabet) == "" {
+	r := s.repos[req.PathValue("owner")+"/"+req.PathValue("name")]
+	if r != nil && strings.Trim(token, tokenAlphabet) == "" {
 		stored, err = r.pages.Get(req.Context(), token)
 	}
 	if err == nil && stored.Gzip == nil {
 		http.Error(w, fmt.Sprintf("There is no report at this address. A report is deleted %.0f days after its pull request is closed.", pageLife.Hours()/24), http.StatusNotFound)
 		return
 	}
-	var html io.Reader
+	var html []byte
 	if err == nil {
-		html, err = gzip.NewReader(bytes.NewReader(stored.Gzip))
+		html, err = r.readPage(req.Context(), stored)
 	}
 	if err != nil {
 		s.Log.WarnContext(req.Context(), "cannot read a report's page", "error", err)
@@ -115,7 +121,33 @@ func (s *Service) ServePage(w http.ResponseWriter, req *http.Request) {
 	}
 	header.Set("Content-Type", "text/html; charset=utf-8")
 	header.Set("Content-Security-Policy", stored.Policy)
-	_, _ = io.Copy(w, html) // The reader may have left.
+	_, _ = w.Write(html) // The reader may have left.
+}
+
+// readPage returns a page's HTML, which says so if its verdict is not the newest.
+func (r *repo) readPage(ctx context.Context, p page) ([]byte, error) {
+	unpacker, err := gzip.NewReader(bytes.NewReader(p.Gzip))
+	if err != nil {
+		return nil, err
+	}
+	html, err := io.ReadAll(unpacker)
+	if err != nil || p.Subject == "" {
+		return html, err
+	}
+	s, err := r.states.Get(ctx, p.Subject)
+	const outdated = "This is not the newest verdict. "
+	switch {
+	case !s.Open:
+		html = checks.WithNotice(html, "This change is no longer open. This is its last report, which is not kept up to date.")
+	case s.Run.Tag == p.Run:
+	case s.Run.Mode == overriding:
+		html = checks.WithNotice(html, outdated+s.Override.Author+" has overridden the check.")
+	case s.Run.Mode == waiting:
+		html = checks.WithNotice(html, fmt.Sprintf(outdated+"The commit %.7s comes from a fork, and waits to be planned.", s.Head))
+	default:
+		html = checks.WithNotice(html, fmt.Sprintf(outdated+"preflux is checking %.7s. Load this page again in a moment.", s.Head))
+	}
+	return html, err
 }
 
 // tokenAlphabet is that of [rand.Text].

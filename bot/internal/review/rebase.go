@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/preflux/preflux/bot/internal/mirror"
-	"github.com/preflux/preflux/bot/internal/queue"
-	"github.com/preflux/preflux/bot/internal/task"
 )
 
 // rebase asks for new plans where the base branch has moved under a plan's inputs.
@@ -46,8 +44,7 @@ func (j *job) rebase(ctx context.Context) error {
 		if last.Base == "" && pushed == "" || !j.outdated(ctx, last, tips[s.Branch]) {
 			continue
 		}
-		replan := task.Task{Kind: task.Replan, Delivery: j.task.Delivery, Repo: j.id, Pull: s.Number, Subject: key, Run: s.Run.Tag}
-		if _, err := j.service.add(ctx, replan, queue.Job{Lane: eventLane, Priority: forUpkeep, Key: s.Run.Tag}); err != nil {
+		if err := j.askToReplan(ctx, s, tips[s.Branch]); err != nil {
 			return err
 		}
 	}
@@ -85,20 +82,4 @@ func touches(files, inputs []string) bool {
 		}
 		return whole
 	})
-}
-
-// replan reads the pull request first, since the push may be its own merge.
-func (s *subject) replan(ctx context.Context) error {
-	if s.Run.Tag != s.task.Run {
-		return s.settle(ctx)
-	}
-	switch moved, err := s.refresh(ctx, s.Number); {
-	case err != nil:
-		return err
-	case !s.Open:
-		return s.close(ctx)
-	case moved:
-		return s.begin(ctx, s.priority())
-	}
-	return s.begin(ctx, forUpkeep)
 }

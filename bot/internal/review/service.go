@@ -6,6 +6,9 @@
 // can be repeated after a crash. Planning happens outside the lock, in a job of
 // its own, which publishes only if its run still counts. After a merge, another
 // job watches Flux apply it, and adds the outcome to the comment.
+//
+// A finished check is planned again when its base or its cluster moves. That
+// happens beside the run, which is replaced only if the result differs.
 package review
 
 import (
@@ -49,6 +52,8 @@ const (
 	forPeople = iota + 1
 	forBots
 	forUpkeep
+	// forBlocked is for a new plan of a pull request that nobody can merge meanwhile.
+	forBlocked
 )
 
 // Options are a Service's parts and settings.
@@ -56,7 +61,9 @@ type Options struct {
 	App  *ghapp.App
 	Plan func(context.Context, kube.Request) (*kube.Plan, error)
 	// Confirm may be nil, and no merge is then confirmed.
-	Confirm      func(context.Context, kube.Merge) (kube.Confirmation, error)
+	Confirm func(context.Context, kube.Merge) (kube.Confirmation, error)
+	// Marks may be nil, and what Flux does is then noticed only after RefreshInterval.
+	Marks        func(context.Context, kube.Cluster) (map[kube.Mark]bool, error)
 	Repositories []Repository
 	// Overriders may override a check, besides a repository's admins.
 	Overriders []string
@@ -68,9 +75,9 @@ type Options struct {
 
 	Database string
 	// Mirrors is a folder for the Service's sole use.
-	Mirrors                    string
-	Concurrency                int
-	ReplanDelay, SweepInterval time.Duration
+	Mirrors                                     string
+	Concurrency                                 int
+	ReplanDelay, SweepInterval, RefreshInterval time.Duration
 
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
@@ -83,6 +90,7 @@ type Repository struct {
 	Policy         checks.Policy
 	ShowLiveValues bool
 	CheckImages    bool
+	Comments       Comments
 }
 
 // A Service is one replica's share of the reviewing.
@@ -141,10 +149,11 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 			pageExpiries: queue.NewRecords[time.Time](s.Queue, id, "page-expiry"),
 		}
 	}
-	if err := errors.Join(s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))), s.removeOtherMirrors()); err != nil {
+	if err := s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))); err != nil {
 		s.Queue.Close()
 		return nil, fmt.Errorf("forgetting repositories that are no longer served: %w", err)
 	}
+	s.removeOtherMirrors(ctx)
 	return s, nil
 }
 
@@ -165,6 +174,8 @@ func (s *Service) Accept(ctx context.Context, t task.Task) error {
 	}
 	job := queue.Job{Lane: eventLane, Priority: forPeople, Key: t.Delivery, Once: true, Awaited: true}
 	if t.Kind == task.Rebase {
+		// The pushes of one period make one job, which runs after the last of them.
+		job.Key = fmt.Sprint(t.Branch, " ", time.Now().Truncate(s.ReplanDelay).UnixNano())
 		job.Lane, job.Priority, job.Delay = planLane(t.Repo), forUpkeep, s.ReplanDelay
 	}
 	_, err := s.add(ctx, t, job)
@@ -240,8 +251,10 @@ func (j *job) do(ctx context.Context) error {
 	switch t := j.task; t.Kind {
 	case task.Follow, task.Restart, task.Discover:
 		return j.with(ctx, pullKey(t.Pull), (*subject).follow)
-	case task.Recheck, task.Override:
+	case task.Recheck, task.Override, task.Accept, task.Help:
 		return j.command(ctx)
+	case task.Review:
+		return j.with(ctx, pullKey(t.Pull), (*subject).readReviews)
 	case task.Rerun:
 		return j.rerun(ctx)
 	case task.Enqueue:
@@ -253,7 +266,11 @@ func (j *job) do(ctx context.Context) error {
 	case task.Rebase:
 		return j.rebase(ctx)
 	case task.Replan:
-		return j.with(ctx, t.Subject, (*subject).replan)
+		return j.replan(ctx)
+	case task.Watch:
+		return j.watch(ctx)
+	case task.Align:
+		return j.align(ctx)
 	case task.Confirm:
 		return j.confirm(ctx)
 	case task.Sweep:

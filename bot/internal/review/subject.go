@@ -11,6 +11,7 @@ import (
 	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/bot/internal/task"
+	"github.com/preflux/preflux/checks"
 )
 
 func pullKey(number int) string   { return fmt.Sprint("pull/", number) }
@@ -22,8 +23,12 @@ type state struct {
 	// Run is the one that counts. Abandoned are those that must yet be cancelled.
 	Run       run
 	Abandoned []run
-	// Comment is the id of the App's comment, and LastCommand that of the last command obeyed.
+	// Comment is the id of the App's comment, and LastCommand that of the last /recheck or override obeyed.
 	Comment, LastCommand int64
+	// Commands says of each command that was dealt with, by its id, whether it was obeyed.
+	Commands map[int64]bool `json:",omitzero"`
+	// Unwritten says that there is a text for the comment, and no comment yet.
+	Unwritten bool `json:",omitzero"`
 	// Page is the token of the report's page, once there is one.
 	Page string `json:",omitzero"`
 }
@@ -42,6 +47,10 @@ type revision struct {
 	Approved bool
 	// Override is the comment that passes the check, if its id is not 0.
 	Override task.Comment
+	// Findings are those that wait for a person or were accepted, by key. Reviews are the ids of the approvals that were weighed.
+	Findings map[string]finding `json:",omitzero"`
+	Reviews  []int64            `json:",omitzero"`
+	Secrets  clearance          `json:",omitzero"`
 }
 
 // A run is a check run, and the work behind it.
@@ -56,9 +65,12 @@ type run struct {
 	// Job is the id of the job that plans. JobTag is set if that began with an earlier run, and is that run's tag.
 	Job    int64
 	JobTag string `json:",omitzero"`
-	// Done says that the run is completed on GitHub. If it has a Wait, its job goes on all the same.
+	// Done says that GitHub has the run's outcome. If it has a Wait, its job goes on all the same.
 	Done bool
 	Wait wait `json:",omitzero"`
+	// Verdict and Basis are those of a plan that is done.
+	Verdict checks.Conclusion `json:",omitzero"`
+	Basis   basis             `json:",omitzero"`
 }
 
 func (r run) jobTag() string { return cmp.Or(r.JobTag, r.Tag) }
@@ -181,6 +193,14 @@ func (s *subject) settle(ctx context.Context) error {
 	return errors.Join(s.show(ctx), s.save(ctx))
 }
 
+// settleIfOpen is settle for a task that does not know whether the subject is still there.
+func (s *subject) settleIfOpen(ctx context.Context) error {
+	if !s.Open {
+		return nil
+	}
+	return s.settle(ctx)
+}
+
 // forget deletes the state last, so that a sweep finds what is left after a crash.
 func (s *subject) forget(ctx context.Context) error {
 	if err := errors.Join(s.expirePage(ctx), s.forgetPlan(ctx, s.key), s.results.Delete(ctx, s.key)); err != nil {
@@ -195,7 +215,10 @@ func (s *subject) cancelAbandoned(ctx context.Context) error {
 		if err := s.service.Queue.Cancel(ctx, old.Job); err != nil {
 			return err
 		}
-		switch err := s.github.UpdateRun(ctx, old.Run, cancelledOutput(s.Open), false); {
+		if _, err := s.sharers(ctx, old.Head); err != nil {
+			return err
+		}
+		switch _, err := s.github.UpdateRun(ctx, old.Run, cancelledOutput(s.Open), false); {
 		case err == nil:
 			s.concluded(ctx, old, "cancelled")
 		case !errors.Is(err, ghapp.ErrNoRun) && !ghapp.Refused(err):
@@ -225,7 +248,12 @@ func (s *subject) show(ctx context.Context) error {
 			return err
 		}
 	}
-	output.Details = s.pullURL()
+	if output.Details = s.pullURL(); conclusion != "" {
+		var err error
+		if output, err = s.shared(ctx, output); err != nil {
+			return err
+		}
+	}
 	created, err := s.github.CreateRun(ctx, s.Run.Run, output, !s.begun)
 	if err != nil {
 		return err
@@ -246,22 +274,6 @@ func (s *subject) pullURL() string {
 		return s.github.URL() + "/commit/" + s.Head
 	}
 	return fmt.Sprint(s.github.URL(), "/pull/", s.Number)
-}
-
-// comment sets the pull request's comment. A refusal, as in a locked conversation, does not hold up the check.
-func (s *subject) comment(ctx context.Context, text string, editOnly bool) (err error) {
-	if s.isGroup() {
-		return nil
-	}
-	if err := s.comments.Put(ctx, s.key, text); err != nil {
-		return err
-	}
-	s.Comment, err = s.github.SetComment(ctx, ghapp.Comment{Pull: s.Number, ID: s.Comment, Text: text, EditOnly: editOnly})
-	if ghapp.Refused(err) {
-		s.log.WarnContext(ctx, "GitHub refused the comment", "error", err)
-		return nil
-	}
-	return err
 }
 
 func (s *subject) concluded(ctx context.Context, r run, conclusion string) {

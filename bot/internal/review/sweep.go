@@ -17,8 +17,13 @@ const commentOverlap = time.Minute
 
 // sweepAll polls each repository. The API and Git are polled apart, so that an outage of one leaves the other's pace alone.
 func (s *Service) sweepAll(ctx context.Context) error {
+	return s.askAll(ctx, task.Sweep, task.SweepGroups)
+}
+
+// askAll adds tasks for each repository.
+func (s *Service) askAll(ctx context.Context, kinds ...task.Kind) error {
 	for id := range s.repos {
-		for _, kind := range []task.Kind{task.Sweep, task.SweepGroups} {
+		for _, kind := range kinds {
 			if _, err := s.add(ctx, task.Task{Kind: kind, Repo: id}, queue.Job{Lane: eventLane, Priority: forUpkeep}); err != nil {
 				return err
 			}
@@ -65,6 +70,13 @@ func (j *job) sweepPulls(ctx context.Context, pulls []ghapp.Pull, states map[str
 		switch s := states[key]; {
 		case !s.is(pull) || !s.Run.Done || len(s.Abandoned) > 0:
 			err = errors.Join(err, j.ask(ctx, key, task.Task{Kind: task.Discover, Pull: pull.Number, Head: pull.Head, Branch: pull.Branch}))
+		case s.Draft != pull.Draft:
+			err = errors.Join(err, j.with(ctx, key, func(s *subject, ctx context.Context) error {
+				if s.Draft = pull.Draft; !s.Open {
+					return nil
+				}
+				return s.save(ctx)
+			}))
 		case s.Run.pending():
 			err = errors.Join(err, j.with(ctx, key, (*subject).settle))
 		}

@@ -19,12 +19,30 @@ func ParseCommand(body string) (kind Kind, reason string) {
 			}
 		case strings.HasPrefix(text, "```"), strings.HasPrefix(text, "~~~"):
 			fence = text[:len(text)-len(strings.TrimLeft(text, text[:1]))]
-		case len(words) == 1 && words[0] == "/recheck":
+		case words[0] == "/recheck":
 			return Recheck, ""
-		case len(words) >= 2 && words[0] == "/preflux" && words[1] == "override":
-			reason = strings.Join(words[2:], " ")
-			return Override, strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+		case words[0] == "/preflux":
+			return subcommand(words[1:])
 		}
 	}
 	return "", ""
+}
+
+// subcommand reads what follows /preflux. A word that it does not know asks for help, and is the reason.
+func subcommand(words []string) (kind Kind, reason string) {
+	if len(words) == 0 {
+		return Help, ""
+	}
+	switch kind := Kind(words[0]); kind {
+	case Override:
+		return kind, shorten(strings.Join(words[1:], " "))
+	case Recheck, Accept, Help:
+		return kind, ""
+	default:
+		return Help, shorten(words[0])
+	}
+}
+
+func shorten(reason string) string {
+	return strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
 }

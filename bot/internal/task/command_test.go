@@ -19,9 +19,14 @@ var commands = []struct {
 	{body: "/preflux override x" + strings.Repeat("é", 300), kind: Override, reason: "x" + strings.Repeat("é", 249)},
 	{body: ""},
 	{body: "Try /recheck"},
-	{body: "/recheck please"},
+	{body: "/recheck please", kind: Recheck},
+	{body: "/preflux recheck", kind: Recheck},
+	{body: "/preflux accept the claim is empty", kind: Accept},
+	{body: "/preflux help", kind: Help},
+	{body: "/preflux", kind: Help},
+	{body: "> /preflux accept"},
 	{body: "/rechecked"},
-	{body: "/preflux overrides"},
+	{body: "/preflux overrides", kind: Help, reason: "overrides"},
 	{body: "`/recheck`"},
 	{body: "> /recheck"},
 	{body: "    /recheck"},
@@ -45,7 +50,7 @@ func FuzzParseCommand(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body string) {
 		kind, reason := ParseCommand(body)
-		if kind != "" && !strings.Contains(body, string(kind)) {
+		if kind != "" && kind != Help && !strings.Contains(body, string(kind)) {
 			t.Errorf("found %q, which is not there", kind)
 		}
 		if len(reason) > maxReasonBytes || !utf8.ValidString(reason) || strings.ContainsAny(reason, "\r\n") {

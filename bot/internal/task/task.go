@@ -13,9 +13,13 @@ const (
 	Follow Kind = "follow"
 	// Restart is Follow, with a new run even if the head has one.
 	Restart Kind = "restart"
-	// Recheck and Override are the commands in a Comment on Pull.
+	// Recheck, Override, Accept and Help are the commands in a Comment on Pull.
 	Recheck  Kind = "recheck"
 	Override Kind = "override"
+	Accept   Kind = "accept"
+	Help     Kind = "help"
+	// Review looks for approving reviews that end Pull's wait.
+	Review Kind = "review"
 	// Rerun starts a new run wherever Head is being checked.
 	Rerun Kind = "rerun"
 	// Enqueue checks the merge group that takes Branch from Base to Head, for Pull if that is known.
@@ -34,8 +38,12 @@ const (
 	Discover Kind = "discover"
 	// Plan plans and finishes Subject's Run.
 	Plan Kind = "plan"
-	// Replan replaces Subject's finished Run.
+	// Replan plans Subject's finished Run again, and replaces it if the result differs. Base is the tip that asks for it, if one does.
 	Replan Kind = "replan"
+	// Watch looks for plans that time or Flux has outdated, for reviews, and for comments that are yet to be written.
+	Watch Kind = "watch"
+	// Align has Head show the worst verdict of the pull requests that share it, once Subject's change is stored.
+	Align Kind = "align"
 	// Confirm watches Flux deal with the merged Pull.
 	Confirm Kind = "confirm"
 	// SweepGroups polls the merge queue's branches for groups that have come or gone.

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -22,7 +23,9 @@ type payload struct {
 	PullRequest struct {
 		Number     int
 		Head, Base struct{ SHA, Ref string }
+		Stack      struct{ Base struct{ Ref string } }
 	} `json:"pull_request"`
+	Review  struct{ State string }
 	Changes struct{ Base *struct{} }
 	Issue   struct {
 		Number      int
@@ -52,6 +55,7 @@ type headed struct {
 
 var readers = map[string]func(*payload) task.Task{
 	"pull_request":              pullRequest,
+	"pull_request_review":       review,
 	"issue_comment":             issueComment,
 	"check_run":                 func(p *payload) task.Task { return rerun(p, p.CheckRun) },
 	"check_suite":               func(p *payload) task.Task { return rerun(p, p.CheckSuite) },
@@ -83,13 +87,20 @@ func pullRequest(p *payload) task.Task {
 	pull := p.PullRequest
 	switch {
 	case p.Action == "opened", p.Action == "synchronize", p.Action == "edited" && p.Changes.Base != nil:
-		return task.Task{Kind: task.Follow, Pull: pull.Number, Head: pull.Head.SHA, Branch: pull.Base.Ref}
-	case p.Action == "closed":
+		return task.Task{Kind: task.Follow, Pull: pull.Number, Head: pull.Head.SHA, Branch: cmp.Or(pull.Stack.Base.Ref, pull.Base.Ref)}
+	case p.Action == "closed", p.Action == "stacked":
 		return task.Task{Kind: task.Follow, Pull: pull.Number}
 	case p.Action == "reopened", p.Action == "ready_for_review":
 		return task.Task{Kind: task.Restart, Pull: pull.Number}
 	}
 	return task.Task{}
+}
+
+func review(p *payload) task.Task {
+	if p.Action != "submitted" || !strings.EqualFold(p.Review.State, "approved") {
+		return task.Task{}
+	}
+	return task.Task{Kind: task.Review, Pull: p.PullRequest.Number}
 }
 
 func issueComment(p *payload) task.Task {

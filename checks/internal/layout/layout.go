@@ -191,8 +191,15 @@ func (w *writer) footer() []page.Block {
 		} else if into != "" {
 			text = prose.Say("{} merged into {}", text, into)
 		}
+		dated := !w.result.Time.IsZero()
+		if dated && plan.Branch != "" && plan.Base != "" {
+			text = prose.Say("{} at {}", text, short(plan.Base))
+		}
 		if plan.Took > 0 {
 			text = prose.Say("{}, checked in {}", text, seconds(plan.Took))
+		}
+		if dated {
+			text = prose.Say("{} on {}", text, prose.Words(w.result.Time.UTC().Format("2 January 2006 at 15:04 UTC")))
 		}
 		text = prose.Say("{}.", text)
 	}

@@ -4,6 +4,7 @@ package result
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
@@ -46,6 +47,8 @@ type Result struct {
 	Findings []Finding
 	// Page is the address at which the report is served as a web page, if it is.
 	Page string
+	// Time is when the plan was made, if the report is to say so.
+	Time time.Time
 }
 
 // A Finding says what will happen, where, and how to mend it.

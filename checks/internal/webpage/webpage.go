@@ -5,6 +5,7 @@ package webpage
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	_ "embed" // for the page's parts
 	"encoding/base64"
@@ -86,4 +87,10 @@ func Policy(content []byte) string {
 		policy = html.UnescapeString(string(match[1]))
 	}
 	return policy + "; frame-ancestors 'none'"
+}
+
+// WithNotice puts plain text at the top of a page.
+func WithNotice(content []byte, text string) []byte {
+	const top = "<header>"
+	return bytes.Replace(content, []byte(top), []byte(top+`<p class="caution" role="status"><b>`+html.EscapeString(text)+"</b></p>"), 1)
 }

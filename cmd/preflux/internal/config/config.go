@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/preflux/preflux/bot"
-	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -40,6 +39,8 @@ type document struct {
 	Concurrency   int      `yaml:"concurrency"`
 	ReplanDelay   duration `yaml:"replanDelay"`
 	SweepInterval duration `yaml:"sweepInterval"`
+
+	RefreshInterval duration `yaml:"refreshInterval"`
 
 	Workers      int      `yaml:"workers"`
 	AllowedHosts []string `yaml:"allowedHosts"`
@@ -76,11 +77,14 @@ type source struct {
 }
 
 type repository struct {
-	Clusters       []string           `yaml:"clusters"`
-	Detail         detail             `yaml:"detail"`
-	ShowLiveValues bool               `yaml:"showLiveValues"`
-	CheckImages    bool               `yaml:"checkImages"`
-	Rules          map[ruleName]level `yaml:"rules"`
+	Clusters       []string         `yaml:"clusters"`
+	Detail         detail           `yaml:"detail"`
+	Comments       comments         `yaml:"comments"`
+	ShowLiveValues bool             `yaml:"showLiveValues"`
+	CheckImages    *bool            `yaml:"checkImages"`
+	Rules          map[string]level `yaml:"rules"`
+	Review         []string         `yaml:"review"`
+	Policies       []policy         `yaml:"policies"`
 }
 
 // Load reads the file at path. Its error has a line for each mistake, as in
@@ -129,11 +133,9 @@ func (f *File) Repositories() []bot.Repository {
 		repo := bot.Repository{
 			Name:           string(name),
 			ShowLiveValues: entry.ShowLiveValues,
-			CheckImages:    entry.CheckImages,
-			Policy:         checks.Policy{CountsOnly: entry.Detail == "counts", Levels: map[string]checks.Level{}},
-		}
-		for rule, level := range entry.Rules {
-			repo.Policy.Levels[string(rule)] = checks.Level(level)
+			CheckImages:    entry.CheckImages == nil || *entry.CheckImages,
+			Comments:       bot.Comments(entry.Comments),
+			Policy:         entry.policy(),
 		}
 		for _, cluster := range entry.Clusters {
 			repo.Clusters = append(repo.Clusters, f.cluster(cluster))

@@ -29,6 +29,7 @@ overriders: [octocat]
 concurrency: 2
 replanDelay: 1m
 sweepInterval: 10m
+refreshInterval: 1h
 workers: 3
 allowedHosts: [charts.internal]
 offline: true
@@ -46,7 +47,16 @@ clusters:
       OCIRepository/flux-system/fleet: {path: ./kubernetes/}
       GitRepository/flux-system/stable: {}
 repositories:
-  acme/fleet: {clusters: [production, sandbox], detail: counts, showLiveValues: true, checkImages: true, rules: {data-loss: error, no-effect: off}}
+  acme/fleet:
+    clusters: [production, sandbox]
+    detail: counts
+    comments: ready
+    showLiveValues: true
+    checkImages: false
+    rules: {data-loss: error, no-effect: off}
+    review: [caution, ingress-team]
+    policies:
+      - {name: ingress-team, when: change.kind == 'Ingress', message: Ask the network team.}
 `
 
 // load writes a configuration, and files beside it, to a new folder.
@@ -87,14 +97,21 @@ func TestEveryKey(t *testing.T) {
 			if diff := cmp.Diff(wantSettings, file.Settings()); diff != "" {
 				t.Errorf("settings (-want +got):\n%s", diff)
 			}
+			ingress, err := checks.NewCustom("ingress-team", "true", checks.Warning, "Ask.")
+			if err != nil {
+				t.Fatal(err)
+			}
 			want := bot.Config{
 				GitHub:    bot.GitHub{URL: "https://git.example.com", AppID: 1234, PrivateKey: []byte("PEM"), WebhookSecret: []byte("hook")},
 				CheckName: "flux-plan", Database: filepath.Join(dir, "state/queue.db"), DataDir: "/srv/preflux",
 				Listen: ":8000", MetricsListen: "127.0.0.1:9000", PublicURL: "https://preflux.example.com", Overriders: []string{"octocat"},
-				Concurrency: 2, ReplanDelay: time.Minute, SweepInterval: 10 * time.Minute,
+				Concurrency: 2, ReplanDelay: time.Minute, SweepInterval: 10 * time.Minute, RefreshInterval: time.Hour,
 				Repositories: []bot.Repository{{
-					Name: "acme/fleet", ShowLiveValues: true, CheckImages: true,
-					Policy: checks.Policy{CountsOnly: true, Levels: map[string]checks.Level{"data-loss": checks.Error, "no-effect": checks.Off}},
+					Name: "acme/fleet", ShowLiveValues: true, Comments: "ready",
+					Policy: checks.Policy{
+						CountsOnly: true, Levels: map[string]checks.Level{"data-loss": checks.Error, "no-effect": checks.Off},
+						Review: []string{"caution", "ingress-team"}, Policies: []checks.Custom{ingress},
+					},
 					Clusters: []kube.Cluster{{Name: "production", Sources: map[string]string{}}, {
 						Name: "sandbox", Kubeconfig: filepath.Join(dir, "sandbox.yaml"), Context: "admin", Optional: true, Concurrency: 8,
 						Provides: []string{"metrics.k8s.io"},
@@ -106,7 +123,7 @@ func TestEveryKey(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff(want, got); diff != "" {
+			if diff := cmp.Diff(want, got, cmp.Transformer("name", checks.Custom.Name)); diff != "" {
 				t.Errorf("service (-want +got):\n%s", diff)
 			}
 		})
@@ -177,10 +194,33 @@ var mistakes = map[string]string{
 	"clusters: {c: {}}\nrepositories:\n  a/b: {clusters: [c, c]}":                      `3: repositories.a/b.clusters[1]: "c" is listed twice`,
 	"clusters: {c: {}}\nrepositories:\n  A/b: {clusters: [c]}\n  a/b: {clusters: [c]}": `4: repositories.a/b: GitHub takes this for A/b`,
 	"clusters: {c: {}}\nrepositories:\n  a/b: {clusters: [c], rules: {build: }}":       `3: repositories.a/b.rules.build: want error, warning`,
-	"repositories:\n  a/b: {rules: {dataloss: error}}":                                 `2: repositories.a/b.rules: unknown rule "dataloss"; did you mean "data-loss"?`,
 	"repositories:\n  a/b: {rules: {build: warn}}":                                     `unknown level "warn"; did you mean "warning"?`,
 	"repositories:\n  a/b: {detail: count}":                                            `unknown detail "count"; did you mean "counts"?`,
 	"worker: 1\nofline: true":                                                          "\"workers\"?\npreflux.yaml:2: unknown key \"ofline\"",
+
+	oneRepository + "rules: {dataloss: error}":                                  `5: repositories.a/b.rules.dataloss: unknown rule "dataloss"; did you mean "data-loss"?`,
+	oneRepository + "review:\n    - caution\n    - unverifed":                   `7: repositories.a/b.review[1]: unknown rule "unverifed"; did you mean "unverified"?`,
+	oneRepository + "comments: no":                                              `5: repositories.a/b.comments: unknown choice "no"; use one of always, ready, never`,
+	onePolicy + "when: change.kind = 'Ingress'":                                 `8: repositories.a/b.policies[0].when: `,
+	onePolicy + "when: change.knd == 'Ingress'":                                 `8: repositories.a/b.policies[0].when: `,
+	onePolicy + "when: change.kind":                                             `8: repositories.a/b.policies[0].when: `,
+	onePolicy + "level: notice":                                                 `6: repositories.a/b.policies[0]: when is missing`,
+	onePolicy + "when: 'true'\n      level: off":                                `6: repositories.a/b.policies[0]: the level must be`,
+	onePolicy + "when: 'true'\n    - {name: team, when: 'true', message: Ask.}": `9: repositories.a/b.policies[1]: a policy named "team" is listed already`,
+}
+
+const (
+	oneRepository = "clusters: {c: {}}\nrepositories:\n  a/b:\n    clusters: [c]\n    "
+	onePolicy     = oneRepository + "policies:\n    - name: team\n      message: Ask.\n      "
+)
+
+func TestAnEmptyReviewListIsNotTheDefault(t *testing.T) {
+	for text, want := range map[string][]string{"review: []": {}, "review:": nil} {
+		file, _ := load(t, oneRepository+text, nil)
+		if diff := cmp.Diff(want, file.Repositories()[0].Policy.Review); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", text, diff)
+		}
+	}
 }
 
 func TestMistakes(t *testing.T) {
@@ -209,7 +249,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	}
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
-		if typ.Kind() == reflect.Map {
+		if typ.Kind() == reflect.Map || typ.Kind() == reflect.Slice {
 			typ = typ.Elem()
 		}
 		if typ.Kind() != reflect.Struct {

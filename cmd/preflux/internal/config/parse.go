@@ -200,10 +200,6 @@ func (r *reader) crossCheck(doc document) {
 				fail(item, fmt.Errorf("%q is listed twice; keep one", cluster))
 			}
 		}
-		for _, rule := range slices.Sorted(maps.Keys(repo.Rules)) {
-			if repo.Rules[rule] == "" {
-				fail(path+".rules."+string(rule), errors.New("want error, warning, notice or off"))
-			}
-		}
+		repo.checkRules(func(key string, err error) { fail(path+"."+key, err) })
 	}
 }

@@ -17,7 +17,7 @@ import (
 //go:embed testdata/first-release.yaml
 var firstRelease string
 
-func TestConfigurationOfTheFirstReleaseMeansWhatItDid(t *testing.T) {
+func TestConfigurationOfTheFirstReleaseStillLoads(t *testing.T) {
 	file, dir := load(t, firstRelease, map[string]string{"key.pem": "PEM", "secret": "hook"})
 	if diff := cmp.Diff(kube.Settings{
 		Workers: 3, AllowedHosts: []string{"charts.internal"}, Offline: true,
@@ -40,7 +40,7 @@ func TestConfigurationOfTheFirstReleaseMeansWhatItDid(t *testing.T) {
 		Listen: ":8000", MetricsListen: "127.0.0.1:9000", Overriders: []string{"octocat"},
 		Concurrency: 2, ReplanDelay: time.Minute, SweepInterval: 10 * time.Minute,
 		Repositories: []bot.Repository{{
-			Name: "acme/fleet", ShowLiveValues: true,
+			Name: "acme/fleet", ShowLiveValues: true, CheckImages: true,
 			Policy: checks.Policy{CountsOnly: true, Levels: map[string]checks.Level{"data-loss": checks.Error, "no-effect": checks.Off}},
 			Clusters: []kube.Cluster{{Name: "production"}, {
 				Name: "sandbox", Kubeconfig: filepath.Join(dir, "sandbox.yaml"), Context: "admin", Optional: true, Concurrency: 8,

@@ -39,6 +39,8 @@ func (f *File) Bot() (bot.Config, error) {
 		Concurrency:   f.doc.Concurrency,
 		ReplanDelay:   time.Duration(f.doc.ReplanDelay),
 		SweepInterval: time.Duration(f.doc.SweepInterval),
+
+		RefreshInterval: time.Duration(f.doc.RefreshInterval),
 	}, nil
 }
 

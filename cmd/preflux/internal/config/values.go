@@ -26,7 +26,7 @@ type (
 	folder         string
 	sourceID       string
 	repositoryName string
-	ruleName       string
+	comments       string
 	level          string
 	detail         string
 )
@@ -98,9 +98,9 @@ func (r *repositoryName) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (r *ruleName) UnmarshalText(text []byte) error {
-	*r = ruleName(text)
-	return oneOf("rule", string(text), checks.Rules())
+func (c *comments) UnmarshalText(text []byte) error {
+	*c = comments(text)
+	return oneOf("choice", string(text), []string{"always", "ready", "never"})
 }
 
 func (l *level) UnmarshalText(text []byte) error {
