@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/kustomize"
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
@@ -97,6 +99,11 @@ func (f *fleet) tryToReconcile(namespace, name string) error {
 	objects, err := f.build(owner)
 	if err == nil {
 		err = f.cluster.ReconcileObjects(f.t.Context(), namespace, name, objects...)
+	}
+	if err == nil {
+		commit, _ := f.repo.Git(f.t.Context(), "rev-parse", "HEAD")
+		status := fmt.Appendf(nil, `{"status": {"lastAppliedRevision": "main@sha1:%s"}}`, strings.TrimSpace(commit))
+		err = f.cluster.Client.Status().Patch(f.t.Context(), owner, client.RawPatch(types.MergePatchType, status))
 	}
 	for _, child := range objects {
 		if err == nil && child.GetKind() == kustomizev1.KustomizationKind && (child.GetName() != name || child.GetNamespace() != namespace) {

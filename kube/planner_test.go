@@ -130,13 +130,12 @@ func TestABootstrapIsPlayedThrough(t *testing.T) {
 }
 
 func TestAnObjectOptsOutOfAWarning(t *testing.T) {
-	f := newFleet(t, oneApp(""))
-	classed := func(metadata string) files {
-		return files{"apps/claim.yaml": object("v1", "PersistentVolumeClaim", "web/data",
-			metadata+"spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")}
+	f := newFleet(t, oneApp(""), configMap("web/theirs", "mode: a"))
+	adopted := func(metadata string) files {
+		return files{"apps/theirs.yaml": object("v1", "ConfigMap", "web/theirs", metadata+"data: {mode: b}")}
 	}
-	f.plan(classed("")).shows("missing-reference")
-	if r := f.plan(classed("  annotations: {preflux.dev/ignore: 'recreate, missing-reference'}\n")); strings.Contains(r.Text, "warning") {
+	f.plan(adopted("")).shows("warning adoption")
+	if r := f.plan(adopted("  annotations: {preflux.dev/ignore: 'recreate, adoption'}\n")); strings.Contains(r.Text, "warning") {
 		t.Errorf("the warning stays:\n%s", r.Text)
 	}
 }

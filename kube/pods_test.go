@@ -1,7 +1,6 @@
 package kube_test
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -47,14 +46,22 @@ func runPodCases(t *testing.T, cases map[string]podCase) {
 	}
 }
 
+var podCases = map[fact.Case]string{
+	fact.Usual: "rollout", fact.ToStart: "start", fact.ToScale: "scale", fact.ForJob: "job", fact.Outage: "outage", fact.Claims: "claim", fact.Racing: "race",
+}
+
 func (r result) wantPods(want ...string) result {
 	r.t.Helper()
 	var got []string
 	for _, f := range r.Facts {
 		if f.Kind == fact.PodRefused || f.Kind == fact.PodsIrreplaceable {
 			refuser, _, _ := strings.Cut(f.Other, "/")
+			needs := podCases[f.Case]
+			if f.Kind == fact.PodsIrreplaceable {
+				needs = "later"
+			}
 			got = append(got, strings.TrimSpace(fmt.Sprintf("%s/%s %s %s %s",
-				f.Object.Kind, f.Object.Name, cmp.Or(f.Subject, "later"), refuser, map[bool]string{true: "(old)"}[f.Old])))
+				f.Object.Kind, f.Object.Name, needs, refuser, map[bool]string{true: "(old)"}[f.Old])))
 		}
 	}
 	return r.want("refused Pods", got, want)

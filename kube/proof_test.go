@@ -1,15 +1,11 @@
 package kube_test
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,24 +28,10 @@ func listing(resources string) string { return "resources: [" + resources + "]\n
 func TestAFailureThatFluxHasTodayHoldsTheChangeBack(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"apps/service.yaml": invalidService})
-	f.markAppliedAt("apps", kubetest.BaseBranch+"~")
 	f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).
 		wantConclusion(checks.ActionRequired).wantFacts(fact.HeldBack).wantOwners("failed "+apps).shows("not-applied", "ConfigMap web/a")
 	f.plan(files{"apps/service.yaml": ""}).wantConclusion(checks.Success)
 	f.plan(files{"README.md": "words"}).wantConclusion(checks.Success)
-}
-
-// markAppliedAt has a Kustomization's status say that it is ready at a revision.
-func (f *fleet) markAppliedAt(name, revision string) {
-	f.t.Helper()
-	commit, err := f.repo.Git(f.t.Context(), "rev-parse", revision)
-	must(f.t, err)
-	owner := &unstructured.Unstructured{}
-	owner.SetGroupVersionKind(kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind))
-	owner.SetNamespace("flux-system")
-	owner.SetName(name)
-	status := fmt.Appendf(nil, `{"status": {"lastAppliedRevision": "main@sha1:%s"}}`, strings.TrimSpace(commit))
-	must(f.t, f.cluster.Client.Status().Patch(f.t.Context(), owner, client.RawPatch(types.MergePatchType, status)))
 }
 
 func TestALimitThatTheBaseExceedsTooIsUnverified(t *testing.T) {
@@ -66,19 +48,12 @@ func TestASuspensionHidesNoFault(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, oneApp(""))
-			must(t, f.cluster.Client.Patch(t.Context(), parsed(t, suspend), client.RawPatch(types.MergePatchType, []byte(`{"spec": {"suspend": true}}`))))
+			must(t, f.cluster.Client.Patch(t.Context(), kubetest.Object(t, suspend), client.RawPatch(types.MergePatchType, []byte(`{"spec": {"suspend": true}}`))))
 			f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantConclusion(checks.Success).wantChanges().shows("no-effect")
 			f.plan(files{"apps/a.yaml": "a: [b\n"}).wantConclusion(checks.ActionRequired).shows("not-applied", "is resumed", "does not build")
 			f.plan(files{"apps/service.yaml": invalidService}).wantConclusion(checks.ActionRequired).wantChanges().shows("70000")
 		})
 	}
-}
-
-func parsed(t *testing.T, manifest string) *unstructured.Unstructured {
-	t.Helper()
-	object, err := ssautils.ReadObject(strings.NewReader(manifest))
-	must(t, err)
-	return object
 }
 
 func TestWhatCannotBeJudgedCountsOnlyIfTheChangeAltersIt(t *testing.T) {
@@ -109,6 +84,7 @@ func TestManifestsThatNoClusterReadsAreNamed(t *testing.T) {
 		wantConclusion(checks.Success).wantFacts(fact.FilesUnread).shows("No connected cluster reads other/a.yaml, so")
 	f.plan(files{"other/a.yaml": ""}).wantConclusion(checks.ActionRequired).wantFacts(fact.FilesUnread, fact.UnreadBroken).shows("The folder other no longer builds")
 	f.plan(files{"apps/a.yaml": ""}).wantOfKind(fact.FilesUnread)
+	f.plan(files{"apps/a.yaml": "", "apps/kustomization.yaml": listing("")}).wantOfKind(fact.FilesUnread)
 }
 
 func TestValuesAreHeldAgainstASchemaAtAnotherAddress(t *testing.T) {

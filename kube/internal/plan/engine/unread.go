@@ -17,7 +17,7 @@ func (e *Engine) noteUnread(ctx context.Context, revisions *view.Revisions, plan
 	unread := slices.DeleteFunc(slices.Clone(revisions.Changed), func(name string) bool {
 		return slices.ContainsFunc(plans, func(plan ClusterPlan) bool { return !slices.Contains(plan.unread, name) })
 	})
-	if unread = reach.Manifests(revisions, unread); len(unread) == 0 {
+	if len(unread) == 0 {
 		return
 	}
 	notes := []result.Note{{Kind: fact.FilesUnread, Items: redact.Each(unread, redact.Reference)}}

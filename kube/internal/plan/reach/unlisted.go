@@ -12,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -60,7 +61,7 @@ func (f *Finder) buildersAbove(ctx context.Context, o *overlay.Overlay, names []
 		if !o.Exists(id) || id.GroupKind != flux.KustomizationKind {
 			continue
 		}
-		files, err := f.readingOf(ctx, o, reader)
+		files, err := f.readingOf(ctx, o, reader, view.Merge)
 		if err != nil {
 			return nil, err
 		}

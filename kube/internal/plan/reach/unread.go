@@ -16,7 +16,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
-// Unread returns the changed files of the repository that no owner reads, sorted.
+// Unread returns the changed manifests of the repository that no owner reads on either side, sorted.
 func (f *Finder) Unread(ctx context.Context, o *overlay.Overlay, verdicts []*effect.Verdict) ([]string, error) {
 	if !allBuilt(verdicts) || f.env.Mode.Audit || f.env.Mode.Bootstraps() {
 		return nil, nil
@@ -26,18 +26,20 @@ func (f *Finder) Unread(ctx context.Context, o *overlay.Overlay, verdicts []*eff
 	for _, v := range verdicts {
 		readers = append(readers, v.Owner.ID)
 	}
-	unread := slices.Clone(f.env.Revisions.Changed)
+	unread := manifestsAmong(f.env.Revisions)
 	for _, id := range append(readers, o.OwnerIDs()...) {
 		if len(unread) == 0 {
 			break
 		}
-		reading, err := f.readingOf(ctx, o, o.Owner(id))
-		if err != nil {
-			return nil, err
-		}
-		for name, inRepo := range reading.changed {
-			if reading.Touches(name) {
-				unread = slices.DeleteFunc(unread, func(other string) bool { return other == inRepo })
+		for side, reader := range map[view.Side]*flux.Owner{view.Merge: o.Owner(id), view.Base: f.env.Flux.Owners[id]} {
+			reading, err := f.readingOf(ctx, o, reader, side)
+			if err != nil {
+				return nil, err
+			}
+			for name, inRepo := range reading.changed {
+				if reading.Touches(name) {
+					unread = slices.DeleteFunc(unread, func(other string) bool { return other == inRepo })
+				}
 			}
 		}
 	}
@@ -60,7 +62,7 @@ type reading struct {
 }
 
 // readingOf returns no changed file for an owner whose source is not this repository.
-func (f *Finder) readingOf(ctx context.Context, o *overlay.Overlay, reader *flux.Owner) (r reading, _ error) {
+func (f *Finder) readingOf(ctx context.Context, o *overlay.Overlay, reader *flux.Owner, side view.Side) (r reading, _ error) {
 	if reader == nil || reader.Source.Name == "" {
 		return r, nil
 	}
@@ -68,24 +70,28 @@ func (f *Finder) readingOf(ctx context.Context, o *overlay.Overlay, reader *flux
 	if err != nil || change.merge == nil && !change.relation.Names {
 		return r, err
 	}
-	r.artifact, r.changed = f.env.Revisions.Merge, map[string]string{}
+	r.changed = map[string]string{}
+	base, merge := f.env.Revisions.Base, f.env.Revisions.Merge
 	if change.merge == nil {
 		for _, name := range f.env.Revisions.Changed {
 			r.changed[name] = name
 		}
 	} else {
-		r.artifact = change.merge.Files
+		base, merge = change.base.Files, change.merge.Files
 		for _, name := range change.changed {
 			r.changed[name] = cmp.Or(view.RepoPath(change.merge, name), view.RepoPath(change.base, name))
 		}
+	}
+	if r.artifact = merge; side == view.Base {
+		r.artifact = base
 	}
 	r.Files, err = f.filesOf(ctx, o, reader, r.artifact)
 	return r, err
 }
 
-// Manifests returns those of some changed files that are manifests or kustomization files on either side.
-func Manifests(revisions *view.Revisions, names []string) []string {
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+// manifestsAmong returns the changed files that are manifests or kustomization files on either side.
+func manifestsAmong(revisions *view.Revisions) []string {
+	return slices.DeleteFunc(slices.Clone(revisions.Changed), func(name string) bool {
 		return !kustfile.IsManifest(name) && !kustfile.IsName(name) || !isManifest(revisions.Merge, name) && !isManifest(revisions.Base, name)
 	})
 }
