@@ -47,21 +47,29 @@ const withTenant = `
     - target: {kind: ClusterRole, name: preflux-impersonation}
       patch: '[{"op": "replace", "path": "/rules/0/resourceNames", "value": ["team", "tenant"]}]'`
 
-func TestWhatTheRoleCannotReachIsUnverified(t *testing.T) {
-	for name, hint := range map[string]string{
-		"check-patch-custom-resource": "preflux rbac",
-		"flux-tenant-lacks-rights":    "impersonat",
-	} {
-		t.Run(name, func(t *testing.T) {
+func TestTenantsGetTrueAnswersWithoutImpersonation(t *testing.T) {
+	for _, recorded := range kubetest.Cases(t, "*-tenant-*", "*service-account*", "flux-binding-mends-other") {
+		t.Run(recorded.Name, func(t *testing.T) {
 			cluster := kubetest.Shared(t)
-			repo := cluster.Load(t, kubetest.Cases(t, name)[0])
-			output := plan(t, repo, install(t, cluster, "{path: deploy}"))
-			for _, want := range []string{`"conclusion": "success"`, `"rule": "unverified"`, hint} {
-				if !strings.Contains(output.JSON, want) {
-					t.Errorf("the plan lacks %s:\n%s", want, output.Text)
-				}
+			repo := cluster.Load(t, recorded)
+			kubeconfig := install(t, cluster, "{path: deploy}")
+			grantCustomResources(t, cluster, kubeconfig)
+			output := plan(t, repo, kubeconfig)
+			if faults := recorded.Faults(output); len(faults) > 0 || strings.Contains(output.JSON, `"rule": "unverified"`) {
+				t.Errorf("%s\n\n%s", strings.Join(faults, "\n"), output.Text)
 			}
 		})
+	}
+}
+
+func TestWhatTheRoleCannotReachWaits(t *testing.T) {
+	cluster := kubetest.Shared(t)
+	repo := cluster.Load(t, kubetest.Cases(t, "check-patch-custom-resource")[0])
+	output := plan(t, repo, install(t, cluster, "{path: deploy}"))
+	for _, want := range []string{`"conclusion": "action_required"`, `"rule": "unverified"`, "preflux rbac"} {
+		if !strings.Contains(output.JSON, want) {
+			t.Errorf("the plan lacks %s:\n%s", want, output.Text)
+		}
 	}
 }
 
