@@ -1,10 +1,14 @@
 package kube_test
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -105,4 +109,73 @@ func TestValuesAreHeldAgainstASchemaAtAnotherAddress(t *testing.T) {
 	plan("1.0.0", "replicas: 2").wantConclusion(checks.Success)
 	plan("1.0.0", "replicas: two").wantConclusion(checks.Failure).shows("do not meet the schema")
 	plan("2.0.0", "replicas: two").wantConclusion(checks.ActionRequired).shows("gone.json")
+}
+
+// planAsLimited plans as the account of limitedRole.
+func (f *fleet) planAsLimited(change files) result {
+	f.t.Helper()
+	request := f.propose(change)
+	var err error
+	request.Clusters[0].Kubeconfig, err = f.cluster.KubeconfigFor(f.t.Context(), "flux-system", "limited")
+	must(f.t, err)
+	return f.run(request)
+}
+
+// grantLimited gives the account of limitedRole further rules.
+func grantLimited(rules string) string {
+	return stream(object("rbac.authorization.k8s.io/v1", "ClusterRole", "further", "rules: ["+rules+"]"),
+		object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "further",
+			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: further}\nsubjects: [{kind: ServiceAccount, name: limited, namespace: flux-system}]"))
+}
+
+func TestAnObjectThatCannotBeReadIsHeldAgainstItsCRD(t *testing.T) {
+	f := newFleet(t, oneApp("").with(files{"apps/w.yaml": widget("web/w", "size: small")}), widgets("size: {type: string, enum: [small, large]}"),
+		limitedRole, grantLimited("{apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list]}"))
+	f.planAsLimited(files{"apps/w.yaml": widget("web/w", "size: huge")}).wantConclusion(checks.Failure).shows("huge")
+	f.planAsLimited(files{"apps/w.yaml": widget("web/w", "size: large")}).wantConclusion(checks.ActionRequired).wantFacts(fact.NotVerified)
+	f.planAsLimited(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantConclusion(checks.Success).shows("1 of 1 Kustomization")
+}
+
+// The server's own answer, under impersonation, is the measure for the one that preflux works out.
+func TestATenantsRolesTellWhatTheServerWould(t *testing.T) {
+	const rbac = "rbac.authorization.k8s.io"
+	role := func(resource string) string {
+		return object(rbac+"/v1", "Role", "web/new", "rules: [{apiGroups: [''], resources: ["+resource+"], verbs: [get]}]")
+	}
+	binding := func(kind, name string) string {
+		return object(rbac+"/v1", "RoleBinding", "web/new", "roleRef: {apiGroup: "+rbac+", kind: "+kind+", name: "+name+"}\nsubjects: [{kind: User, name: someone}]")
+	}
+	f := newFleet(t, oneApp("serviceAccountName: tenant"), limitedRole, grantLimited("{apiGroups: ['', "+rbac+"], resources: ['*'], verbs: [get, list, create, patch, bind, escalate]}"),
+		grant("own", "flux-system", "apiGroups: ['', "+rbac+"], resources: [configmaps, roles, rolebindings], verbs: [get, create, patch, delete]"))
+	for name, test := range map[string]struct {
+		manifest string
+		want     checks.Conclusion
+	}{
+		"an object that it may write":     {configMap("web/b", "mode: a"), checks.Success},
+		"an invalid object":               {configMap("web/B", "mode: a"), checks.Failure},
+		"another namespace":               {configMap("default/b", "mode: a"), checks.Failure},
+		"another kind":                    {secret("web/b", "a: b"), checks.Failure},
+		"a role with rights that it has":  {role("configmaps"), checks.Success},
+		"a role with more":                {role("secrets"), checks.Failure},
+		"a binding of a role that it has": {binding("Role", "own"), checks.Success},
+		"a binding that makes an admin":   {binding("ClusterRole", "cluster-admin"), checks.Failure},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := &fleet{t: t, cluster: f.cluster, repo: f.repo}
+			f.plan(files{"apps/new.yaml": test.manifest}).wantConclusion(test.want)
+			f.planAsLimited(files{"apps/new.yaml": test.manifest}).wantConclusion(test.want)
+		})
+	}
+}
+
+func TestAPolicyThatLetsOnlyFluxWriteIsUnverified(t *testing.T) {
+	f := newFleet(t, oneApp(""))
+	f.cluster.MustApply(t, "admin", strings.ReplaceAll(
+		policyOn("configmaps", `validations: [{expression: "request.userInfo.username.endsWith('kustomize-controller')", message: only Flux may write}]`, ""), "NS", "web"))
+	must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		return f.cluster.Client.Create(ctx, kubetest.Object(t, configMap("web/probe", "")), client.DryRunAll) != nil, nil
+	}))
+	f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b"), "apps/b.yaml": configMap("web/b", "mode: b")}).
+		wantConclusion(checks.ActionRequired).wantChanges("update ConfigMap/web/a", "create ConfigMap/web/b").shows("only Flux may write")
+	f.plan(files{"apps/service.yaml": invalidService}).wantConclusion(checks.Failure)
 }

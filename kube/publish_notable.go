@@ -62,7 +62,7 @@ func (p publisher) addCharts(plan *ClusterPlan, o result.Owner) {
 	about.Object = Object{APIVersion: helmv2.GroupVersion.String(), Kind: helmv2.HelmReleaseKind, Namespace: path.Base(kindAndNamespace), Name: name}
 	// A range may select a newer chart without the pull request, and then all that the release does is drift.
 	has := func(drift bool) bool {
-		return slices.ContainsFunc(plan.Changes, func(c Change) bool { return c.Owner == about.Owner && c.Drift == drift })
+		return slices.ContainsFunc(slices.Concat(plan.Changes, plan.Held), func(c Change) bool { return c.Owner == about.Owner && c.Drift == drift })
 	}
 	version := Version{Object: about.Object, Drift: has(true) && !has(false), Held: o.Outcome == result.Failed || o.Outcome == result.Blocked}
 	plan.addMoves(about, version, ChartVersion, moves)

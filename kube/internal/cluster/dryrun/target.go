@@ -102,7 +102,7 @@ func (t Target) byServer(ctx context.Context, request cluster.DryRun) (Result, e
 
 func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, live *unstructured.Unstructured) (Result, error) {
 	after, refusal := t.Schema.Apply(ctx, desired, live)
-	if live != nil && request.Patch == types.ApplyPatchType {
+	if live != nil && request.Patch == types.ApplyPatchType && flux.BuiltIn(t.Resource.GroupVersionKind) == nil {
 		refusal = cmp.Or(t.Schema.CheckManagers(live), refusal)
 	}
 	if refusal != nil {

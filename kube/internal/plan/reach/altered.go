@@ -19,8 +19,9 @@ func (f *Finder) Alters(ctx context.Context, o *overlay.Overlay, v *effect.Verdi
 	for _, id := range append([]flux.ID{candidate.ID, candidate.Source}, candidate.Inputs...) {
 		topics = append(topics, effect.OnLocal(id), effect.MakersOf(id.Namespace, id.Name))
 	}
+	settled := v.Today != nil && !v.Today.Failing // Any edit has a failing owner try again.
 	byChange := func(e *effect.Effect) bool {
-		return !e.Drift && e.Changes() && (!e.IsFlux() || e.Alters(effect.InSpec("interval", "retryInterval", "timeout")))
+		return !e.Drift && e.Changes() && (!e.IsFlux() || !settled || e.Alters(effect.InSpec("interval", "retryInterval", "timeout")))
 	}
 	if f.env.Mode.Audit || f.env.Mode.Bootstraps() || candidate.EveryCommit || slices.ContainsFunc(v.Effects, byChange) ||
 		slices.ContainsFunc(topics, func(topic effect.Topic) bool { return slices.ContainsFunc(o.Changes(topic), byChange) }) ||
