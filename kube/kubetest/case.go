@@ -32,6 +32,8 @@ type Case struct {
 	// Live is the cluster before the merge.
 	Live  []*unstructured.Unstructured
 	Truth Truth
+	// Generated is set for a merge that was not recorded in a file. Live then holds the objects after it too.
+	Generated *Circumstances
 }
 
 // Truth is what Flux did after the merge.

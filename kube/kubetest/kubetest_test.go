@@ -127,21 +127,24 @@ func TestFaults(t *testing.T) {
 
 func TestFaultsOfWorkloadsAndLayout(t *testing.T) {
 	recorded := &kubetest.Case{
-		Header: map[string][]string{"racy": {"yes"}, "first": {"shop restarts"}, "bytes": {"40"}},
-		Truth:  kubetest.Truth{Stuck: []string{}, Fragile: []string{"Deployment/web/old"}, Restarted: []string{"Deployment/web/shop"}},
+		Header: map[string][]string{"first": {"shop restarts"}, "bytes": {"40"}},
+		Truth: kubetest.Truth{
+			Changes: []kubetest.Change{{Object: "Deployment/web/shop", Action: "update"}},
+			Stuck:   []string{}, Fragile: []string{"Deployment/web/old"}, Restarted: []string{"Deployment/web/shop"},
+		},
 	}
 	right := kubetest.Output{Markdown: "shop restarts <details>", JSON: `{"conclusion": "success",
-		"changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "restarts": true}],
+		"changes": [{"kind": "Deployment", "namespace": "web", "name": "shop", "action": "update", "restarts": true}],
 		"findings": [{"rule": "pod-refused", "level": "warning", "object": "Deployment/web/old"}]}`}
 	for name, test := range map[string]struct {
 		old, new string
 		want     []string
 	}{
 		"a right plan has none": {},
-		"a missed restart":      {"true", "false", []string{"restarts for [], but Pods were replaced in [Deployment/web/shop]"}},
+		"a missed restart":      {"true", "false", []string{"restarts for [], but Pods were replaced in [Deployment/web/shop]: Deployment/web/shop"}},
 		"a wrong level": {"warning", "error", []string{
-			"pod-refused error for [Deployment/web/old], but stuck were []",
-			"pod-refused warning for [], but fragile were [Deployment/web/old]",
+			"pod-refused error for [Deployment/web/old], but stuck were []: Deployment/web/old",
+			"pod-refused warning for [], but fragile were [Deployment/web/old]: Deployment/web/old",
 		}},
 		"text behind a fold": {"shop restarts", "<details>shop restarts", []string{`the first screen does not show "shop restarts"`}},
 		"a long comment":     {"<details>", "<details> and much more than fits", []string{"the comment has 47 bytes, want at most 40"}},

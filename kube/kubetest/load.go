@@ -2,9 +2,11 @@ package kubetest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube/kubetest/internal/registry"
+	"github.com/preflux/preflux/kube/kubetest/internal/state"
 )
 
 // Load restores a recorded case's objects, and returns the folder of its new Git repository. If the
@@ -42,8 +45,8 @@ func (c *Case) withRegistry(t testing.TB) *Case {
 	ports, moved := server.Replacer(), *c
 	moved.Base, moved.Head, moved.Live = maps.Clone(c.Base), maps.Clone(c.Head), nil
 	for _, files := range []map[string]string{moved.Base, moved.Head} {
-		for path, text := range files {
-			files[path] = ports.Replace(text)
+		for name, text := range files {
+			files[name] = ports.Replace(text)
 		}
 	}
 	commits := strings.NewReplacer(c.baseCommit(t), moved.baseCommit(t))
@@ -69,14 +72,25 @@ var withStatus = []string{"ResourceQuota", "Node", "Deployment", "StatefulSet", 
 
 // Restore creates recorded objects with the field owners and the status that they had.
 func (c *Cluster) Restore(ctx context.Context, objects ...*unstructured.Unstructured) error {
+	// An object's owners come ahead of it, since its references need their new UIDs.
+	objects = slices.SortedStableFunc(slices.Values(objects), func(a, b *unstructured.Unstructured) int {
+		return len(a.GetOwnerReferences()) - len(b.GetOwnerReferences())
+	})
+	uids := map[string]types.UID{}
 	return c.inOrder(ctx, objects, func(recorded *unstructured.Unstructured) error {
 		obj := recorded.DeepCopy()
 		obj.SetManagedFields(nil)
+		references := obj.GetOwnerReferences()
+		for i, owner := range references {
+			references[i].UID = cmp.Or(uids[path.Join(owner.Kind, obj.GetNamespace(), owner.Name)], uids[path.Join(owner.Kind, owner.Name)], owner.UID)
+		}
+		obj.SetOwnerReferences(references)
 		// Server-side apply would refuse some of what the server stores, such as a list with a key twice.
 		err := c.Client.Create(ctx, obj, client.FieldOwner(setupManager))
 		if apierrors.IsAlreadyExists(err) {
 			err = c.apply(ctx, setupManager, obj)
 		}
+		uids[state.Name(obj)] = obj.GetUID()
 		status, _ := recorded.Object["status"].(map[string]any)
 		if err == nil && len(status) > 0 && (strings.Contains(obj.GetAPIVersion(), "fluxcd") || slices.Contains(withStatus, obj.GetKind())) {
 			err = c.setStatus(ctx, obj, status)

@@ -14,77 +14,54 @@ import (
 // Output is what preflux printed for a case, in each of its forms.
 type Output struct{ JSON, Markdown, Text string }
 
-// Faults lists where the output departs from the recording and from the header's expectations.
-func (c *Case) Faults(output Output) []string {
+// A Comparison is how a plan fared against a case.
+type Comparison struct {
+	// Faults lists where it departs from the recording and from the header's expectations.
+	Faults []string
+	// Exemptions holds the reasons for which further differences are no faults.
+	Exemptions []Exemption
+}
+
+// Faults returns those of [Case.Compare].
+func (c *Case) Faults(output Output) []string { return c.Compare(output).Faults }
+
+// Compare holds what preflux printed to the case.
+func (c *Case) Compare(output Output) Comparison {
 	j := &judge{Case: c}
 	if err := json.Unmarshal([]byte(output.JSON), &j.report); err != nil {
-		return []string{fmt.Sprintf("the plan is not JSON: %v", err)}
+		return Comparison{Faults: []string{fmt.Sprintf("the plan is not JSON: %v", err)}}
 	}
 	j.owners()
-	if len(c.Truth.Failed) == 0 && c.Header["racy"] == nil {
+	if c.Generated != nil {
+		j.generatedConclusion()
+	} else {
+		j.expect(slices.Contains(j.conclusions(), j.report.Conclusion), "conclusion %s, want %s", j.report.Conclusion, strings.Join(j.conclusions(), " or "))
+	}
+	fails := len(c.Truth.Failed) > 0
+	if fails {
+		j.changesAroundFailures()
+	} else {
 		j.changes()
 	}
-	j.pods()
+	if !fails || c.Generated == nil { // Which Pods there are depends on how far a failing owner got.
+		j.pods()
+	}
 	j.findings()
 	j.secretsAndCauses()
 	j.text(output)
-	return j.faults
-}
-
-// report is the part of the JSON contract that a case judges.
-type report struct {
-	Conclusion string
-	Owners     []struct{ ID, Outcome string }
-	Findings   []struct {
-		Rule, Level, Message, Object string
-		Objects                      []string
-	}
-	Changes []reportedChange
-	Secrets []struct {
-		Namespace, Name string
-		ExitCode        int
-	}
-}
-
-type reportedChange struct {
-	Kind, Namespace, Name, Action, Cause string
-	Restarts                             bool
-	Fields                               []struct{ Path string }
-}
-
-func (c reportedChange) id() string {
-	return strings.ReplaceAll(c.Kind+"/"+c.Namespace+"/"+c.Name, "//", "/")
+	return j.result
 }
 
 type judge struct {
 	*Case
+	result Comparison
 	report report
-	faults []string
 }
 
 func (j *judge) expect(holds bool, format string, args ...any) {
 	if !holds {
-		j.faults = append(j.faults, fmt.Sprintf(format, args...))
+		j.differs("", format, args...)
 	}
-}
-
-func (j *judge) owners() {
-	var failed []string
-	for _, owner := range j.report.Owners {
-		if owner.Outcome == "failed" {
-			failed = append(failed, owner.ID)
-		}
-	}
-	slices.Sort(failed)
-	failed = slices.Compact(failed)
-	named := func(actual string) bool {
-		return slices.ContainsFunc(failed, func(id string) bool { return names(id, actual) })
-	}
-	happened := func(id string) bool {
-		return slices.ContainsFunc(j.Truth.Failed, func(actual string) bool { return names(id, actual) })
-	}
-	j.expect(all(failed, happened) && all(j.Truth.Failed, named), "predicted failures %v, but Flux had %v", failed, j.Truth.Failed)
-	j.expect(slices.Contains(j.conclusions(), j.report.Conclusion), "conclusion %s, want %s", j.report.Conclusion, strings.Join(j.conclusions(), " or "))
 }
 
 // reviewed holds the findings that wait for a person, among those that a header may name.
@@ -103,72 +80,6 @@ func (j *judge) conclusions() []string {
 	default:
 		return []string{"success", "action_required"}
 	}
-}
-
-func (j *judge) changes() {
-	left := slices.Clone(j.report.Changes)
-	// The fuller names come first, so that a masked one does not take the place of another.
-	slices.SortStableFunc(left, func(a, b reportedChange) int { return shownLength(b.id()) - shownLength(a.id()) })
-	for _, want := range j.Truth.Changes {
-		i := slices.IndexFunc(left, func(c reportedChange) bool { return c.Action == want.Action && names(c.id(), want.Object) })
-		j.expect(i >= 0, "missing: %s %s", want.Action, want.Object)
-		if i >= 0 {
-			j.fields(left[i], want)
-			left = slices.Delete(left, i, i+1)
-		}
-	}
-	for _, c := range left {
-		j.expect(false, "did not happen: %s %s", c.Action, c.id())
-	}
-}
-
-func (j *judge) fields(got reportedChange, want Change) {
-	if want.Fields == nil {
-		return
-	}
-	seen := map[string]bool{}
-	for _, field := range got.Fields {
-		i := slices.IndexFunc(want.Fields, func(path string) bool { return strings.HasPrefix(field.Path+"/", path+"/") })
-		j.expect(i >= 0, "%s: %s did not change", want.Object, field.Path)
-		if i >= 0 {
-			seen[want.Fields[i]] = true
-		}
-	}
-	for _, path := range want.Fields {
-		j.expect(seen[path], "%s: missing field %s", want.Object, path)
-	}
-}
-
-func (j *judge) pods() {
-	stuck, fragile := j.refused("error"), j.refused("warning")
-	j.expect(j.Truth.Stuck == nil || slices.Equal(stuck, j.Truth.Stuck), "pod-refused error for %v, but stuck were %v", stuck, j.Truth.Stuck)
-	j.expect(j.Truth.Fragile == nil || slices.Equal(fragile, j.Truth.Fragile), "pod-refused warning for %v, but fragile were %v", fragile, j.Truth.Fragile)
-	if j.Truth.Restarted == nil || len(j.Truth.Stuck) > 0 {
-		return
-	}
-	var restarts []string
-	for _, c := range j.report.Changes {
-		if c.Restarts {
-			restarts = append(restarts, c.id())
-		}
-	}
-	slices.Sort(restarts)
-	j.expect(slices.Equal(restarts, j.Truth.Restarted), "restarts for %v, but Pods were replaced in %v", restarts, j.Truth.Restarted)
-}
-
-// refused returns the workloads that have a pod-refused finding of a level, sorted.
-func (j *judge) refused(level string) []string {
-	var workloads []string
-	for _, f := range j.report.Findings {
-		if f.Rule != "pod-refused" || f.Level != level {
-			continue
-		}
-		if workloads = append(workloads, f.Objects...); len(f.Objects) == 0 {
-			workloads = append(workloads, f.Object)
-		}
-	}
-	slices.Sort(workloads)
-	return slices.Compact(workloads)
 }
 
 func (j *judge) findings() {
@@ -227,12 +138,11 @@ func (j *judge) text(output Output) {
 
 func shownLength(reported string) int { return len(strings.ReplaceAll(reported, "***", "")) }
 
-func all(ids []string, holds func(string) bool) bool {
-	return !slices.ContainsFunc(ids, func(id string) bool { return !holds(id) })
-}
-
 // names reports whether a reported name, in which *** stands for anything, fits the real one.
 func names(reported, actual string) bool {
+	if !strings.Contains(reported, "***") {
+		return reported == actual
+	}
 	pattern := strings.ReplaceAll(regexp.QuoteMeta(reported), `\*\*\*`, ".*")
 	return regexp.MustCompile("^" + pattern + "$").MatchString(actual)
 }

@@ -72,12 +72,13 @@ func (b *bench) stop() (err error) {
 // play makes a new fleet of a history. It plans and merges each revision, and reports how the two
 // compare for each revision from a given one on.
 func (b *bench) play(ctx context.Context, history generator.History, from int, report func(revision int, c comparison)) (err error) {
-	prefix := fmt.Sprintf("fleet%d", b.fleets.Add(1))
+	number := int(b.fleets.Add(1))
+	prefix := fmt.Sprintf("fleet%d", number)
 	run := &recorder.Run{
 		Client: b.cluster.Client, Controllers: b.controllers,
 		URL: "https://github.com/acme/" + prefix, Namespace: prefix + "-flux", Part: prefix,
 	}
-	if run.Scenario, err = history.Scenario(generator.Names{Prefix: prefix, Home: run.Namespace}); err != nil {
+	if run.Scenario, err = history.Scenario(generator.Names{Prefix: prefix, Home: run.Namespace, URL: run.URL, Number: number}); err != nil {
 		return err
 	}
 	if run.Repo.Dir, err = os.MkdirTemp(b.dir, prefix); err != nil {
@@ -117,7 +118,7 @@ func (b *bench) merge(ctx context.Context, run *recorder.Run, revision int, plan
 	if err != nil || !planned {
 		return comparison{}, err
 	}
-	return compare(output, outcome, run.Scenario.Revisions[revision].Edits)
+	return compare(output, outcome, run.Scenario.Revisions[revision].Edits), nil
 }
 
 func (b *bench) plan(ctx context.Context, run *recorder.Run, revision int) (kubetest.Output, error) {

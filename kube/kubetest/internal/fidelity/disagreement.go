@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/tools/txtar"
 
+	"github.com/preflux/preflux/kube/kubetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/controllers"
 	"github.com/preflux/preflux/kube/kubetest/internal/generator"
 )
@@ -26,12 +27,12 @@ type disagreement struct {
 
 // save writes a scenario for the recorder, and beside it the plan and the truth.
 func (d disagreement) save() error {
-	scenario, err := d.history.Scenario(generator.Names{Prefix: "shop", Home: controllers.Namespace})
+	scenario, err := d.history.Scenario(generator.Names{Prefix: "shop", Home: controllers.Namespace, URL: kubetest.RepoURL})
 	if err != nil {
 		return err
 	}
 	scenario.Comment = "A generated merge.\n\n"
-	if slices.ContainsFunc(d.faults, func(fault string) bool {
+	if slices.ContainsFunc(d.Faults, func(fault string) bool {
 		return strings.HasPrefix(fault, "pod-refused") || strings.HasPrefix(fault, "restarts")
 	}) {
 		scenario.Comment += "workloads: yes\n"
@@ -46,7 +47,7 @@ func (d disagreement) save() error {
 
 func (d disagreement) describe() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "The history:\n%s\nThe disagreement:\n%s\n\nWhat the controllers did:\n", d.history, strings.Join(d.faults, "\n"))
+	fmt.Fprintf(&text, "The history:\n%s\nThe disagreement:\n%s\n\nWhat the controllers did:\n", d.history, strings.Join(d.Faults, "\n"))
 	for _, owner := range slices.Sorted(maps.Keys(d.truth.Messages)) {
 		fmt.Fprintf(&text, "%s fails: %s\n", owner, d.truth.Messages[owner])
 	}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/preflux/preflux/kube/kubetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/generator"
 )
 
@@ -32,7 +33,7 @@ type search struct {
 
 // generate plans and merges generated changes, and fails if a plan and the controllers disagree.
 func generate(ctx context.Context, args []string) (err error) {
-	s := &search{}
+	s := &search{tally: tally{exemptions: map[kubetest.Exemption]int{}}}
 	flags := flag.NewFlagSet("fidelity generate", flag.ExitOnError)
 	flags.Uint64Var(&s.seed, "seed", rand.Uint64N(1e9), "the first fleet's seed; each further fleet has the next number (default: a random one)")
 	flags.IntVar(&s.fleets, "fleets", 10, "the number of fleets")
@@ -87,10 +88,10 @@ func (s *search) playFleet(ctx context.Context, seed uint64) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.tally.count(c)
-		if len(c.faults) > 0 {
+		if len(c.Faults) > 0 {
 			d := disagreement{filepath.Join(s.out, fmt.Sprintf("seed-%d-merge-%d", seed, revision)), history[:revision+1], c}
 			s.found, unsaved = append(s.found, d), errors.Join(unsaved, d.save())
-			fmt.Printf("Seed %d, merge %d disagrees:\n  %s\n", seed, revision, strings.Join(c.faults, "\n  "))
+			fmt.Printf("Seed %d, merge %d disagrees:\n  %s\n", seed, revision, strings.Join(c.Faults, "\n  "))
 		}
 		if s.tally.merges%50 == 0 {
 			fmt.Printf("%d merges are done.\n", s.tally.merges)
@@ -105,10 +106,10 @@ func (s *search) playFleet(ctx context.Context, seed uint64) error {
 // shrinkAndSave replaces a saved disagreement with the smallest history that is found to have its first fault.
 func (s *search) shrinkAndSave(ctx context.Context, d disagreement) error {
 	anyFleet := func(fault string) string { return fleetPrefix.ReplaceAllString(fault, "") }
-	wanted := anyFleet(d.faults[0])
+	wanted := anyFleet(d.Faults[0])
 	d.history = d.history.Shrink(s.shrink, func(smaller generator.History) (holds bool) {
 		err := s.bench.play(ctx, smaller, len(smaller)-1, func(_ int, c comparison) {
-			if holds = slices.ContainsFunc(c.faults, func(fault string) bool { return anyFleet(fault) == wanted }); holds {
+			if holds = slices.ContainsFunc(c.Faults, func(fault string) bool { return anyFleet(fault) == wanted }); holds {
 				d.comparison = c
 			}
 		})

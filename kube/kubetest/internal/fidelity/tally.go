@@ -1,11 +1,19 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
 
-// A tally counts merges. Each is a disagreement, a race, unverified, or an agreement of one of two depths.
+	"github.com/preflux/preflux/kube/kubetest"
+)
+
+// A tally counts merges. Each disagrees, needs an exemption, or agrees at one of two depths.
 type tally struct {
-	merges, disagreed, races, unverified int
-	// onFailures agreed on the owners that fail, which is all that is compared where one does.
+	merges, disagreed, exempted int
+	// exemptions counts the merges that needed each. One may need several.
+	exemptions map[kubetest.Exemption]int
+	// onFailures had a failing owner, and agreed on owners, deletions and what is held back.
 	onFailures int
 	// inFull agreed on everything. Of those, stuck and restarted had such workloads.
 	inFull, changes, stuck, restarted int
@@ -14,14 +22,15 @@ type tally struct {
 func (t *tally) count(c comparison) {
 	t.merges++
 	switch {
-	case len(c.faults) > 0:
+	case len(c.Faults) > 0:
 		t.disagreed++
-	case c.race:
-		t.races++
+	case len(c.Exemptions) > 0:
+		t.exempted++
+		for _, exemption := range c.Exemptions {
+			t.exemptions[exemption]++
+		}
 	case len(c.truth.Failed) > 0:
 		t.onFailures++
-	case c.unverified:
-		t.unverified++
 	default:
 		t.inFull++
 		t.changes += len(c.truth.Changes)
@@ -31,11 +40,13 @@ func (t *tally) count(c comparison) {
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf(`%5d merges
-%5d agree on owners, objects, fields and workloads (%d changed objects; %d merges with a stuck workload, %d with a restart)
-%5d agree on which owners fail
-%5d are races that the plan warned of
-%5d agree but for a default that the plan called unverified
-%5d disagree
-`, t.merges, t.inFull, t.changes, t.stuck, t.restarted, t.onFailures, t.races, t.unverified, t.disagreed)
+	text := fmt.Sprintf(`%5d merges
+%5d were compared in full, and agree (%d changed objects; %d merges with a stuck workload, %d with a restart)
+%5d have a failing owner, and agree on owners, deletions and what is held back
+%5d agree but for what is exempt
+`, t.merges, t.inFull, t.changes, t.stuck, t.restarted, t.onFailures, t.exempted)
+	for _, exemption := range slices.Sorted(maps.Keys(t.exemptions)) {
+		text += fmt.Sprintf("%10d for %s\n", t.exemptions[exemption], exemption)
+	}
+	return text + fmt.Sprintf("%5d disagree\n", t.disagreed)
 }

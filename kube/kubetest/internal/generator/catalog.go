@@ -55,9 +55,11 @@ var (
 		choice("annotations", "{}", "null", "{revision: a}", "{revision: b}"),
 		choice("generated", "yes"),
 	}
-	replicas = choice("replicas", "0", "1", "2", "3").orRisk("7")
-	selector = choice("selector").orRisk("other")
-	odd      = []string{"null", "[]", "{}", `""`, "0", `"0"`, `"010"`, "1.5", "false", "[a, b]", "[null]", "{a: null}", "{a: {b: 1}}", "{a: []}"}
+	replicas  = choice("replicas", "0", "1", "2", "3").orRisk("7")
+	nodePort  = choice("nodePort", "0", "1")
+	retention = choice("retention", "whenScaled", "whenDeleted")
+	selector  = choice("selector").orRisk("other")
+	odd       = []string{"null", "[]", "{}", `""`, "0", `"0"`, `"010"`, "1.5", "false", "[a, b]", "[null]", "{a: null}", "{a: {b: 1}}", "{a: []}"}
 )
 
 // catalog holds the settings of each kind of item.
@@ -87,6 +89,8 @@ var catalog = map[string][]setting{
 		choice("images", "3.0", "3.1"),
 		choice("commonLabel", "a", "b"),
 		choice("tenant", "yes"),
+		choice("source", "second"),
+		choice("readyExpr", "true"),
 		choice("waitsFor").orRisk("nothing"),
 	},
 	"ConfigMap": {
@@ -99,7 +103,7 @@ var catalog = map[string][]setting{
 	"Secret": {marker, label, choice("value", secrets[1], secrets[2]), choice("extra", "yes"), choice("type").orRisk("example.com/token")},
 	"Service": {
 		marker, label, choice("port", "81", "8080").orRisk("70000"), choice("second", "yes"),
-		choice("targetPort", "http", "8000"), choice("headless").orRisk("yes"),
+		choice("targetPort", "http", "8000"), choice("headless").orRisk("yes"), nodePort, nodePort,
 	},
 	"PersistentVolumeClaim": {marker, label, choice("size", "1024Mi").orRisk("2Gi")},
 	"Widget": {
@@ -109,9 +113,11 @@ var catalog = map[string][]setting{
 	"Deployment": slices.Concat(podSettings, []setting{
 		marker, replicas, replicas, selector, choice("strategy", "noSurge", "bigSurge").orRisk("Recreate"), choice("paused").orRisk("true"),
 	}),
-	"StatefulSet": slices.Concat(podSettings, []setting{replicas, choice("strategy", "partition").orRisk("OnDelete"), choice("claim").orRisk("yes")}),
-	"DaemonSet":   slices.Concat(podSettings, []setting{selector}),
-	"CronJob":     slices.Concat(podSettings, []setting{choice("schedule", "@daily").orRisk("often")}),
+	"StatefulSet": slices.Concat(podSettings, []setting{
+		replicas, replicas, choice("strategy", "partition").orRisk("OnDelete"), choice("claim").orRisk("yes"), retention,
+	}),
+	"DaemonSet": slices.Concat(podSettings, []setting{selector}),
+	"CronJob":   slices.Concat(podSettings, []setting{choice("schedule", "@daily").orRisk("often")}),
 	kindRelease: {
 		choice("mode", "b", "c", `"010"`, "1000000", `"${region}"`),
 		choice("free", odd...),
@@ -123,6 +129,7 @@ var catalog = map[string][]setting{
 		choice("valuesFrom", "d", "e"),
 		choice("driftDetection", "enabled", "warn"),
 		choice("releaseName", "other"),
+		choice("chartName", "fork").ofChart(),
 		choice("postRenderer", "a", "b"),
 		choice("clientSide", "yes"),
 		choice("upgrade", "preserveValues: true", "remediation: {retries: 1}", "crds: Skip", "crds: CreateReplace"),
@@ -137,7 +144,7 @@ var catalog = map[string][]setting{
 
 // objectKinds is what a Kustomization may hold. A kind is listed as often as it should be drawn.
 var objectKinds = []string{
-	"ConfigMap", "ConfigMap", "Secret", "Service", "PersistentVolumeClaim", "Widget",
+	"ConfigMap", "ConfigMap", "Secret", "Service", "Service", "PersistentVolumeClaim", "Widget",
 	"Deployment", "Deployment", "Deployment", "StatefulSet", "DaemonSet", "CronJob", kindRelease, kindRelease,
 }
 
@@ -149,7 +156,7 @@ var handEdits = map[string][]string{
 	"ConfigMap":  {"addKey", "changeKey", "addLabel", "foreignLabel", "foreignKey", "delete"},
 	"Deployment": {"scale", "restart", "addLabel", "foreignLabel", "delete"},
 	"Service":    {"addLabel", "foreignLabel", "delete"},
-	"Widget":     {"addLabel", "foreignLabel"},
+	"Widget":     {"addLabel", "foreignLabel", "ownClaim"},
 	"Secret":     {"addLabel", "delete"},
 	kindRelease:  {"addKey", "changeKey", "foreignKey", "delete"},
 }

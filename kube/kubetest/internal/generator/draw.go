@@ -73,6 +73,9 @@ func (d *drawer) firstRevision() {
 	for range 2 {
 		d.addApp()
 	}
+	if d.chance(50) {
+		d.addChain()
+	}
 	for range 4 + d.IntN(3) {
 		d.addObject()
 	}
@@ -103,14 +106,17 @@ func (d *drawer) anyChange() {
 	case object == nil || n < 13:
 		d.addObject()
 	case n < 19:
+		if object.Kind == "Widget" {
+			d.take(Step{verb: byHand, id: object.ID, key: "ownClaim"})
+		}
 		d.take(Step{verb: remove, id: object.ID})
 	case n < 21:
 		d.take(Step{verb: remove, id: pick(d, d.fleet.All(kindApp, kindNamespace, kindCRD)).ID})
-	case n < 24:
-		d.set(object, keyApp, app.ID)
 	case n < 26:
-		d.set(object, keyNamespace, pick(d, d.fleet.All(kindNamespace)).ID)
+		d.set(object, keyApp, app.ID)
 	case n < 28:
+		d.set(object, keyNamespace, pick(d, d.fleet.All(kindNamespace)).ID)
+	case n < 30:
 		d.relate(app)
 	case n < 41:
 		d.vary(app)
@@ -141,6 +147,15 @@ func (d *drawer) addApp() {
 	}
 }
 
+// addChain adds a Kustomization, and has each wait for the one before it. A merge often leaves one between two others untouched.
+func (d *drawer) addChain() {
+	d.addApp()
+	apps := d.fleet.All(kindApp)
+	for i, app := range apps[1:] {
+		d.set(app, keyDependsOn, apps[i].ID)
+	}
+}
+
 // relate nests a Kustomization in an older one or makes it wait for one, or undoes that. So there are no cycles.
 func (d *drawer) relate(app *item) {
 	apps := d.fleet.All(kindApp)
@@ -162,6 +177,14 @@ func (d *drawer) addObject() {
 	d.set(object, keyNamespace, namespace.ID)
 	if namespace.S["level"] == "restricted" && d.chance(80) {
 		d.set(object, "security", "restricted")
+	}
+	switch {
+	case object.Kind == "StatefulSet" && d.chance(60):
+		d.set(object, "claim", "yes")
+		d.set(object, "replicas", "2")
+		d.set(object, retention.key, pick(d, retention.values))
+	case object.Kind == "Service" && d.chance(50):
+		d.set(object, nodePort.key, pick(d, nodePort.values))
 	}
 	for range d.IntN(4) {
 		d.vary(object)

@@ -109,6 +109,12 @@ func (it *item) Name() string {
 	return it.ID
 }
 
+// NodePort returns a Service's fixed port, which is one of the fleet's two.
+func (it *item) NodePort() int {
+	which, _ := strconv.Atoi(it.S["nodePort"])
+	return 30000 + 2*it.Number + which
+}
+
 // Dependency returns the Kustomization that this one waits for, or nil.
 func (it *item) Dependency() *item {
 	if dependency := it.find(it.S[keyDependsOn]); dependency.present() {

@@ -30,6 +30,10 @@ type Names struct {
 	Prefix string
 	// Home is the namespace of its Kustomizations.
 	Home string
+	// URL is its repository's.
+	URL string
+	// Number sets its node ports apart.
+	Number int
 }
 
 // Canaries returns the secrets that a fleet may hold.

@@ -167,13 +167,14 @@ func controllerFlags(c *kubetest.Case) map[string][]string {
 	return flags
 }
 
-// worthKeeping is false for what every test cluster has, and for what a workload's controller made.
+// worthKeeping is false for what every test cluster has, and for what a workload's controller made, but for claims.
 func worthKeeping(obj state.Object) bool {
 	managers := obj.GetManagedFields()
 	builtIn := len(managers) > 0 && !slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Manager != "kube-apiserver" && entry.Manager != "clusterrole-aggregation-controller"
 	})
-	return !builtIn && !strings.HasSuffix(obj.GetName(), ".fluxcd.io") && metav1.GetControllerOfNoCopy(obj) == nil
+	return !builtIn && !strings.HasSuffix(obj.GetName(), ".fluxcd.io") &&
+		(metav1.GetControllerOfNoCopy(obj) == nil || obj.GetKind() == "PersistentVolumeClaim")
 }
 
 func restorable(obj state.Object) state.Object {

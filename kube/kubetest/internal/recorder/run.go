@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -83,6 +84,9 @@ func (r *Run) Prepare(ctx context.Context, revision int) (state.State, error) {
 
 func (r *Run) edit(ctx context.Context, edit scenario.Edit) (err error) {
 	obj, manager := edit.Object().DeepCopy(), client.FieldOwner(cmp.Or(edit.Manager, "kubectl"))
+	if err := r.fillInOwners(ctx, obj); err != nil {
+		return err
+	}
 	switch {
 	case edit.Create != nil:
 		err = r.Client.Create(ctx, obj, manager)
@@ -100,6 +104,20 @@ func (r *Run) edit(ctx context.Context, edit scenario.Edit) (err error) {
 		return err
 	}
 	return r.Controllers.Index.AwaitWrite(ctx, obj)
+}
+
+// fillInOwners gives an object's owner references their UIDs, which a scenario cannot know.
+func (r *Run) fillInOwners(ctx context.Context, obj state.Object) error {
+	references := obj.GetOwnerReferences()
+	for i, reference := range references {
+		owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: reference.APIVersion, Kind: reference.Kind}}
+		if err := r.Client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: reference.Name}, owner); err != nil {
+			return err
+		}
+		references[i].UID = owner.UID
+		obj.SetOwnerReferences(references)
+	}
+	return nil
 }
 
 func (r *Run) delete(ctx context.Context, obj state.Object) error {

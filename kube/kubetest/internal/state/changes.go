@@ -80,6 +80,8 @@ func Derived(obj Object) bool {
 	switch obj.GetKind() {
 	case "HelmChart":
 		return strings.HasPrefix(Owner(obj), "HelmRelease/")
+	case "PersistentVolumeClaim":
+		return false
 	case "Secret":
 		return field[string](obj, "type") == "helm.sh/release.v1"
 	case "ServiceAccount":
