@@ -28,6 +28,7 @@ var rules = []rule{
 	{"data-loss", dataLoss},
 	{"recreate", recreate},
 	{"ownership", ownership},
+	{"race", race},
 	{"adoption", adoption},
 	{"hand-edit", handEdit},
 	{"patch-drops-fields", patchDropsFields},

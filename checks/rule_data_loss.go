@@ -2,6 +2,7 @@ package checks
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
@@ -21,6 +22,12 @@ func dataDeleted(group []kube.Fact) finding {
 	them := prose.Pick(n, "it", "them")
 	will := prose.Words("will")
 	hint := prose.Say("To keep {}, first merge a change that annotates {} with {}, and wait until Flux has applied it.", them, them, keepMarker(f.Owner))
+	if f.Subject != "" {
+		hint = prose.Say("To keep {}, first remove the owner reference from {}, in a way that its controller does not undo, or back the data up.", them, them)
+	}
+	if strings.HasPrefix(f.Subject, "StatefulSet/") {
+		hint = prose.Say("To keep {}, first merge a change that sets the StatefulSet's `persistentVolumeClaimRetentionPolicy` to `Retain`, and wait until Flux has applied it.", them)
+	}
 	switch {
 	case isRelease(f.Other):
 		will = "may"
@@ -35,6 +42,8 @@ func dataDeleted(group []kube.Fact) finding {
 	case len(f.Items) > 0:
 		message = prose.Say("{} {} be deleted, and {} with {}: {}.",
 			objects(group), will, prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
+	case f.Subject != "":
+		message = prose.Say("{} {} be deleted through the change to {}, which owns {}.", objects(group), will, prose.Object(f.Subject), them).Then("{}", costOfDeleting(f.Object))
 	case isVolume(f.Object):
 		message = message.Then("{}", costOfDeleting(f.Object))
 	}

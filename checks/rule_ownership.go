@@ -46,12 +46,17 @@ func moveDeletes(f kube.Fact) finding {
 	if f.Case == fact.Racing {
 		deletes = "may delete"
 	}
-	protect := prose.Say("sets `prune: false` on {}", prose.Object(f.Other))
-	if isRelease(f.Other) || isOperators(f.Other) {
-		protect = prose.Say("annotates {} with {}", prose.Pick(n, "it", "them"), keepMarker(f.Other))
-	}
 	return about(f, Warning,
 		prose.Say("{} {} from {} to {}. The old owner {} {} before the new one takes over.",
 			prose.Objects(f.Items), prose.Pick(n, "moves", "move"), prose.Object(f.Other), owner(f), deletes, prose.Pick(n, "it", "them")),
-		prose.Say("Move in two steps. First merge a change that {}, and wait until Flux has applied it. Then merge this one.", protect))
+		moveInTwoSteps(f.Other, n))
+}
+
+// moveInTwoSteps says how to take some objects from an owner without their being deleted.
+func moveInTwoSteps(from string, objects int) prose.Text {
+	protect := prose.Say("sets `prune: false` on {}", prose.Object(from))
+	if isRelease(from) || isOperators(from) {
+		protect = prose.Say("annotates {} with {}", prose.Pick(objects, "it", "them"), keepMarker(from))
+	}
+	return prose.Say("Move in two steps. First merge a change that {}, and wait until Flux has applied it. Then merge this one.", protect)
 }

@@ -24,7 +24,7 @@ func TestOwnersWaitForEachOther(t *testing.T) {
 		wantChanges("create Namespace/blog", "create ConfigMap/blog/b").wantFacts()
 
 	f.cluster.MustApply(t, "flux", kustomization("infra", "infra", "suspend: true"))
-	f.plan(editA).wantOwners("blocked " + apps).wantFacts(fact.DependencyStuck)
+	f.plan(editA).wantOwners("blocked "+apps).wantFacts(fact.DependencyStuck, fact.HeldBack)
 }
 
 func TestAnOwnerWaitsForOneThatWaitsInVain(t *testing.T) {
@@ -34,7 +34,7 @@ func TestAnOwnerWaitsForOneThatWaitsInVain(t *testing.T) {
 				"cluster/infra.yaml": kustomization("infra", "infra", "dependsOn: [{name: "+dependency+"}]"), "infra/b.yaml": configMap("web/b", "mode: a"),
 			}))
 			f.notReady("infra", "DependencyNotReady")
-			f.plan(editA).wantOwners("blocked " + apps).wantChanges().wantFacts(fact.DependencyStuck).shows("missing or in a cycle")
+			f.plan(editA).wantOwners("blocked "+apps).wantChanges().wantFacts(fact.DependencyStuck, fact.HeldBack).shows("missing or in a cycle")
 		})
 	}
 }
@@ -53,7 +53,7 @@ func TestMendingAnOwnerReachesThoseThatWaitedForIt(t *testing.T) {
 	for name, reason := range map[string]string{"infra": "BuildFailed", "apps": "DependencyNotReady", "late": "DependencyNotReady"} {
 		f.notReady(name, reason)
 	}
-	f.plan(mend).wantOwners("applied "+infra, "applied "+apps, "applied "+late).wantChanges("update ConfigMap/web/b", "update ConfigMap/web/c (drift)")
+	f.plan(mend).wantOwners("applied "+infra, "applied "+apps, "applied "+late).wantChanges("update ConfigMap/web/b", "update ConfigMap/web/c")
 	f.plan(files{"infra/b.yaml": "kind: {"}).wantOwners("failed " + infra)
 }
 
@@ -106,8 +106,9 @@ func (f *fleet) notReady(name, reason string) {
 func TestAChildGoesAheadWhileItsParentFails(t *testing.T) {
 	f := newFleet(t, oneApp("").with(files{"apps/b.yaml": configMap("web/b", "mode: a")}))
 	f.advance(files{"cluster/invalid.yaml": invalidService})
-	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "timeout: 5m"), "apps/b.yaml": ""}).wantChanges("delete ConfigMap/web/b").wantFacts()
-	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).wantChanges().wantFacts(fact.NotVerified)
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "timeout: 5m"), "apps/b.yaml": ""}).wantChanges("delete ConfigMap/web/b").wantFacts(fact.HeldBack)
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "namePrefix: x-"), "apps/b.yaml": ""}).
+		wantOwners("failed "+root, "blocked "+apps).wantChanges("delete ConfigMap/web/b").wantFacts(fact.HeldBack)
 }
 
 func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
@@ -116,8 +117,8 @@ func TestAChildMayApplyFilesBeforeItsNewSpecMakesItWait(t *testing.T) {
 	waits := func(spec string) files { return files{"cluster/apps.yaml": kustomization("apps", "apps", spec)} }
 	const nothing = "dependsOn: [{name: nothing}]"
 	f.plan(waits(nothing)).wantFacts(fact.DependencyMissing)
-	f.plan(waits(nothing).with(editA)).wantFacts(fact.DependencyMissing, fact.NotVerified).shows(race, "ConfigMap web/a")
-	f.plan(waits(nothing).with(files{"apps/data.yaml": ""})).wantFacts(fact.DependencyMissing, fact.NotVerified, fact.DataDeleted).shows(race)
+	f.plan(waits(nothing).with(editA)).wantFacts(fact.DependencyMissing, fact.RaceApplies, fact.NotVerified).shows(race, "ConfigMap web/a")
+	f.plan(waits(nothing).with(files{"apps/data.yaml": ""})).wantFacts(fact.DependencyMissing, fact.RaceDeletes, fact.NotVerified, fact.DataDeleted).shows(race)
 
 	f.advance(waits(nothing))
 	f.reconcile("flux-system", "flux-system")
@@ -129,13 +130,13 @@ func TestAnOwnerMayApplyTheChangeThatSuspendsItsDependency(t *testing.T) {
 		"cluster/infra.yaml": kustomization("infra", "infra", ""), "infra/b.yaml": configMap("web/b", "mode: a"),
 	}))
 	f.plan(files{"cluster/infra.yaml": kustomization("infra", "infra", "suspend: true")}.with(editA)).
-		wantFacts(fact.DependencyStuck, fact.OwnerSuspended, fact.NotVerified).shows("ConfigMap web/a", "before it is suspended")
+		wantFacts(fact.DependencyStuck, fact.OwnerSuspended, fact.RaceApplies, fact.NotVerified).shows("ConfigMap web/a", "infra is suspended")
 }
 
 func TestAnOwnerMayPruneBeforeItIsDeleted(t *testing.T) {
 	f := newFleet(t, oneApp("deletionPolicy: Orphan").with(files{"apps/data.yaml": claim("web/data"), "cluster/b.yaml": configMap("web/b", "mode: a")}))
 	f.plan(files{"cluster/apps.yaml": ""}).wantChanges("delete " + apps).wantFacts()
-	f.plan(files{"cluster/apps.yaml": "", "apps/data.yaml": ""}).wantFacts(fact.NotVerified, fact.DataDeleted).shows("before it is deleted")
+	f.plan(files{"cluster/apps.yaml": "", "apps/data.yaml": ""}).wantFacts(fact.RaceDeletes, fact.NotVerified, fact.DataDeleted).shows("before it is deleted")
 }
 
 func TestAnObjectThatMovesIsCreatedAnewIfItCannotChange(t *testing.T) {
@@ -198,7 +199,7 @@ func TestOnlyNewErrorsAreNew(t *testing.T) {
 	f.advance(files{"cluster/late.yaml": kustomization("late", "gone", ""), "apps/s.yaml": secret("web/s", "'bad key': x")})
 
 	f.plan(files{"cluster/k.yaml": configMap("web/k", "mode: a"), "apps/a.yaml": editA["apps/a.yaml"]}).
-		wantOwners("applied "+root, "failed Kustomization/flux-system/late", "failed "+apps).wantFacts()
+		wantOwners("applied "+root, "failed Kustomization/flux-system/late", "failed "+apps).wantFacts(fact.HeldBack)
 	// The two refusals read the same once they are masked.
 	f.plan(files{"apps/s.yaml": secret("web/s", "'bad/key': x")}).wantFacts(fact.Refused)
 }
@@ -280,7 +281,7 @@ func TestAnErrorIsOldInAnEditedOwnerThatIsOnlyInGit(t *testing.T) {
 	const old = "The base branch has this error too"
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"cluster/late.yaml": kustomization("late", "late", ""), "late/a.yaml": configMap("web/late", "mode: 1")})
-	f.plan(files{"cluster/late.yaml": kustomization("late", "late", "timeout: 1m")}).wantFacts().shows(old)
+	f.plan(files{"cluster/late.yaml": kustomization("late", "late", "timeout: 1m")}).wantFacts(fact.HeldBack).shows(old)
 	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(fact.BuildFailed).hides(old)
 }
 
@@ -317,7 +318,7 @@ func TestATenantRacesTheLossOfItsRightToPrune(t *testing.T) {
 	}
 	newFleet(t, oneApp("serviceAccountName: tenant").with(files{"apps/data.yaml": claim("web/data"), "cluster/rights.yaml": rights("configmaps, persistentvolumeclaims")})).
 		plan(files{"apps/data.yaml": "", "cluster/rights.yaml": rights("configmaps")}).
-		wantOwners("applied "+root, "failed "+apps).shows("may be before Flux prunes", "in a later pull request")
+		wantOwners("applied "+root, "failed "+apps).shows("fails only if it is slower", "in a later pull request")
 }
 
 func TestATenantRacesTheDeletionOfAnObjectsCRD(t *testing.T) {
@@ -327,7 +328,7 @@ func TestATenantRacesTheDeletionOfAnObjectsCRD(t *testing.T) {
 				"cluster/api.yaml": kustomization("api", "api", ""), "api/a.yaml": configMap("web/api", "mode: a"),
 				path: widgets("size: {type: integer}"), "apps/w.yaml": widget("web/w", "size: 1"),
 			}), grant("tenant", "flux-system", "apiGroups: ['*'], verbs: ['*'], resources: ['*']")).
-				plan(files{path: "", "apps/w.yaml": ""}).shows("will not be served", "may be before Flux prunes", "in a later pull request")
+				plan(files{path: "", "apps/w.yaml": ""}).shows("will not be served", "fails only if it is slower", "in a later pull request")
 		})
 	}
 }

@@ -180,7 +180,7 @@ func TestASetAppliesAsTheOperatorDoes(t *testing.T) {
 	f.plan(files{"apps/set.yaml": withMetadata(thawed, "annotations: {fluxcd.controlplane.io/force: enabled}")}).
 		wantChanges("update "+tenants, "recreate ConfigMap/web/frozen")
 		// It takes a Kustomization's fields.
-	f.plan(files{"apps/set.yaml": resourceSet("", frozen("mode: a"), configMap("web/b", "kept: 'yes'"))}).wantFacts(fact.DeclaredTwice).shows("data.dropped")
+	f.plan(files{"apps/set.yaml": resourceSet("", frozen("mode: a"), configMap("web/b", "kept: 'yes'"))}).wantFacts(fact.DeclaredTwice, fact.RaceApplies, fact.NotVerified).shows("data.dropped")
 	// It prunes what moves to a Kustomization.
 	f.plan(files{"apps/set.yaml": resourceSet("", configMap("web/other", "")), "cluster/frozen.yaml": frozen("mode: a")}).
 		wantFacts(fact.MoveDeletes).shows("fluxcd.controlplane.io/prune: disabled")

@@ -70,7 +70,7 @@ func TestAnUninstallThatRacesItsCRDIsUnverified(t *testing.T) {
 	f := withRelease(t, "", widget("one", "size: 1"), revision("deployed", widget("one", "size: 1")), "")
 	f.advance(files{"apps/crd.yaml": widgets("size: {type: integer}")})
 	f.reconcile("flux-system", "apps")
-	f.plan(files{"apps/shop.yaml": "", "apps/crd.yaml": ""}).wantOwners("applied "+apps, "removed "+shop).wantFacts(fact.DataDeleted, fact.NotVerified)
+	f.plan(files{"apps/shop.yaml": "", "apps/crd.yaml": ""}).wantOwners("applied "+apps, "removed "+shop).wantFacts(fact.DataDeleted, fact.RaceDecides, fact.NotVerified)
 }
 
 func TestAReleaseWithoutRetriesStaysFailedUntilItChanges(t *testing.T) {
@@ -79,7 +79,7 @@ func TestAReleaseWithoutRetriesStaysFailedUntilItChanges(t *testing.T) {
 	f := withRelease(t, "", template, revision("failed", template), stalled)
 
 	unbumped := f.propose(files{"charts/shop/values.yaml": "level: high\n"})
-	f.run(unbumped).wantOwners("failed " + shop).wantChanges().wantFacts(fact.ChartNotBumped).shows("does not try again")
+	f.run(unbumped).wantOwners("failed "+shop).wantChanges().wantFacts(fact.ChartNotBumped, fact.HeldBack).shows("does not try again")
 	unbumped.Audit = true
 	f.run(unbumped).wantFacts(fact.ReleaseRefused)
 
@@ -106,7 +106,7 @@ func TestAReleaseMayUpgradeBeforeItsSpecChanges(t *testing.T) {
 		"apps/shop.yaml":                 localRelease("values: {persistent: true}"),
 		"charts/shop/Chart.yaml":         "{apiVersion: v2, name: shop, version: 1.1.0}\n",
 		"charts/shop/templates/all.yaml": "{{ if .Values.persistent }}\n" + claim("web/data") + "{{ end }}\n",
-	}).wantFacts(fact.NotVerified, fact.DataDeleted).shows("before it gets the new one", "helm.sh/resource-policy: keep")
+	}).wantFacts(fact.RaceDeletes, fact.NotVerified, fact.DataDeleted).shows("before it gets the new one", "helm.sh/resource-policy: keep")
 }
 
 func TestPreservedValuesStaySecret(t *testing.T) {
@@ -135,7 +135,7 @@ func TestAReleaseThatWasRolledBackHoldsItsDependantsUp(t *testing.T) {
 	template := configMap("{{ .Release.Name }}", "mode: a")
 	dependant := strings.Replace(localRelease("dependsOn: [{name: shop}]"), `name: "shop"`, `name: "store"`, 1)
 	withRelease(t, "", template, revision("deployed", ""), rolledBack).plan(files{"apps/store.yaml": dependant}).
-		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(fact.DependencyStuck)
+		wantOwners("applied "+apps, "blocked HelmRelease/web/store").wantFacts(fact.DependencyStuck, fact.HeldBack)
 }
 
 func TestAChangeOfValuesNeedsNoRegistryWhereHelmHasStoredTheWholeChart(t *testing.T) {

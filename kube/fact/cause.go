@@ -42,6 +42,17 @@ const (
 	Blocked
 	// Racing is what happens only if something else is quicker.
 	Racing
+	// An owner may outrun its own new spec or inputs, or the deletion of an owner.
+	OldSpec
+	OldInputs
+	Removed
+	// It may race another for an object that moves, for one that both declare, or for a node port.
+	Moving
+	SameObject
+	SamePort
+	// It may race another that makes way for it, or one that takes away an API version or a right that it needs.
+	Obstacle
+	Withdrawn
 
 	// A workload needs Pods for a rollout, unless it needs them to start, to scale up or for a job.
 	ToStart

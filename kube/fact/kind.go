@@ -89,7 +89,7 @@ var (
 	ForceDeletes = declare("force-deletes")
 	// DataDeleted: Object is a volume claim, a volume, a Namespace or a CRD,
 	// and is deleted along with the objects Items. If Other is set, that is not
-	// certain: it happens if the owner Other wins a race with its successor, or with its own new spec.
+	// certain: it happens if the owner Other wins a race. Subject, if set, is the object that takes the claim or volume with it.
 	DataDeleted = declare("data-deleted")
 	// BuildEmptied: Owner builds nothing any more, and prunes the objects Items.
 	BuildEmptied = declare("build-emptied")
@@ -107,6 +107,16 @@ var (
 	// HandEditStays: Object's fields Items were set with kubectl, and Helm leaves
 	// them. Its case is [AlsoDeclared] if the chart sets them too, to other values.
 	HandEditStays = declare("hand-edit-stays")
+)
+
+// Kinds of facts about a race of Owner with the change to Other, which their case describes. Items are all that is in doubt.
+var (
+	// RaceDeletes: Owner may delete the objects Items.
+	RaceDeletes = declare("race-deletes")
+	// RaceApplies: Owner may apply the objects Items.
+	RaceApplies = declare("race-applies")
+	// RaceDecides: the race decides whether the owners Items fail or wait.
+	RaceDecides = declare("race-decides")
 )
 
 // Kinds of facts about a cluster that is rebuilt from nothing. Object is the first to

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/txtar"
@@ -125,7 +126,17 @@ func (c *Case) add(file txtar.File) (err error) {
 }
 
 // Options returns those of the cluster that the case was recorded on.
-func (c *Case) Options() Options { return Options{ServiceAccounts: c.Truth.Stuck != nil} }
+func (c *Case) Options() Options {
+	options := Options{ServiceAccounts: c.Truth.Stuck != nil}
+	// Once a policy with parameters has been deleted, the server shows a later one stale parameters of that kind.
+	if slices.ContainsFunc(c.Live, func(obj *unstructured.Unstructured) bool {
+		kind, _, _ := unstructured.NestedString(obj.Object, "spec", "paramKind", "kind")
+		return kind != ""
+	}) {
+		options.Only = c.Name
+	}
+	return options
+}
 
 // commit makes the case's repository in dir: the base on BaseBranch, tagged v1, and the pull request
 // on HeadBranch, which is left checked out. The commits have the ids that the recorded status names.

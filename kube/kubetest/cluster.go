@@ -58,6 +58,8 @@ type Options struct {
 	// ServiceAccounts makes the server refuse a Pod whose service account is missing, as a real
 	// cluster does. Only [ControllerOptions.Workloads] makes each namespace's default account.
 	ServiceAccounts bool
+	// Only, if set, names the one test that may use the cluster.
+	Only string
 }
 
 // Start starts a cluster. Its processes end with Stop, or soon after the calling process does.

@@ -25,6 +25,8 @@ const (
 type Circumstances struct {
 	// Failing names the owners that failed before the merge, and Stuck the workloads that lacked Pods.
 	Failing, Stuck []string
+	// Troubled is set if any owner failed or waited, so that Flux may not have tried all of the base.
+	Troubled bool
 	// Edited names the objects that were changed by hand, and Contested those that two owners had applied.
 	Edited, Contested []string
 	// Tried names the owners that exist afterwards, and do not wait for another.
@@ -227,7 +229,7 @@ func (j *judge) generatedConclusion() {
 	before := j.before()
 	for _, name := range slices.Concat(j.Truth.Failed, j.Truth.Stuck) {
 		exemption := j.objectExemption(name)
-		if slices.Contains(slices.Concat(before.Failing, before.Stuck), name) {
+		if slices.Contains(slices.Concat(before.Failing, before.Stuck), name) || before.Troubled && j.report.callsOld(name) {
 			exemption = EarlierTrouble
 		}
 		if j.report.Conclusion != "failure" {

@@ -68,7 +68,7 @@ func (c *Case) baseCommit(t testing.TB) string {
 }
 
 // withStatus is the built-in kinds whose recorded status matters to a plan.
-var withStatus = []string{"ResourceQuota", "Node", "Deployment", "StatefulSet", "DaemonSet"}
+var withStatus = []string{"ResourceQuota", "Node", "Deployment", "StatefulSet", "DaemonSet", "PersistentVolumeClaim"}
 
 // Restore creates recorded objects with the field owners and the status that they had.
 func (c *Cluster) Restore(ctx context.Context, objects ...*unstructured.Unstructured) error {

@@ -12,6 +12,7 @@ type report struct {
 	Findings   []struct {
 		Rule, Level, Message, Owner, Object string
 		Objects, Items                      []string
+		Old                                 bool
 	}
 	Changes, Held []reportedChange
 	Secrets       []struct {
@@ -46,6 +47,16 @@ func (r report) listedBy(rule string) (items []string) {
 		}
 	}
 	return items
+}
+
+// callsOld reports whether the plan has an old finding on an owner.
+func (r report) callsOld(owner string) bool {
+	for _, f := range r.Findings {
+		if f.Old && names(f.Owner, owner) {
+			return true
+		}
+	}
+	return false
 }
 
 // refused returns the workloads that have a pod-refused finding of a level, sorted.

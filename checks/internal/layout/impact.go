@@ -9,6 +9,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/fact"
 )
 
 // generatedName matches the id of a ConfigMap or a Secret whose name ends in kustomize's hash of its content.
@@ -53,6 +54,10 @@ func (w *writer) impact() []page.Block {
 		}
 	}
 	certain := len(w.caused)+len(w.deleted) > 0 && w.allKnown()
+	// A loss of data may come of drift, or of a race.
+	spares := certain && !slices.ContainsFunc(w.result.Plan.Clusters, func(c kube.ClusterPlan) bool {
+		return slices.ContainsFunc(c.Facts, func(f kube.Fact) bool { return f.Kind == fact.DataDeleted || f.Kind == fact.RaceDeletes })
+	})
 	most := min(inView, max(w.left.essentials, 2))
 
 	var text prose.Text
@@ -70,9 +75,9 @@ func (w *writer) impact() []page.Block {
 		w.foldDeletions()
 	case n > 0:
 		text = text.Then("{} {} deleted.", w.objectList(pointers(w.deleted), most), prose.Pick(n, "is", "are"))
-	case certain && renewed > 0:
+	case spares && renewed > 0:
 		text = text.Then("Nothing is deleted, apart from {} that {} replaced.", prose.Count(renewed, "generated object"), prose.Pick(renewed, "is", "are"))
-	case certain && len(recreated) == 0:
+	case spares && len(recreated) == 0:
 		text = text.Then("Nothing is deleted.")
 	}
 	if len(text) == 0 {

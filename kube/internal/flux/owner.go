@@ -58,6 +58,8 @@ type Owner struct {
 	Commit string
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
+	// FailsLate is set if it had applied all its objects by then.
+	FailsLate bool
 	// Message is that of its Ready condition, if it is failing. It may quote secrets.
 	Message string
 	// Waiting is set if it was last held up by a dependency that was not ready.
@@ -170,7 +172,8 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		inventory:    in.Status.Inventory.Entries,
 	}
 	if o.Failing {
-		o.Message = apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition).Message
+		ready := apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition)
+		o.Message, o.FailsLate = ready.Message, slices.Contains([]string{meta.HealthCheckFailedReason, meta.PruneFailedReason, "TestFailed"}, ready.Reason)
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace

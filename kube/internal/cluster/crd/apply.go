@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -66,7 +67,7 @@ func (s *Schema) Reread(live *unstructured.Unstructured) *unstructured.Unstructu
 // CheckManagers returns the server's refusal of any apply over live, if its managedFields name a version that the CRD lacks.
 func (s *Schema) CheckManagers(live *unstructured.Unstructured) error {
 	for _, entry := range live.GetManagedFields() {
-		if _, version, _ := strings.Cut(entry.APIVersion, "/"); s.versions[version] == nil {
+		if s.versions[path.Base(entry.APIVersion)] == nil {
 			refusal := metav1.Status{Code: http.StatusInternalServerError, Message: VersionGone + ": " + entry.APIVersion}
 			return &apierrors.StatusError{ErrStatus: refusal}
 		}

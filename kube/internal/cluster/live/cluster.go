@@ -54,6 +54,12 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace str
 	})
 }
 
+// Namespaced reports whether a kind's objects lie in namespaces.
+func (c *Cluster) Namespaced(kind schema.GroupKind) bool {
+	resource, _ := c.Catalog.Preferred(kind)
+	return resource.Namespaced
+}
+
 // Select asks the server for some objects of a kind. There are none if the kind is not served.
 func (c *Cluster) Select(ctx context.Context, kind schema.GroupKind, selector cluster.Selector) ([]*unstructured.Unstructured, error) {
 	resource, served := c.Catalog.Preferred(kind)

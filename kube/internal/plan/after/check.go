@@ -9,6 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -23,6 +24,8 @@ type Finding struct {
 	Verdict *effect.Verdict
 	Effect  *effect.Effect
 	Failure Failure
+	// Race is set if another owner may fail in its place.
+	Race *effect.Race
 }
 
 // A Failure says whether a finding makes its owner fail.
@@ -33,6 +36,8 @@ const (
 	NoFailure Failure = iota
 	// FailsAtEffect stops the owner at the effect's stage.
 	FailsAtEffect
+	// FailsPartway is a refusal that no dry run foresees, so that the objects ahead of it in the stage are applied.
+	FailsPartway
 	// FailsAfterwards lets it apply the change, and fails it from then on.
 	FailsAfterwards
 )
@@ -41,11 +46,17 @@ const (
 func (f Finding) Record() {
 	v := f.Verdict
 	v.Add(f.Note, f.Effect)
-	switch {
-	case f.Failure == FailsAtEffect:
-		v.Fail(f.Effect.Stage)
-	case f.Failure == FailsAfterwards && v.Outcome != result.Failed:
-		v.Fail(effect.PruneStage)
+	if f.Race != nil {
+		v.Races = append(v.Races, *f.Race)
+	}
+	switch f.Failure {
+	case FailsAtEffect:
+		v.Fail(f.Effect.At.Stage)
+	case FailsPartway:
+		v.FailPartway(f.Effect)
+	case FailsAfterwards:
+		v.Fail(order.Next)
+	case NoFailure:
 	}
 }
 

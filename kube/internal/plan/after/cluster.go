@@ -39,16 +39,7 @@ func (c *Cluster) Before() *Cluster {
 
 // Changes returns the changing effects under a topic.
 func (c *Cluster) Changes(topic effect.Topic) []*effect.Effect {
-	return slices.DeleteFunc(slices.Clone(c.Overlay.Changes(topic)), func(e *effect.Effect) bool { return c.before && !c.HappensAnyway(e) })
-}
-
-// HappensAnyway reports whether an effect takes place without the change too.
-// Drift does not if its owner has been waiting, and the change ends that by editing an owner.
-func (c *Cluster) HappensAnyway(e *effect.Effect) bool {
-	edited := func(owner flux.ID) bool {
-		return slices.ContainsFunc(c.Overlay.Changes(effect.OnLocal(owner)), func(e *effect.Effect) bool { return !e.Drift })
-	}
-	return e.Drift && (c.Outcome.Held(e) || !slices.ContainsFunc(c.Overlay.Unblockers(e.Owner), edited))
+	return slices.DeleteFunc(slices.Clone(c.Overlay.Changes(topic)), func(e *effect.Effect) bool { return c.before && !e.Drift })
 }
 
 // Get returns an object, or nil.
@@ -78,15 +69,7 @@ func (c *Cluster) Deleted() iter.Seq2[*effect.Verdict, *effect.Effect] {
 
 // Effects yields the effects that pass a test, each with the verdict that holds it.
 func (c *Cluster) Effects(test func(*effect.Effect) bool) iter.Seq2[*effect.Verdict, *effect.Effect] {
-	return func(yield func(*effect.Verdict, *effect.Effect) bool) {
-		for _, v := range c.Outcome.Verdicts {
-			for _, e := range v.Effects {
-				if test(e) && !yield(v, e) {
-					return
-				}
-			}
-		}
-	}
+	return c.Outcome.Effects(test)
 }
 
 // AnyUnrendered reports whether an owner could not be rendered, and so may supply anything.

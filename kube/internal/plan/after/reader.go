@@ -49,8 +49,7 @@ func (r Reader) Namespaced(kind schema.GroupKind) bool {
 	if changed := r.ChangedOf(kind); len(changed) > 0 {
 		return changed[0].Namespace != "" // The kind may be new.
 	}
-	resource, _ := r.Live.Catalog.Preferred(kind)
-	return resource.Namespaced
+	return r.Live.Namespaced(kind)
 }
 
 // Secretive reports whether a secret goes into an object that an evaluated owner declares or changes.

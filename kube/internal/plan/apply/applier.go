@@ -15,6 +15,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/rights"
 	"github.com/preflux/preflux/kube/internal/plan/view"
@@ -50,23 +51,23 @@ type Applier struct {
 	View    *view.View
 	Verdict *effect.Verdict
 	Traits  Traits
-	// ResumesApply is set if the change has the owner apply what it held back before, so that nothing is mere drift.
-	ResumesApply bool
+	// SetOff is set if it is the change that has the owner apply, so that nothing is mere drift.
+	SetOff bool
 	// OwnFailures are failures of the base that Flux does not meet. They are limits of preflux's, and fail nothing.
 	OwnFailures []effect.Failure
 
 	shared *Shared
 	// own holds the CRDs and Namespaces that the owner's earlier stages apply.
 	own map[effect.Topic]*effect.Effect
-	// awaited holds the owners among its objects that are ready before it goes on.
-	awaited []flux.ID
+	// step is the one that the owner has come to.
+	step order.Step
 	// mu guards the verdict while objects are judged in parallel.
 	mu sync.Mutex
 }
 
 // New returns an applier for the reader of a view.
 func New(shared *Shared, v *view.View, verdict *effect.Verdict) *Applier {
-	return &Applier{View: v, Verdict: verdict, shared: shared, own: map[effect.Topic]*effect.Effect{}}
+	return &Applier{View: v, Verdict: verdict, shared: shared, own: map[effect.Topic]*effect.Effect{}, step: order.Step{Owner: v.Reader, Stage: order.Build}}
 }
 
 // Owner returns the owner whose objects are applied.
@@ -100,12 +101,11 @@ func (a *Applier) Commit(effects ...*effect.Effect) {
 	a.Verdict.Effects = append(a.Verdict.Effects, effects...)
 }
 
-// AwaitOwners has all later effects wait until the owners among the committed objects are ready.
-func (a *Applier) AwaitOwners() {
-	a.awaited = nil
+// AwaitOwners has a stage wait until the owners among the committed objects are ready.
+func (a *Applier) AwaitOwners(stage int) {
 	for _, e := range a.Verdict.Effects {
 		if e.IsOwner() && e.Declares() {
-			a.awaited = append(a.awaited, e.ID)
+			a.Verdict.Waits = append(a.Verdict.Waits, order.Wait{Stage: stage, For: order.Step{Owner: e.ID, Stage: order.Ready}, Bond: order.Must})
 		}
 	}
 }
@@ -115,6 +115,13 @@ func (a *Applier) Fail(stage int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.Verdict.Fail(stage)
+}
+
+// Race records that the owner may outrun something.
+func (a *Applier) Race(race effect.Race) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.Verdict.Races = append(a.Verdict.Races, race)
 }
 
 // Note records a note about the owner or, if about is not nil, about the object of an effect.

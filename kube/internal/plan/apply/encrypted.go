@@ -38,7 +38,7 @@ func (o *object) staysEncryptedAlike(ctx context.Context) bool {
 // decryptedBefore reports whether Flux applies the object without the change too, with the same keys.
 func (o *object) decryptedBefore(ctx context.Context) bool {
 	a, base := o.applier, o.base(ctx)
-	return base != nil && base.Err == nil && !a.View.Env.Mode.Audit && !a.ResumesApply && a.Verdict.Merge.SameKeys(a.base(ctx))
+	return base != nil && base.Err == nil && !a.View.Env.Mode.Audit && !a.SetOff && a.Verdict.Merge.SameKeys(a.base(ctx))
 }
 
 // withValuesOf returns a manifest that has another object's values at some paths.

@@ -9,6 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -16,7 +17,7 @@ import (
 // Report records a failure or a lasting limit of the whole owner, or of the object of an effect.
 func (a *Applier) Report(f *fault.Error, about *effect.Effect) {
 	if f.Class == fault.Failed {
-		a.FailAt(effect.BeforeApply, result.NoteOf(f), about, cmp.Or(f.Cause, f.Message))
+		a.FailAt(order.Build, result.NoteOf(f), about, cmp.Or(f.Cause, f.Message))
 	} else {
 		a.doubt(result.NoteOf(f), about)
 	}

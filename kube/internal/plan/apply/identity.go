@@ -179,7 +179,8 @@ func (a *Applier) checkLookUp(ctx context.Context, e *effect.Effect) error {
 func (a *Applier) refusePruning(ctx context.Context, e *effect.Effect, verb string, hint redact.Text) {
 	detail := redact.Sprintf("its service account may not %s %s", redact.Foreign(verb), redact.Reference(e.Resource.Name))
 	if has, _ := a.right(ctx, e, verb); has.today { // The caller has met any error.
-		detail = redact.Sprintf("%s once this change has taken that right away, which may be before Flux prunes the object", detail)
+		detail = redact.Sprintf("%s once this change has taken that right away", detail)
+		a.Race(effect.Race{Case: fact.Withdrawn, Fails: true})
 		hint = redact.Const("Remove the object first, and take the right away in a later pull request.")
 	}
 	a.refuse(e, result.Note{Kind: fact.Refused, Detail: detail, Hint: hint}, nil)

@@ -14,6 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
@@ -95,7 +96,7 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 	case m.Err != nil:
 		a.Report(a.Verdict.Merge.Origin.Locate(m.Err), o.Effect)
 	case o.GroupKind == flux.SecretKind && flux.StringAt(m.Real, "sops", "mac") != "" && !flux.NoDecrypt.On(m.Real):
-		a.FailAt(effect.BeforeApply, o.stillEncrypted(ctx, fact.AlsoRefused), o.Effect, "")
+		a.FailAt(order.Build, o.stillEncrypted(ctx, fact.AlsoRefused), o.Effect, "")
 	case marker != "":
 		o.Status = effect.Skipped
 		o.NotRestored = o.NotRestored || o.method.Skips(m.Real, nil) != ""
@@ -162,8 +163,15 @@ func (o *object) dryRun(ctx context.Context) error {
 			o.target.Deleted = true
 			answer, err = o.asFlux(ctx)
 		}
+		if err == nil {
+			answer, err = o.atStep(ctx, answer)
+		}
 		if err == nil && o.applier.refusesOnlyPreflux(answer.Refusal) {
-			answer, err = o.withoutServer(ctx, ownLimit(result.Note{Detail: o.redactRefusal(ctx, answer.Refusal)}), errOwnRefusal)
+			// That is told even of an unaltered object, since Flux may yet fail on it, and so not apply the rest.
+			limit := ownLimit(result.Note{Detail: o.redactRefusal(ctx, answer.Refusal), Place: o.applier.Verdict.Merge.Place(o.Manifest, "")})
+			limit.Items = redact.Objects(o.ID)
+			o.applier.Note(limit, nil)
+			answer, err = o.withoutServer(ctx, result.Note{}, errOwnRefusal)
 		}
 		if err != nil {
 			return err
@@ -174,9 +182,6 @@ func (o *object) dryRun(ctx context.Context) error {
 			}
 			continue
 		}
-		if o.admittedLater(answer.Refusal) {
-			answer = dryrun.Result{After: o.Manifest.Real, BySchema: true, Recreated: answer.Recreated}
-		}
 		o.interpret(ctx, answer)
 		return nil
 	}
@@ -186,7 +191,7 @@ func (o *object) dryRun(ctx context.Context) error {
 func (o *object) deletedByFormerOwner() bool {
 	v := o.applier.View
 	for _, deletion := range v.Lookup(effect.MoveOf(o.Key)) {
-		if deletion.Owner != o.Owner && !v.Overlay.Waits(deletion.Owner, o.Owner) {
+		if deletion.Owner != o.Owner && !v.Overlay.Order().May(o.At, deletion.At) {
 			v.Use(deletion)
 			return true
 		}
@@ -210,7 +215,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 	switch {
 	case o.Live == nil:
 		o.Action = result.Create
-		o.BaseCreates = o.IsOwner() && !o.applier.ResumesApply && o.applier.baseOf(ctx, o.Effect) != nil
+		o.BaseCreates = o.IsOwner() && !o.applier.SetOff && o.applier.baseOf(ctx, o.Effect) != nil
 	case answer.Recreated:
 		o.Action = result.Recreate
 		// A new object has no defaults yet, so only what Git no longer sets counts as removed.
@@ -292,7 +297,7 @@ func (o *object) unedited(ctx context.Context) bool { return o.base(ctx).SameAs(
 
 // isDrift reports whether a change to the object would happen without the pull request too.
 func (o *object) isDrift(ctx context.Context) bool {
-	return (o.unedited(ctx) || o.method.Stored) && !o.applier.ResumesApply
+	return (o.unedited(ctx) || o.method.Stored) && !o.applier.SetOff
 }
 
 // onBase returns what the base declares at a path.

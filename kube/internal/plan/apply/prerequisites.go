@@ -18,6 +18,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/rights"
@@ -34,7 +35,7 @@ func (a *Applier) Arriving(topic effect.Topic) (arrival *effect.Effect, waiting 
 	for _, other := range a.View.Lookup(topic) {
 		switch {
 		case other.Owner == a.Owner() && other.Action != result.Delete:
-		case other.Action != result.Delete && a.View.Overlay.Waits(other.Owner, a.Owner()) && !a.View.Overlay.Among(other.Owner, a.awaited):
+		case other.Action != result.Delete && a.View.Overlay.Order().May(a.step, other.At):
 			waiting = other.Owner
 		default:
 			a.View.Use(other)
@@ -47,14 +48,14 @@ func (a *Applier) Arriving(topic effect.Topic) (arrival *effect.Effect, waiting 
 // VersionGone reports whether an API version is no longer served when the owner comes to it. If that depends
 // on which is quicker, it also returns the other owner. comesFirst says which of the owner's own CRDs count.
 func (a *Applier) VersionGone(kind schema.GroupVersionKind, comesFirst func(own *effect.Effect) bool) (gone bool, racer flux.ID) {
-	catalog, owners := a.Cluster().Catalog, a.View.Overlay
+	catalog := a.Cluster().Catalog
 	_, served := catalog.Find(kind)
 	definition, _ := a.Arriving(effect.DefinitionOf(a.Cluster().Host, kind.GroupKind()))
 	own := definition != nil && definition.Owner == a.Owner()
 	if definition == nil || definition.Status == effect.Refused || own && (definition.Action == result.Delete || !comesFirst(definition)) {
 		return !served && catalog.Available(kind.GroupVersion()) == nil, flux.ID{}
 	}
-	if served && !own && (!owners.Exists(a.Owner()) || !owners.LastingOrder().Waits(a.Owner(), definition.Owner)) {
+	if served && !own && !a.View.Overlay.Order().May(definition.At, a.step) {
 		racer = definition.Owner
 	}
 	return definition.Action == result.Delete || !slices.Contains(flux.ServedKinds(definition.After.Real), kind), racer
@@ -172,9 +173,8 @@ var isVersion = regexp.MustCompile(`^v\d+((alpha|beta)\d+)?$`)
 
 // mayInstallKinds reports whether a supplier may install CRDs ahead of this owner.
 func (a *Applier) mayInstallKinds(supplier overlay.Supplier) bool {
-	owners := a.View.Overlay
-	return a.View.MayComeFrom(supplier) || owners.Among(supplier.Owner, a.awaited) && (supplier.Unknown || supplier.Operator) ||
-		!owners.Waits(supplier.Owner, a.Owner()) && (supplier.Operator || owners.LastingOrder().Waits(a.Owner(), supplier.Owner))
+	owners, start := a.View.Overlay, order.StartOf(supplier.Owner)
+	return a.View.MayComeFrom(supplier) || !owners.Order().May(a.step, start) && (supplier.Unknown || supplier.Operator || owners.FreshOrder().May(start, a.step))
 }
 
 // findNamespace fills in whether the object's namespace arrives first. If it will not exist, it returns the note that says so.

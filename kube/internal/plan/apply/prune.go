@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -29,6 +30,7 @@ type Pruning struct {
 
 // Prune returns the deletions of the earlier objects that no committed effect declares. The caller commits them.
 func (a *Applier) Prune(ctx context.Context, p Pruning) ([]*effect.Effect, error) {
+	a.step.Stage = order.Prune
 	declared := make(map[flux.ID]bool, len(a.Verdict.Effects))
 	for _, e := range a.Verdict.Effects {
 		if e.Incidental {
@@ -52,7 +54,7 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 	if !served {
 		resource, served = c.Catalog.Preferred(entry.GroupKind)
 	}
-	e := &effect.Effect{Key: effect.Key{Host: c.Host, ID: entry.ID}, Owner: a.Owner(), Resource: resource, Stage: effect.PruneStage, Verified: result.ByServer}
+	e := &effect.Effect{Key: effect.Key{Host: c.Host, ID: entry.ID}, Owner: a.Owner(), Resource: resource, At: a.step, Verified: result.ByServer}
 	if !a.Verdict.Owner.Kind().PrunesUnasked && a.cannotLookUp(ctx, e, kind) || !served {
 		return nil, nil
 	}
@@ -105,9 +107,8 @@ func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schem
 		return true
 	}
 	detail := redact.Const("Flux cannot prune it, since its API version will not be served")
-	// A child does not wait for its parent to apply a new revision.
-	if definition != nil && definition.Owner != a.Owner() && !slices.Contains(a.Verdict.Owner.DependsOn, definition.Owner) {
-		detail = redact.Sprintf("%s once %s has been applied, which may be before Flux prunes the object", detail, redact.Object(definition.Owner))
+	if racer != (flux.ID{}) {
+		a.Race(effect.Race{Case: fact.Withdrawn, Other: racer, Fails: true})
 	}
 	a.refuse(e, result.Note{Kind: fact.Refused, Detail: detail, Hint: hint}, nil)
 	return true
@@ -116,7 +117,7 @@ func (a *Applier) cannotLookUp(ctx context.Context, e *effect.Effect, kind schem
 // prunesOnBase reports whether the owner would get as far as pruning without the change.
 func (a *Applier) prunesOnBase(ctx context.Context) bool {
 	base, current := a.base(ctx), a.View.Env.Flux.Owners[a.Owner()]
-	return base != nil && !a.ResumesApply && (a.View.Env.Mode.Audit || !base.Idle && (current == nil || !current.Failing))
+	return base != nil && !a.SetOff && (a.View.Env.Mode.Audit || !base.Idle && (current == nil || !current.Failing))
 }
 
 // ExplainName finds out how to mask the name of a stale object, if the base does

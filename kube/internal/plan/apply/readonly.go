@@ -53,7 +53,7 @@ func (o *object) judgeUnread(ctx context.Context, limit error) error {
 	return nil
 }
 
-// withoutServer judges an object that preflux may read and not dry-run. If that shows a change, it records why no more is known.
+// withoutServer judges an object that preflux may read and not dry-run. If that shows a change, it records why no more is known, unless why is zero.
 func (o *object) withoutServer(ctx context.Context, why result.Note, limit error) (dryrun.Result, error) {
 	answer, err := o.bySchema(ctx, limit)
 	if err != nil || answer.After == nil {
@@ -69,7 +69,7 @@ func (o *object) withoutServer(ctx context.Context, why result.Note, limit error
 			return !declared
 		})
 	}
-	if o.Live == nil || len(answer.Fields) > 0 {
+	if why.Kind == fact.NotVerified && (o.Live == nil || len(answer.Fields) > 0) {
 		why.Items, why.Place, why.OnBase = redact.Objects(o.ID), o.applier.Verdict.Merge.Place(o.Manifest, ""), !o.altered(ctx)
 		o.applier.Note(why, nil)
 	}

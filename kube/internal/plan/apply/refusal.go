@@ -18,11 +18,11 @@ import (
 // refuse records that the owner fails on an object. refusal is the server's, if it was asked.
 func (a *Applier) refuse(e *effect.Effect, note result.Note, refusal error) {
 	if note = a.located(note, e, refusal); !note.Temporary {
-		a.FailAt(e.Stage, note, e, reasonOf(refusal))
+		a.FailAt(e.At.Stage, note, e, reasonOf(refusal))
 		return
 	}
 	e.Status = effect.Refused
-	a.Fail(e.Stage)
+	a.Fail(e.At.Stage)
 	a.Note(note, e) // It says nothing about the object, so it must not pass as old.
 }
 
@@ -40,7 +40,7 @@ func (a *Applier) located(note result.Note, e *effect.Effect, refusal error) res
 func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 	o.applier.refuse(o.Effect, o.explain(ctx, answer), answer.Refusal)
 	if answer.Recreated { // The live object is gone by then.
-		o.Action, o.DespiteFailure, o.Drift = result.Delete, true, o.isDrift(ctx)
+		o.Action, o.At, o.Drift = result.Delete, o.At.Early(), o.isDrift(ctx)
 	}
 }
 
@@ -81,8 +81,7 @@ func (o *object) noteForce(ctx context.Context, stageFails bool) {
 		note.Case = fact.AlsoRefused
 	} else if stageFails {
 		note.Case = fact.NotReplaced
-		o.Delete(o.Live)
-		o.After, o.Fields, o.DespiteFailure = mask.Object{}, nil, true
+		o.DeleteAt(o.At.Early())
 	}
 	o.note(note)
 }

@@ -41,10 +41,11 @@ func By(controller dryrun.ServerSide) Method {
 // Stage judges the objects of one stage, and returns an effect for each, which
 // the caller commits. It fails only on a temporary error.
 func (a *Applier) Stage(ctx context.Context, stage int, manifests []*build.Manifest, method Method) ([]*effect.Effect, error) {
+	a.step.Stage = stage
 	objects := make([]*object, len(manifests))
 	for i, m := range manifests {
 		e := &effect.Effect{
-			Key: effect.Key{Host: a.Cluster().Host, ID: flux.IDOf(m.Real)}, Owner: a.Owner(), Manifest: m, Stage: stage, Follows: a.awaited,
+			Key: effect.Key{Host: a.Cluster().Host, ID: flux.IDOf(m.Real)}, Owner: a.Owner(), Manifest: m, At: a.step,
 			Incidental: method.Incidental, NotRestored: method.NotRestored,
 		}
 		e.Resource.GroupVersionKind = m.Real.GroupVersionKind()

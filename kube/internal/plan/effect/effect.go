@@ -2,7 +2,6 @@
 package effect
 
 import (
-	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -40,13 +40,6 @@ const (
 	Skipped
 )
 
-// The stages that come before and after those in which a controller applies.
-const (
-	BeforeApply = -1
-	PruneStage  = HealthStage - 1
-	HealthStage = math.MaxInt
-)
-
 // An Effect is what one owner does to one object, which may be nothing. It holds secrets.
 type Effect struct {
 	Key
@@ -56,10 +49,8 @@ type Effect struct {
 	Manifest, Base *build.Manifest
 	// Former is the manifest on the base of the owner that the object moves from.
 	Former *build.Manifest
-	// Stage orders the effects of an owner: one that fails stops its own stage and all later ones.
-	Stage int
-	// Follows lists the owners that its own owner applies earlier, and that must be ready before it takes place.
-	Follows []flux.ID
+	// At is when it takes place. It is held back if that step, which may be another owner's, is not reached.
+	At order.Step
 
 	Status   Status
 	Action   result.Action
@@ -77,10 +68,6 @@ type Effect struct {
 	NotRestored bool
 	// RefusedIfDeleted is set for a skipped object that the owner would fail to make again.
 	RefusedIfDeleted *result.Note
-	// DespiteFailure is set if it happens even when the owner then fails.
-	DespiteFailure bool
-	// Inevitable is set if it follows from another owner's effect, whatever becomes of its own owner.
-	Inevitable bool
 	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.
 	Incidental bool
 	// BaseCreates is set for an owner that is not in the cluster yet, and that the base would create from Base.
@@ -100,6 +87,12 @@ func (e *Effect) Delete(live *unstructured.Unstructured) {
 	if e.Action, e.Live = result.Delete, live; e.GroupKind == flux.SecretKind {
 		e.Secret = result.SecretDeleted
 	}
+}
+
+// DeleteAt makes e a deletion of its live object at an earlier step, after which its owner fails.
+func (e *Effect) DeleteAt(step order.Step) {
+	e.Delete(e.Live)
+	e.At, e.After, e.Fields = step, mask.Object{}, nil
 }
 
 // Declares reports whether the owner wants the object to exist.
@@ -123,6 +116,9 @@ func InSpec(but ...string) func(diff.Path) bool {
 		return path.Under("spec") && (len(path) == 1 || !slices.Contains(but, path[1].Key))
 	}
 }
+
+// BearsOnBuild is for [Effect.Alters]: the fields of an owner matter that have a bearing on what it applies.
+var BearsOnBuild = InSpec("interval", "retryInterval", "timeout", "wait", "healthChecks")
 
 // Undecrypted reports whether the object's secret parts are made up, because preflux lacks a key.
 func (e *Effect) Undecrypted() bool { return e.Manifest != nil && e.Manifest.Undecrypted }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fluxcd/pkg/ssa"
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -29,6 +31,11 @@ type Verdict struct {
 	Blocked bool
 	// FailedAt is the stage at which a failed owner stops.
 	FailedAt int
+	// Behind is set if its new spec or inputs are held back, so that it goes on with those that it has.
+	Behind bool
+	// Waits holds the owners among its objects that must be ready before it goes on, and Races what it may outrun.
+	Waits []order.Wait
+	Races []Race
 
 	// Release says what Helm does, and Hooks which hooks it runs.
 	Release redact.Text
@@ -36,8 +43,6 @@ type Verdict struct {
 	Charts  result.Charts
 	// Unrendered is set if it may supply kinds, namespaces or classes that are not among its effects.
 	Unrendered bool
-	// Inherits is set if it has effects from an earlier evaluation.
-	Inherits bool
 	// StaysFailed is set for an owner that does not try again after its first failure.
 	StaysFailed bool
 
@@ -50,17 +55,38 @@ type Verdict struct {
 	Base func(context.Context) (*build.Build, error)
 }
 
-// Fail marks the owner as failing at a stage.
+// Fail marks the owner as failing at a stage. Pruning goes on past an object that it fails on.
 func (v *Verdict) Fail(stage int) {
+	if stage == order.Prune {
+		stage = order.Ready
+	}
 	if v.Outcome != result.Failed || stage < v.FailedAt {
 		v.Outcome, v.FailedAt = result.Failed, stage
 	}
 }
 
-// StopsBefore reports whether the owner fails before an effect takes place. Pruning goes on past an object that it fails on.
+// FailPartway marks the owner as failing on an object that has passed its dry run.
+// By then, force has deleted what it recreates, and the objects that sort ahead are applied.
+func (v *Verdict) FailPartway(failed *Effect) {
+	step := failed.At
+	if v.StopsBefore(failed) || step.Owner != v.Owner.ID {
+		return
+	}
+	for _, e := range v.Effects {
+		switch {
+		case e.At != step || e.Manifest == nil:
+		case (ssa.SortableUnstructureds{e.Manifest.Real, failed.Manifest.Real}).Less(0, 1):
+			e.At = step.Early()
+		case e.Action == result.Recreate:
+			e.DeleteAt(step.Early())
+		}
+	}
+	v.Fail(step.Stage)
+}
+
+// StopsBefore reports whether the owner itself fails before one of its effects takes place.
 func (v *Verdict) StopsBefore(e *Effect) bool {
-	pruned := e.Stage == PruneStage && v.FailedAt == PruneStage
-	return v.Outcome == result.Failed && e.Stage >= v.FailedAt && !e.DespiteFailure && !pruned
+	return v.Outcome == result.Failed && e.At.Stage >= v.FailedAt
 }
 
 // BaseOf returns the manifest of an effect's object on the base, or nil.
@@ -88,7 +114,7 @@ func (v *Verdict) RunsOperator() bool {
 // Clone returns a copy whose effects and notes can be changed.
 func (v *Verdict) Clone() *Verdict {
 	clone := *v
-	clone.Notes, clone.Effects = slices.Clone(v.Notes), make([]*Effect, len(v.Effects))
+	clone.Notes, clone.Races, clone.Effects = slices.Clone(v.Notes), slices.Clone(v.Races), make([]*Effect, len(v.Effects))
 	for i, e := range v.Effects {
 		clone.Effects[i] = new(*e)
 	}

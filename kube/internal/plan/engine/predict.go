@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/check/images"
 	"github.com/preflux/preflux/kube/internal/plan/check/pods"
 	"github.com/preflux/preflux/kube/internal/plan/check/policies"
+	"github.com/preflux/preflux/kube/internal/plan/check/ports"
 	"github.com/preflux/preflux/kube/internal/plan/check/references"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
@@ -36,6 +37,7 @@ func checks(asked *result.ImageCount) []after.Check {
 		images.Check(asked),
 		pods.Check,
 		policies.Check,
+		ports.Check,
 		references.Check,
 	}
 }
@@ -80,19 +82,19 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 // conclude resolves the verdicts of a loop, runs the checks, and sums it all up.
 func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (prediction, error) {
 	env := l.env
-	resolved, err := outcome.Resolve(ctx, outcome.Inputs{
-		Env: env, Overlay: settled, Verdicts: l.sortedVerdicts(),
-		Evaluate: l.evaluator.Owner, Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
-	})
-	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: overlay.New(env.Flux.Owners, l.seeds(resolved.Verdicts), resolved.Verdicts)}
 	var asked result.ImageCount
-	if err == nil {
-		var findings []after.Finding
-		findings, err = after.Run(ctx, final, checks(&asked))
-		for _, finding := range findings {
-			finding.Record()
-		}
-	}
+	resolved, err := outcome.Resolve(ctx, outcome.Inputs{
+		Env: env, Verdicts: l.sortedVerdicts(), Seeds: l.seeds,
+		Evaluate: l.evaluator.Owner, Removal: l.evaluator.Removal, ChangedFile: l.finder.ChangedFile,
+		Check: func(ctx context.Context, so *outcome.Outcome) error {
+			findings, err := after.Run(ctx, &after.Cluster{Env: env, Outcome: so, Overlay: so.Overlay}, checks(&asked))
+			for _, finding := range findings {
+				finding.Record()
+			}
+			return err
+		},
+	})
+	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: resolved.Overlay}
 	sum, sumErr := summary.Of(ctx, final, func(v *effect.Verdict) (bool, error) { return l.finder.Alters(ctx, settled, v) })
 	sum.Images = asked
 	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })

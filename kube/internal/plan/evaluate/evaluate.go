@@ -88,11 +88,11 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 	if own != nil && own.Action == result.Delete {
 		return ev.remove(ctx, a, own)
 	}
-	a.ResumesApply = own != nil && !own.Drift && slices.ContainsFunc(own.Fields, func(field diff.Field) bool {
+	a.SetOff = own != nil && !own.Drift && slices.ContainsFunc(own.Fields, func(field diff.Field) bool {
 		return field.Path.Under("spec") && len(field.Path) > 1 && slices.Contains(holdsBack, field.Path[1].Key)
 	})
 	if current := ev.Env.Flux.Owners[id]; own != nil && !own.Drift && current != nil && current.Suspended {
-		a.ResumesApply = true // An annotation may have suspended it.
+		a.SetOff = true // An annotation may have suspended it.
 	}
 	if len(v.Overlay.Ancestors(id)) > ev.Nesting {
 		ev.tooDeep.Store(true)

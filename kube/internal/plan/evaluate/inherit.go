@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 )
@@ -25,7 +26,7 @@ func Inherit(o *overlay.Overlay, latest, earlier *effect.Verdict) *effect.Verdic
 	for topic, was := range earlier.Reads {
 		selfMade = selfMade && (o.Fingerprint(topic) == was || !o.ChangedByOthers(topic, latest.Owner.ID))
 	}
-	if selfMade && earlier.Outcome == result.Failed && !earlier.Inherits { // Its effects are held, so it never meets them.
+	if selfMade && earlier.Outcome == result.Failed && !slices.ContainsFunc(earlier.Effects, inherited) { // Its effects are held, so it never meets them.
 		kept := *earlier
 		kept.Reads = latest.Reads
 		return &kept
@@ -33,14 +34,17 @@ func Inherit(o *overlay.Overlay, latest, earlier *effect.Verdict) *effect.Verdic
 	v := *latest
 	v.Effects = slices.Clone(v.Effects)
 	for _, old := range earlier.Effects {
-		if old.Changes() && (selfMade || earlier.Inherits && old.DespiteFailure) {
+		if old.Changes() && (selfMade || inherited(old)) {
 			kept := *old
-			kept.DespiteFailure, v.Inherits = true, true
+			kept.At.Stage = order.Start
 			v.Effects = append(slices.DeleteFunc(v.Effects, func(e *effect.Effect) bool { return e.Key == old.Key }), &kept)
 		}
 	}
-	if v.Inherits && v.Merge == nil {
+	if v.Merge == nil && slices.ContainsFunc(v.Effects, inherited) {
 		v.Merge = earlier.Merge
 	}
 	return &v
 }
+
+// inherited reports whether an effect comes from an earlier reconciliation, and so takes place as soon as its owner starts.
+func inherited(e *effect.Effect) bool { return e.At.Stage == order.Start }

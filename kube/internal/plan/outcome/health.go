@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,12 +10,20 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// checkHealth fails an owner whose health checks name an object that will not exist, since it is certain to time out.
-func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
+// checkHealth fails the owners whose health checks name an object that will not exist, since they are certain to time out.
+func (r *resolver) checkHealth(ctx context.Context) (err error) {
+	for _, v := range r.Verdicts {
+		err = cmp.Or(err, r.checkHealthOf(ctx, v))
+	}
+	return err
+}
+
+func (r *resolver) checkHealthOf(ctx context.Context, v *effect.Verdict) error {
 	if v.Outcome != result.Applied || v.Owner.Wait { // With wait, the controller ignores the list.
 		return nil
 	}
@@ -25,13 +34,13 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 			id.Namespace = ""
 		}
 		key := effect.Key{Host: on.Host, ID: id}
-		if id == v.Owner.ID || len(r.declared[key]) > 0 || len(r.declared[effect.Key{Host: on.Host, ID: flux.NewID(id.GroupKind, "", id.Name)}]) > 0 {
+		if id == v.Owner.ID || len(r.Overlay.Declared(key)) > 0 || len(r.Overlay.Declared(effect.Key{Host: on.Host, ID: flux.NewID(id.GroupKind, "", id.Name)})) > 0 {
 			continue
 		}
 		note := result.Note{Kind: fact.HealthCheckMissing, Subject: redact.Int(i), Other: r.nameOfCheck(v, i)}
 		current := r.live[v.Owner.ID]
 		wasChecked := current != nil && slices.Contains(current.HealthChecks, v.Owner.HealthChecks[i])
-		switch changes := r.owners.Changes(effect.On(key)); {
+		switch changes := r.Overlay.Changes(effect.On(key)); {
 		case len(changes) > 0 && changes[0].Action != result.Delete:
 			continue
 		case len(changes) > 0:
@@ -48,7 +57,7 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 			}
 			note.OnBase = wasChecked
 		}
-		v.Fail(effect.HealthStage)
+		v.Fail(order.Ready)
 		v.Add(note, nil)
 	}
 	return nil
@@ -57,7 +66,7 @@ func (r *resolver) checkHealth(ctx context.Context, v *effect.Verdict) error {
 // nameOfCheck returns the object that a health check names. Its parts are values of the owner's manifest.
 func (r *resolver) nameOfCheck(v *effect.Verdict, i int) redact.Text {
 	id, lens := v.Owner.HealthChecks[i], redact.NewLens(v.Owner.ID)
-	if declarers := r.declared[effect.Key{ID: v.Owner.ID}]; len(declarers) > 0 {
+	if declarers := r.Overlay.Declared(effect.Key{ID: v.Owner.ID}); len(declarers) > 0 {
 		lens = declarers[0].Lens(nil)
 	}
 	part := func(key, value string) redact.Text {
@@ -75,8 +84,8 @@ var madeByControllers = []string{"Pod", "ReplicaSet", "Job", "PersistentVolumeCl
 // mayBeMade reports whether an object that no owner declares may still come of the change.
 func (r *resolver) mayBeMade(id flux.ID) bool {
 	return slices.Contains(madeByControllers, id.Kind) ||
-		len(r.owners.Suppliers()) > 0 ||
-		slices.ContainsFunc(r.owners.Changed(), func(e *effect.Effect) bool {
+		len(r.Overlay.Suppliers()) > 0 ||
+		slices.ContainsFunc(r.Overlay.Changed(), func(e *effect.Effect) bool {
 			return e.Action != result.Delete && !e.IsFlux() && e.GroupKind != flux.CRDKind && flux.BuiltIn(e.Resource.GroupVersionKind) == nil
 		})
 }

@@ -2,6 +2,7 @@ package outcome
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -9,175 +10,105 @@ import (
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
-
-// A risk says whether an object that moves is deleted on the way.
-type risk int
-
-const (
-	safe risk = iota
-	race
-	certain
-)
-
-var riskCases = map[risk]fact.Case{race: fact.Racing}
 
 // A dispute is between two owners about some objects.
 type dispute struct {
 	kind         fact.Kind
 	owner, other flux.ID
-	risk         risk
-	old          bool
+	racy, old    bool
 }
 
-// resolveMoves settles the objects that one owner deletes and another declares, and finds those that two declare.
-func (r *resolver) resolveMoves() {
+// settleMoves settles the objects that one owner deletes and another declares, and finds those that two declare.
+func (r *resolver) settleMoves(context.Context) error {
 	disputes := map[dispute][]*effect.Effect{}
 	for _, v := range r.Verdicts {
-		v.Effects = slices.DeleteFunc(v.Effects, func(deletion *effect.Effect) bool {
-			heirs := r.declared[deletion.Key]
-			if deletion.Action != result.Delete || deletion.Manifest != nil || len(heirs) == 0 {
+		races := map[flux.ID]effect.Race{}
+		v.Effects = slices.DeleteFunc(slices.Clone(v.Effects), func(deletion *effect.Effect) bool {
+			heir := r.heirOf(deletion.Key)
+			if deletion.Action != result.Delete || deletion.Manifest != nil || heir == nil || heir.Owner == deletion.Owner {
 				return false
 			}
-			heir := heirs[0]
-			risk := r.riskOf(deletion, heir)
-			if risk != safe {
-				d := dispute{kind: fact.MoveDeletes, owner: heir.Owner, other: deletion.Owner, risk: risk}
+			deleted, racy := r.fate(deletion, heir)
+			if deleted || racy {
+				d := dispute{kind: fact.MoveDeletes, owner: heir.Owner, other: deletion.Owner, racy: !deleted}
 				disputes[d] = append(disputes[d], heir)
 			}
-			return r.move(deletion, heir, risk)
-		})
-	}
-	for _, v := range r.Verdicts {
-		for _, e := range v.Effects {
-			if other := r.rival(e); other != (flux.ID{}) {
-				d := dispute{kind: fact.DeclaredTwice, owner: e.Owner, other: other, old: r.holds(e.Owner, e.ID) && r.holds(other, e.ID)}
-				disputes[d] = append(disputes[d], e)
+			if race := races[heir.Owner]; racy && !r.Held(deletion) {
+				races[heir.Owner] = effect.Race{
+					Case: fact.Moving, Other: heir.Owner, Then: append(race.Then, deletion),
+					Unchecked: race.Unchecked || !deleted || heir.Owner.GroupKind == flux.HelmReleaseKind,
+				}
 			}
+			return r.move(deletion, heir, deleted && !r.Held(deletion))
+		})
+		v.Races = slices.AppendSeq(v.Races, maps.Values(races))
+	}
+	for _, e := range r.Effects((*effect.Effect).Declares) {
+		if other := r.rival(e); other != (flux.ID{}) {
+			d := dispute{kind: fact.DeclaredTwice, owner: e.Owner, other: other, old: r.holds(e.Owner, e.ID) && r.holds(other, e.ID)}
+			disputes[d] = append(disputes[d], e)
 		}
 	}
 	for d, effects := range disputes {
-		note := result.Note{Kind: d.kind, Other: redact.Object(d.other), Case: riskCases[d.risk], Items: effect.Names(effects), OnBase: d.old}
-		r.byOwner[d.owner].Add(note, effects[0])
+		v, note := r.byOwner[d.owner], result.Note{Kind: d.kind, Other: redact.Object(d.other), Items: effect.Names(effects), OnBase: d.old}
+		if d.racy {
+			note.Case = fact.Racing
+		}
+		if v.Add(note, effects[0]); d.kind == fact.DeclaredTwice && !d.old {
+			v.Races = append(v.Races, effect.Race{Case: fact.SameObject, Other: d.other, Then: effects, Unchecked: true})
+		}
+	}
+	return nil
+}
+
+// heirOf returns the effect by which an owner wants an object, or nil. One that is not held back comes first.
+func (r *resolver) heirOf(key effect.Key) *effect.Effect {
+	heirs := r.Overlay.Declared(key)
+	if len(heirs) == 0 {
+		return nil
+	}
+	return heirs[max(0, slices.IndexFunc(heirs, r.restores))]
+}
+
+// restores reports whether an owner makes an object again once it is deleted.
+func (r *resolver) restores(heir *effect.Effect) bool {
+	return !r.Held(heir) && heir.Status != effect.Refused && !heir.NotRestored
+}
+
+// fate says whether an object that moves is deleted on the way, as far as that can be told, and whether a race may end otherwise.
+func (r *resolver) fate(deletion, heir *effect.Effect) (deleted, racy bool) {
+	graph, from, to := r.Overlay.Order(), flux.KindOf(deletion.Owner.GroupKind), flux.KindOf(heir.Owner.GroupKind)
+	switch {
+	case !r.restores(heir), heir.Status == effect.Skipped, heir.Action == result.Recreate, graph.Must(deletion.At, heir.At):
+		return true, false
+	case from.PrunesUnasked, to.PrunesUnasked, from.LabelsOutlast && to != from:
+		return true, to.GroupKind == flux.HelmReleaseKind // Helm does not make again what is deleted after its turn.
+	case graph.Must(heir.At, deletion.At):
+		return false, false
+	default:
+		return graph.May(order.StartOf(deletion.Owner), heir.At), true
 	}
 }
 
 // move has an heir take an object over, and reports whether the heir's effect then tells all.
-func (r *resolver) move(deletion, heir *effect.Effect, risk risk) bool {
-	heir.Former = deletion.Base
-	deleted := risk == certain && !r.Held(deletion)
-	if deleted && r.isLiveOwner(deletion) {
-		r.deletedWhileMoving = append(r.deletedWhileMoving, deletion)
-	}
-	if r.Held(heir) || heir.Status == effect.Refused || heir.NotRestored {
+func (r *resolver) move(deletion, heir *effect.Effect, deleted bool) bool {
+	switch heir.Former = deletion.Base; {
+	case !r.restores(heir):
 		return r.Held(deletion) // Otherwise it goes, and does not come back.
-	}
-	if deleted && heir.RefusedIfDeleted != nil {
+	case deleted && heir.RefusedIfDeleted != nil:
 		v, note := r.byOwner[heir.Owner], *heir.RefusedIfDeleted
 		note.OnBase = !note.Temporary && deletion.Drift
 		v.Add(note, heir)
-		v.Fail(effect.PruneStage)
+		v.Fail(order.Ready)
 		return false
-	}
-	if deleted {
+	case deleted:
 		recreate(heir, deletion)
-	} else if risk == race && !r.Held(deletion) {
-		r.racing = append(r.racing, deletion)
 	}
 	return true
-}
-
-func (r *resolver) riskOf(deletion, heir *effect.Effect) risk {
-	from, to := r.owners.Owner(deletion.Owner), r.owners.Owner(heir.Owner)
-	switch {
-	case from.Kind().PrunesUnasked, to.Kind().PrunesUnasked, heir.Status == effect.Skipped, heir.Status == effect.Refused, r.Held(heir):
-		return certain
-	case r.owners.Waits(to.ID, from.ID), from.Kind().LabelsOutlast && to.Kind() != from.Kind():
-		return certain
-	case r.owners.Waits(from.ID, to.ID) && to.Kind().WaitsForRevision && from.Source == to.Source:
-		return safe
-	default:
-		return race
-	}
-}
-
-// cascadeMoves adds what the finalizer of a moving owner deletes, before the owner is made again.
-func (r *resolver) cascadeMoves(ctx context.Context) error {
-	for _, move := range r.deletedWhileMoving {
-		mover, heir := r.byOwner[move.Owner], r.declared[move.Key][0]
-		deletions, err := r.cascade(ctx, move)
-		if err != nil {
-			return err
-		}
-		if heir.Action != result.Recreate || r.Held(heir) {
-			r.leaveDeleted(move, deletions)
-			continue
-		}
-		for _, deletion := range deletions {
-			switch declarers := r.declared[deletion.Key]; {
-			case len(declarers) > 0:
-				recreate(declarers[0], deletion)
-			case r.byOwner[deletion.Owner] == nil:
-				recreate(deletion, deletion)
-				mover.Effects = append(mover.Effects, deletion)
-			}
-		}
-	}
-	r.spreadWaiting() // Moves may have made more owners fail or wait.
-	return nil
-}
-
-// leaveDeleted records what goes with a moving owner that is not made again. It and the owners among that apply nothing meanwhile.
-func (r *resolver) leaveDeleted(move *effect.Effect, deletions []*effect.Effect) {
-	mover := r.byOwner[move.Owner]
-	r.waiting[move.ID] = true
-	for _, deletion := range deletions {
-		deletion.Inevitable = true
-		mover.Effects = append(mover.Effects, deletion)
-		if r.isLiveOwner(deletion) {
-			r.waiting[deletion.ID] = true
-		}
-	}
-}
-
-// cascade returns what finalizers delete after a deletion, at any depth.
-func (r *resolver) cascade(ctx context.Context, first *effect.Effect) (all []*effect.Effect, _ error) {
-	seen := map[effect.Key]bool{}
-	for queue := []*effect.Effect{first}; len(queue) > 0; queue = queue[1:] {
-		deletion := queue[0]
-		if !r.isLiveOwner(deletion) || seen[deletion.Key] {
-			continue
-		}
-		seen[deletion.Key] = true
-		removed, err := r.in.Removal(ctx, deletion)
-		if err != nil {
-			return nil, err
-		}
-		all, queue = append(all, removed.Effects...), append(queue, removed.Effects...)
-	}
-	return all, nil
-}
-
-func (r *resolver) isLiveOwner(e *effect.Effect) bool { return e.Host == "" && r.live[e.ID] != nil }
-
-// noteRaces records the data that is lost if an old owner wins its race.
-func (r *resolver) noteRaces(ctx context.Context) error {
-	for _, first := range r.racing {
-		deletions, err := r.cascade(ctx, first)
-		if err != nil {
-			return err
-		}
-		for _, deletion := range append(deletions, first) {
-			if holdsData(deletion.ID) {
-				if _, err := noteLoss(ctx, r.byOwner[first.Owner], deletion, redact.Object(first.Owner)); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // recreate makes of an effect one that follows the deletion of its object.
@@ -195,17 +126,17 @@ func recreate(e, deletion *effect.Effect) {
 
 // rival returns another owner that declares an effect's object. Of two that were evaluated, only one gets an answer.
 func (r *resolver) rival(e *effect.Effect) flux.ID {
-	if !e.Declares() || e.Status == effect.Skipped {
+	if e.Status == effect.Skipped {
 		return flux.ID{}
 	}
 	former := e.FormerOwner()
-	for _, other := range r.declared[e.Key] {
+	for _, other := range r.Overlay.Declared(e.Key) {
 		// The newcomer is told, or else the later one.
 		if other.Owner != e.Owner && other.Status != effect.Skipped && (former == other.Owner || other.FormerOwner() != e.Owner && e.Owner.Compare(other.Owner) > 0) {
 			return other.Owner
 		}
 	}
-	if v := r.byOwner[former]; (v == nil || v.Merge == nil) && r.owners.Exists(former) && r.holds(former, e.ID) {
+	if v := r.byOwner[former]; (v == nil || v.Merge == nil) && r.Overlay.Exists(former) && r.holds(former, e.ID) {
 		return former // It was not rendered, so it goes on as before.
 	}
 	return flux.ID{}

@@ -2,12 +2,13 @@
 package outcome
 
 import (
-	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
@@ -16,90 +17,107 @@ import (
 // Inputs are what [Resolve] works with.
 type Inputs struct {
 	Env *view.Env
-	// Overlay is the one that Verdicts make. They are sorted by owner, and not modified.
-	Overlay  *overlay.Overlay
+	// Verdicts are sorted by owner, and not modified.
 	Verdicts []*effect.Verdict
-	// Evaluate returns an owner's verdict over another overlay.
+	// Seeds returns the objects that are there before any owner is applied.
+	Seeds func([]*effect.Verdict) []*effect.Effect
+	// Evaluate returns an owner's verdict over another overlay. It is safe for concurrent use.
 	Evaluate func(context.Context, *overlay.Overlay, flux.ID) (*effect.Verdict, error)
 	// Removal returns what a live owner's finalizer does.
 	Removal func(ctx context.Context, deletion *effect.Effect) (*effect.Verdict, error)
 	// ChangedFile returns the first changed file that an owner reads from its source, or "".
 	ChangedFile func(context.Context, *overlay.Overlay, *flux.Owner) (string, error)
+	// Check judges the cluster as the outcome leaves it, and adds to the verdicts.
+	Check func(context.Context, *Outcome) error
 }
 
 // An Outcome is the owners' verdicts, all things considered.
 type Outcome struct {
-	// Verdicts are sorted by owner.
+	// Verdicts are sorted by owner, and Overlay is the one that they make.
 	Verdicts []*effect.Verdict
+	Overlay  *overlay.Overlay
 
 	byOwner map[flux.ID]*effect.Verdict
-	// waiting holds the owners that never get to apply, and unready those that never become ready.
-	waiting, unready map[flux.ID]bool
-	// failsMeanwhile holds the waiting owners that fail on the changed files with their present spec and inputs.
-	failsMeanwhile map[flux.ID]bool
+	stops   order.Stops
 }
 
 // A resolver fills in an outcome.
 type resolver struct {
 	*Outcome
 	in Inputs
-	// owners is in.Overlay, and live holds the owners as they are now.
-	owners *overlay.Overlay
-	live   map[flux.ID]*flux.Owner
-	// declared holds the effects of the outcome's verdicts by which owners want an object.
-	declared map[effect.Key][]*effect.Effect
-	// deletedWhileMoving holds the deletions of owners that move, and are deleted on the way.
-	deletedWhileMoving []*effect.Effect
-	// racing holds the deletions that happen only if an old owner is quicker than the new one, or than its own new spec.
-	racing []*effect.Effect
+	// live holds the owners as they are now.
+	live map[flux.ID]*flux.Owner
+	// lost holds the objects whose loss of data has a note.
+	lost map[effect.Key]bool
 }
 
 // Resolve returns the outcome. After an error, it still holds what was checked.
 func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
-	out := &Outcome{byOwner: map[flux.ID]*effect.Verdict{}, waiting: map[flux.ID]bool{}, unready: map[flux.ID]bool{}, failsMeanwhile: map[flux.ID]bool{}}
+	r := &resolver{Outcome: &Outcome{byOwner: map[flux.ID]*effect.Verdict{}}, in: in, live: in.Env.Flux.Owners, lost: map[effect.Key]bool{}}
 	for _, v := range in.Verdicts {
 		clone := v.Clone()
-		out.Verdicts, out.byOwner[v.Owner.ID] = append(out.Verdicts, clone), clone
+		r.Verdicts, r.byOwner[v.Owner.ID] = append(r.Verdicts, clone), clone
 	}
-	r := &resolver{Outcome: out, in: in, owners: in.Overlay, live: in.Env.Flux.Owners, declared: overlay.Declarations(out.Verdicts)}
-	var healthErr error
-	for _, v := range out.Verdicts {
-		r.checkDependencies(ctx, v)
-		healthErr = cmp.Or(healthErr, r.checkHealth(ctx, v))
-	}
-	r.spreadWaiting()
-	r.resolveMoves()
-	for _, step := range []func(context.Context) error{r.noteGoingAhead, r.noteOldSpecs, r.cascadeMoves, r.listContents, r.listRedefined, r.noteRaces} {
-		if err := step(ctx); err != nil {
-			return out, err
+	r.run(ctx)
+	// Each stage sees how far the owners get after those before it.
+	for _, stage := range []func(context.Context) error{
+		r.checkDependencies,
+		r.checkHealth,
+		r.goAhead,
+		r.settleMoves,
+		r.attributeDrift,
+		r.closeDeletions,
+		r.listRedefined,
+		func(ctx context.Context) error { return in.Check(ctx, r.Outcome) },
+		r.goAhead,
+		r.noteWaiting,
+		r.findRaces,
+		r.reportRaces,
+	} {
+		err := stage(ctx)
+		if r.run(ctx); err != nil {
+			return r.Outcome, err
 		}
 	}
-	return out, healthErr
+	return r.Outcome, nil
 }
 
 // Verdict returns an owner's verdict, or nil if the owner was not evaluated.
 func (o *Outcome) Verdict(id flux.ID) *effect.Verdict { return o.byOwner[id] }
 
 // Held reports whether an effect waits for a fault to be mended.
-func (o *Outcome) Held(e *effect.Effect) bool {
-	v := o.byOwner[e.Owner]
-	return v != nil && !e.Inevitable && (o.waiting[e.Owner] || o.followsUnready(e) || v.StopsBefore(e))
-}
+func (o *Outcome) Held(e *effect.Effect) bool { return !o.stops.Reaches(e.At) }
 
-func (o *Outcome) followsUnready(e *effect.Effect) bool {
-	return slices.ContainsFunc(e.Follows, func(id flux.ID) bool { return o.unready[id] })
+// Stop returns what keeps a step from being reached, if anything does.
+func (o *Outcome) Stop(step order.Step) (order.Stop, bool) {
+	return o.stops[step.Owner], !o.stops.Reaches(step)
 }
 
 // Of returns how an owner's reconciliation ends.
 func (o *Outcome) Of(v *effect.Verdict) result.Outcome {
-	switch id := v.Owner.ID; {
-	case o.failsMeanwhile[id]:
-		return result.Failed
-	case o.waiting[id] && v.Outcome != result.Suspended, o.unready[id] && v.Outcome == result.Applied:
+	stop, stopped := o.stops[v.Owner.ID]
+	waits := stopped && (stop.By != v.Owner.ID || stop.Stage == order.Start)
+	switch {
+	case v.Outcome == result.Suspended && !v.Behind:
+		return result.Suspended
+	case waits && (stop.Stage < order.Ready || v.Outcome == result.Applied && o.byOwner[stop.By] != nil), v.Behind && v.Outcome != result.Failed:
 		return result.Blocked
 	case v.Outcome == result.Applied && slices.ContainsFunc(v.Effects, func(e *effect.Effect) bool { return e.Status == effect.Unjudged }):
 		return result.Unverified
 	default:
 		return v.Outcome
+	}
+}
+
+// Effects yields the effects that pass a test, each with the verdict that holds it. It leaves out those that are added meanwhile.
+func (o *Outcome) Effects(test func(*effect.Effect) bool) iter.Seq2[*effect.Verdict, *effect.Effect] {
+	return func(yield func(*effect.Verdict, *effect.Effect) bool) {
+		for _, v := range o.Verdicts {
+			for _, e := range v.Effects {
+				if test(e) && !yield(v, e) {
+					return
+				}
+			}
+		}
 	}
 }

@@ -25,10 +25,8 @@ import (
 // server gives them their CRD's new defaults, and drops the fields that it no longer has.
 func (r *resolver) listRedefined(ctx context.Context) error {
 	deleted := map[effect.Key]bool{}
-	for _, v := range r.Verdicts {
-		for _, e := range v.Effects {
-			deleted[e.Key] = deleted[e.Key] || e.Deletes()
-		}
+	for _, e := range r.Effects((*effect.Effect).Deletes) {
+		deleted[e.Key] = true
 	}
 	for _, v := range r.Verdicts {
 		for _, definition := range v.Effects { // Its objects are appended, and not visited.
@@ -64,7 +62,7 @@ func (r *resolver) listRedefined(ctx context.Context) error {
 
 // redefine records that an object reads as after, unless an owner changes it anyway. e is an effect on it that no verdict holds yet.
 func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, after *unstructured.Unstructured) {
-	fields, declarers := dryrun.Fields(e.Live, after), r.declared[e.Key]
+	fields, declarers := dryrun.Fields(e.Live, after), r.Overlay.Declared(e.Key)
 	if len(fields) == 0 || slices.ContainsFunc(declarers, func(e *effect.Effect) bool { return e.Action != result.NoAction || e.Live == nil }) {
 		return
 	}
@@ -75,10 +73,10 @@ func (r *resolver) redefine(v *effect.Verdict, definition, e *effect.Effect, aft
 		if r.in.Env.MayPassSecrets(producer) {
 			fields = nil // No render says which of its keys are secret.
 		}
-		e.Owner, e.Stage, e.Inevitable = cmp.Or(producer, definition.Owner), definition.Stage, true
+		e.Owner = cmp.Or(producer, definition.Owner)
 		v.Effects = append(v.Effects, e)
 	}
-	e.Action, e.Fields, e.Drift, e.Verified = result.Update, fields, definition.Drift, result.BySchema
+	e.Action, e.At, e.Fields, e.Drift, e.Verified = result.Update, definition.At, fields, definition.Drift, result.BySchema
 }
 
 // writtenBeforeEdit returns the objects that may have been last written before their CRD had its present defaults.

@@ -26,10 +26,10 @@ type Overlay struct {
 	// declared holds every effect by which an owner wants an object.
 	declared  map[effect.Key][]*effect.Effect
 	suppliers map[effect.Topic][]Supplier
-	// applied holds the owners whose verdict is that they apply.
-	applied map[flux.ID]bool
-	order   order.Graph[flux.ID]
-	lasting func() order.Graph[flux.ID]
+	verdicts  map[flux.ID]*effect.Verdict
+
+	order, freshOrder func() *order.Graph
+	run               func() order.Stops
 }
 
 // A Supplier is an owner that may supply more than its effects show.
@@ -44,10 +44,12 @@ type Supplier struct {
 // New lays verdicts, which are sorted by owner, over the live owners. Seeds are the objects that a bootstrap makes.
 func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effect.Verdict) *Overlay {
 	o := &Overlay{
-		live: live, owners: map[flux.ID]*flux.Owner{}, applied: map[flux.ID]bool{}, order: order.Graph[flux.ID]{},
-		changes: map[effect.Topic][]*effect.Effect{}, declared: Declarations(verdicts), suppliers: map[effect.Topic][]Supplier{},
+		live: live, owners: map[flux.ID]*flux.Owner{}, verdicts: map[flux.ID]*effect.Verdict{},
+		changes: map[effect.Topic][]*effect.Effect{}, declared: declarations(verdicts), suppliers: map[effect.Topic][]Supplier{},
 	}
-	o.lasting = sync.OnceValue(o.lastingOrder)
+	o.order = sync.OnceValue(func() *order.Graph { return o.graph(false) })
+	o.freshOrder = sync.OnceValue(func() *order.Graph { return o.graph(true) })
+	o.run = sync.OnceValue(func() order.Stops { return o.Order().Run(o.Stops()) })
 	for _, seed := range seeds {
 		if seed.GroupKind == flux.NamespaceKind || !slices.ContainsFunc(o.declared[seed.Key], (*effect.Effect).Changes) {
 			o.add(seed)
@@ -66,7 +68,7 @@ func New(live map[flux.ID]*flux.Owner, seeds []*effect.Effect, verdicts []*effec
 				o.suppliers[topic] = append(o.suppliers[topic], Supplier{v.Owner.ID, v.Unrendered && v.Outcome != result.Failed, operator})
 			}
 		}
-		o.order[v.Owner.ID], o.applied[v.Owner.ID] = node(v), v.Outcome == result.Applied
+		o.verdicts[v.Owner.ID] = v
 	}
 	o.emptyNamespaces()
 	return o
@@ -79,8 +81,8 @@ func Deleting(live map[flux.ID]*flux.Owner, deletion *effect.Effect) *Overlay {
 	return o
 }
 
-// Declarations returns, for each object, the effects by which owners want it.
-func Declarations(verdicts []*effect.Verdict) map[effect.Key][]*effect.Effect {
+// declarations returns, for each object, the effects by which owners want it.
+func declarations(verdicts []*effect.Verdict) map[effect.Key][]*effect.Effect {
 	declared := map[effect.Key][]*effect.Effect{}
 	for _, v := range verdicts {
 		for _, e := range v.Effects {

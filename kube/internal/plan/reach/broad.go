@@ -88,6 +88,10 @@ func refusalsEndedBy(e *effect.Effect) []string {
 		return []string{"is forbidden: User", "is forbidden: user"}
 	case e.Action == result.Create:
 		return nil
+	case e.GroupKind == flux.ServiceKind:
+		return []string{"is already allocated"}
+	case e.GroupKind == flux.StorageClassKind:
+		return []string{"must support resize"}
 	case e.Group == admissionv1.GroupName:
 		return []string{"webhook", "ValidatingAdmissionPolicy"}
 	case e.Group == "" && e.Kind == "ResourceQuota":

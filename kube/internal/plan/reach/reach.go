@@ -12,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -77,7 +78,7 @@ func (f *Finder) byObjects(o *overlay.Overlay, candidate *flux.Owner) bool {
 	changes := func(topic effect.Topic) bool {
 		return slices.ContainsFunc(o.Changes(topic), func(e *effect.Effect) bool { return e.Alters(startsReconciliation) })
 	}
-	return changes(effect.OnLocal(candidate.ID)) || len(o.Unblockers(candidate.ID)) > 0 ||
+	return changes(effect.OnLocal(candidate.ID)) || f.setOff(o, candidate) ||
 		slices.ContainsFunc(candidate.Inputs, func(id flux.ID) bool {
 			return changes(effect.OnLocal(id)) || changes(effect.MakersOf(id.Namespace, id.Name))
 		}) ||
@@ -85,6 +86,12 @@ func (f *Finder) byObjects(o *overlay.Overlay, candidate *flux.Owner) bool {
 			return slices.ContainsFunc(o.Changes(effect.OnLocal(id)), func(e *effect.Effect) bool { return e.Action == result.Create || e.Action == result.Delete })
 		}) ||
 		slices.ContainsFunc(candidate.DependsOn, func(id flux.ID) bool { return f.env.Flux.Owners[id] != nil && !o.Exists(id) })
+}
+
+// setOff reports whether an owner waits today, and does not after the merge. It then applies all that Git has gained meanwhile.
+func (f *Finder) setOff(o *overlay.Overlay, candidate *flux.Owner) bool {
+	start := order.StartOf(candidate.ID)
+	return candidate.Waiting && !f.env.Live.Run().Reaches(start) && o.Run().Reaches(start)
 }
 
 func startsReconciliation(path diff.Path) bool {

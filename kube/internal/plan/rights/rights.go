@@ -14,6 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 )
 
@@ -44,7 +45,7 @@ func Changed(v *view.View, c *live.Cluster) []*effect.Effect {
 	var changed []*effect.Effect
 	for _, kind := range allKinds {
 		for _, e := range v.Lookup(effect.AllOf(c.Host, kind)) {
-			if e.Owner != v.Reader && !v.Overlay.Waits(e.Owner, v.Reader) {
+			if e.Owner != v.Reader && !v.Overlay.Order().May(order.StartOf(v.Reader), e.At) {
 				changed = append(changed, e)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
@@ -38,22 +39,25 @@ func heldBack(c *after.Cluster, v *effect.Verdict) []effect.Note {
 	if len(held) == 0 && v.Outcome == result.Applied {
 		return nil
 	}
-	var obstacle redact.Text
-	for _, other := range append([]*effect.Verdict{v}, c.Outcome.Verdicts...) {
-		bears := other == v || c.Overlay.Waits(v.Owner.ID, other.Owner.ID)
-		for _, note := range other.Notes {
-			switch stops := note.Fails() || note.Temporary || slices.Contains(stopping, note.Kind); {
-			case stops && !note.OnBase:
-				return nil
-			case !obstacle.IsZero() || !bears:
-			case stops:
-				obstacle = redact.Object(other.Owner.ID)
-			case note.Kind == fact.DependencyStuck:
-				obstacle = note.Other
-			}
+	for _, other := range c.Outcome.Verdicts {
+		if slices.ContainsFunc(other.Notes, func(n effect.Note) bool {
+			return !n.OnBase && (n.Fails() || n.Temporary || slices.Contains(stopping, n.Kind))
+		}) {
+			return nil
 		}
 	}
-	return []effect.Note{{Note: v.Complete(result.Note{Kind: fact.HeldBack, Other: obstacle, Items: effect.Names(held)}, nil)}}
+	step := order.Step{Owner: v.Owner.ID, Stage: order.Next}
+	if len(held) > 0 {
+		step = held[0].At
+	}
+	note := result.Note{Kind: fact.HeldBack, Items: effect.Names(held)}
+	if stop, stopped := c.Outcome.Stop(step); stopped {
+		if today := c.Env.Flux.Owners[stop.By]; stop.Cause == order.Suspended && (today == nil || !today.Suspended) {
+			return nil // It is the change that suspends it.
+		}
+		note.Other = redact.Object(stop.By)
+	}
+	return []effect.Note{{Note: v.Complete(note, nil)}}
 }
 
 // stopping lists the kinds of notes that stop an owner without being the failure of its own apply.

@@ -51,7 +51,7 @@ func Of(ctx context.Context, c *after.Cluster, alters func(*effect.Verdict) (boo
 	}
 	if c.Env.Mode.Fresh {
 		evaluated := slices.DeleteFunc(c.Overlay.OwnerIDs(), func(id flux.ID) bool { return c.Outcome.Verdict(id) == nil })
-		for _, stage := range c.Overlay.LastingOrder().Stages(evaluated) {
+		for _, stage := range c.Overlay.FreshOrder().Stages(evaluated) {
 			sum.Stages = append(sum.Stages, redact.Objects(stage...))
 		}
 	}

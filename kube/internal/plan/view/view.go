@@ -12,6 +12,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 )
 
@@ -151,5 +152,5 @@ func (v *View) AnySupplier(test func(overlay.Supplier) bool) bool {
 // cluster merely stands in for the one that the repository runs on.
 func (v *View) MayComeFrom(supplier overlay.Supplier) bool {
 	standsIn := v.Env.Mode.Bootstraps() && !v.Env.Mode.Fresh
-	return supplier.Unknown && (standsIn || !v.Overlay.Waits(supplier.Owner, v.Reader))
+	return supplier.Unknown && (standsIn || !v.Overlay.Order().May(order.StartOf(v.Reader), order.StartOf(supplier.Owner)))
 }

@@ -24,6 +24,7 @@ func compare(output kubetest.Output, outcome *recorder.Outcome, edits []scenario
 	before, after := outcome.Before, outcome.After
 	circumstances := &kubetest.Circumstances{
 		Failing:   slices.Collect(maps.Keys(before.Failures())),
+		Troubled:  len(before.Failures())+len(before.Select(state.Blocked)) > 0,
 		Stuck:     append(before.Stuck(), outcome.FailingBefore...),
 		Contested: state.Names(after.Select(func(obj state.Object) bool { return before.Contested(obj) && after.Contested(obj) })),
 		Tried:     state.Names(after.Select(func(obj state.Object) bool { return state.IsOwner(obj) && !state.Blocked(obj) })),

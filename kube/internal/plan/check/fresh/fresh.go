@@ -67,11 +67,11 @@ func checkNeeds(ctx context.Context, c *after.Cluster, v *effect.Verdict) (findi
 		if fault.Is(err, fault.Temporary) {
 			return findings, err
 		}
-		awaited := slices.Contains(v.Owner.Requires, n.ID) || c.Overlay.Among(provider, n.by.Follows)
+		awaited := slices.Contains(v.Owner.Requires, n.ID)
 		if err != nil || provided || awaited && provider != (flux.ID{}) || n.GroupKind == flux.CRDKind && c.Env.ComesWithCluster(n.by.GroupKind) {
 			continue
 		}
-		kind, amiss := n.judge(v, provider, c.Overlay.LastingOrder())
+		kind, amiss := n.judge(v, provider, c.Overlay.FreshOrder())
 		if !amiss {
 			continue
 		}
@@ -104,7 +104,7 @@ func (n need) note(kind fact.Kind, provider flux.ID, old bool) result.Note {
 }
 
 // judge returns what is amiss with a need under an order, if anything is.
-func (n need) judge(v *effect.Verdict, provider flux.ID, graph order.Graph[flux.ID]) (kind fact.Kind, amiss bool) {
+func (n need) judge(v *effect.Verdict, provider flux.ID, graph *order.Graph) (kind fact.Kind, amiss bool) {
 	id := v.Owner.ID
 	switch isNamespace := n.GroupKind == flux.NamespaceKind; {
 	case isNamespace && n.Name == id.Namespace: // The owner's parent is told of the namespace that the owner is in.
@@ -113,9 +113,9 @@ func (n need) judge(v *effect.Verdict, provider flux.ID, graph order.Graph[flux.
 		return fact.FreshNamespaceByHand, true
 	case provider == flux.ID{}:
 		return fact.FreshUnprovided, true
-	case provider == id || graph.Waits(id, provider):
+	case provider == id || graph.May(order.StartOf(provider), n.by.At):
 		return kind, false
-	case graph.Waits(provider, id):
+	case graph.May(order.StartOf(id), order.StartOf(provider)):
 		return fact.FreshDeadlock, true
 	case v.StaysFailed:
 		return fact.FreshStaysFailed, true
@@ -126,7 +126,7 @@ func (n need) judge(v *effect.Verdict, provider flux.ID, graph order.Graph[flux.
 
 // isOld reports whether the owner has the need on the base too, and the same is amiss with it there.
 func (n need) isOld(ctx context.Context, c *after.Cluster, v *effect.Verdict, provider flux.ID, kind fact.Kind) (bool, error) {
-	if before, _ := n.judge(v, provider, c.Env.Live.LastingOrder()); before != kind {
+	if before, _ := n.judge(v, provider, c.Env.Live.FreshOrder()); before != kind {
 		return false, nil
 	}
 	if current := c.Env.Flux.Owners[v.Owner.ID]; current != nil && current.Holds(n.by.ID) {

@@ -55,7 +55,7 @@ func sitesOf(c *after.Cluster) (sites []*site) {
 			case slices.Contains(workload.Kinds, e.GroupKind):
 				s := siteOf(v)
 				s.workloads = append(s.workloads, change{e, v})
-			case tightens(e) && !c.HappensAnyway(e):
+			case tightens(e) && !e.Drift:
 				s := siteOf(v)
 				s.tightening = append(s.tightening, change{e, v})
 			}

@@ -84,11 +84,11 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 	}
 	var refusal *admission.Refusal
 	var err error
-	if e.After.Real != nil && a.cause.Owner != e.Owner && !c.Overlay.Waits(a.cause.Owner, e.Owner) {
+	if e.After.Real != nil && a.cause.Owner != e.Owner && !c.Overlay.Order().May(e.At, a.cause.At) {
 		refusal, err = a.Judge(ctx, request)
 	}
 	failure := after.FailsAfterwards
-	if refusal != nil && c.Overlay.Waits(e.Owner, a.cause.Owner) {
+	if refusal != nil && c.Overlay.Order().May(a.cause.At, e.At) {
 		failure = after.FailsAtEffect
 	}
 	if request.Old = object; refusal == nil && err == nil && e.Owner.GroupKind == flux.KustomizationKind {

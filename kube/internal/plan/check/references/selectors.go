@@ -32,7 +32,7 @@ func (c cause) emptiedServices(ctx context.Context) (gaps []gap, err error) {
 			return gaps, err
 		}
 		if emptied {
-			gaps = append(gaps, gap{cause: c, kind: fact.SelectsNothing, user: service, old: c.cluster.HappensAnyway(c.effect)})
+			gaps = append(gaps, gap{cause: c, kind: fact.SelectsNothing, user: service, old: c.effect.Drift})
 		}
 	}
 	return gaps, nil

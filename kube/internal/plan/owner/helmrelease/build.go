@@ -15,6 +15,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
@@ -24,7 +25,7 @@ import (
 // build renders a release. Two sides that read the same share one build.
 func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Build, error) {
 	b := k.builderFor(v, r)
-	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.ahead[e.Owner] && (e.Drift || v.Side == view.Merge) })
+	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.finds(e) && (e.Drift || v.Side == view.Merge) })
 
 	key := memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found, v.Env.Draft)
 	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
@@ -49,8 +50,6 @@ func (k *Kind) builderFor(v *view.View, r *release) builder {
 	if r.standIn != nil {
 		b.standIn = new(r.job(r.standIn, r.standInValues, keptStandIn, next))
 	}
-	b.ahead = v.Overlay.LastingOrder().Before(r.owner.ID)
-	delete(b.ahead, r.owner.ID)
 	return b
 }
 
@@ -78,7 +77,7 @@ func (r *release) job(object *helmv2.HelmRelease, values map[string]any, kept *j
 func apisFor(v *view.View, r *release) []string {
 	kinds := r.identity.Cluster.Catalog.Kinds()
 	for _, e := range v.Lookup(effect.AllOf(r.identity.Cluster.Host, flux.CRDKind)) {
-		if e.Action == result.Create && e.Owner != r.owner.ID && !v.Overlay.Waits(e.Owner, r.owner.ID) {
+		if e.Action == result.Create && e.Owner != r.owner.ID && !v.Overlay.Order().May(order.StartOf(r.owner.ID), e.At) {
 			kinds = append(kinds, flux.ServedKinds(e.After.Real)...)
 		}
 	}
@@ -99,8 +98,6 @@ type builder struct {
 	// standIn is nil if no stand-in render can be made.
 	standIn *render.HelmJob
 	apis    []string
-	// ahead holds the owners whose effects the chart is certain to find.
-	ahead map[flux.ID]bool
 }
 
 func (b builder) build(ctx context.Context) (*build.Build, error) {
@@ -123,7 +120,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 }
 
 func (b builder) lookups() *lookups {
-	return &lookups{view: b.view, identity: b.release.identity, public: b.release.public, ahead: b.ahead}
+	return &lookups{view: b.view, identity: b.release.identity, public: b.release.public, finds: b.finds}
 }
 
 func (b builder) render(ctx context.Context) (build.Rendering, error) {
@@ -157,4 +154,10 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 		}
 	}
 	return rendered, nil
+}
+
+// finds reports whether a lookup finds what an effect has done, because the release waits for that.
+func (b builder) finds(e *effect.Effect) bool {
+	id := b.release.owner.ID
+	return e.Owner != id && b.view.Overlay.FreshOrder().May(order.StartOf(e.Owner), order.StartOf(id))
 }

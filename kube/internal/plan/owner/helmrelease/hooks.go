@@ -134,7 +134,7 @@ func judgeHooks(ctx context.Context, a *apply.Applier, r *release, manifests []*
 		case lasts:
 			before = append(before, e)
 		case e.Action == result.Recreate: // One that failed earlier was left.
-			deletion := &effect.Effect{Key: e.Key, Owner: e.Owner, Resource: e.Resource, Stage: e.Stage, Verified: e.Verified, Incidental: true}
+			deletion := &effect.Effect{Key: e.Key, Owner: e.Owner, Resource: e.Resource, At: e.At, Verified: e.Verified, Incidental: true}
 			deletion.Delete(e.Live)
 			after = append(after, deletion)
 		}

@@ -113,10 +113,6 @@ func checkServed(ctx context.Context, a *apply.Applier, stored installed, action
 			a.FailAt(flux.ClassStage, result.Note{Kind: fact.StoredAPIRemoved, Case: action}, e, kind.Version)
 			continue
 		}
-		a.Note(result.Note{
-			Kind: fact.NotVerified, Items: redact.Objects(id),
-			Detail: redact.Sprintf("Helm fails if %s is applied first, because that removes an API version which the installed release still uses", redact.Object(racer)),
-			Hint:   redact.Const("Change the release first, and the CRD in a later pull request."),
-		}, nil)
+		a.Race(effect.Race{Case: fact.Withdrawn, Other: racer, Fails: true, Unchecked: true})
 	}
 }

@@ -2,6 +2,7 @@
 package helmrelease
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -14,7 +15,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/build"
-	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/owner"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
@@ -101,6 +102,10 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	if err == nil {
 		err = r.checkPackagedChart(ctx, a)
 	}
+	a.SetOff = a.SetOff || r.setOff(ctx, a, built)
+	if r.replaces && fault.Is(err, fault.Failed) { // The old release is gone before the new one is rendered.
+		return cmp.Or(prune(ctx, a, r, previous, nil), err)
+	}
 	if err != nil {
 		return err
 	}
@@ -112,7 +117,7 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 		refuseRelease(a, "retries", redact.Const("its last attempt failed, and helm-controller does not try again until the spec, the chart or the values change"),
 			redact.Const("Find the cause in the HelmRelease's status, and then run `flux reconcile helmrelease --reset`."))
 	}
-	a.Fail(effect.BeforeApply)
+	a.Fail(order.Build)
 	return nil
 }
 

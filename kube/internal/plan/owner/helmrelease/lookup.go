@@ -28,8 +28,8 @@ type lookups struct {
 	view     *view.View
 	identity live.Identity
 	roles    rights.Cache
-	// ahead holds the owners whose effects the chart is certain to find.
-	ahead   map[flux.ID]bool
+	// finds reports whether the chart finds what an effect has done, because the release waits for that.
+	finds   func(*effect.Effect) bool
 	public  func() mask.Words
 	answers map[question][]*unstructured.Unstructured
 	// any is set once something was found.
@@ -98,7 +98,7 @@ func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstruct
 		return nil, err
 	}
 	objects = effect.LayOver(objects, slices.DeleteFunc(slices.Clone(l.view.Lookup(effect.AllOf(target.Host, resource.GroupKind()))), func(e *effect.Effect) bool {
-		return !l.ahead[e.Owner] || q.name != "" && e.Name != q.name || resource.Namespaced && q.namespace != "" && e.Namespace != q.namespace
+		return !l.finds(e) || q.name != "" && e.Name != q.name || resource.Namespaced && q.namespace != "" && e.Namespace != q.namespace
 	}))
 	for _, object := range objects {
 		if resource.GroupKind() == flux.SecretKind {

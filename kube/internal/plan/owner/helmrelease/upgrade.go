@@ -15,6 +15,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/render/job"
 )
@@ -81,8 +82,35 @@ func prune(ctx context.Context, a *apply.Applier, r *release, previous installed
 	a.Verdict.Effects = slices.DeleteFunc(a.Verdict.Effects, func(e *effect.Effect) bool {
 		return e.Incidental && e.Status != effect.Refused && slices.ContainsFunc(deletions, func(deletion *effect.Effect) bool { return deletion.ID == e.ID })
 	})
-	a.Commit(deletions...)
+	if a.Commit(deletions...); r.replaces {
+		uninstallFirst(a.Verdict, previous)
+	}
 	return err
+}
+
+// uninstallFirst moves the deletions of a release that is replaced ahead of the install. If that fails, nothing is sure to come back.
+func uninstallFirst(v *effect.Verdict, previous installed) {
+	for _, e := range v.Effects {
+		if previous[e.ID] != nil && e.Live != nil && (e.Action == result.Delete || v.Outcome == result.Failed && v.FailedAt > order.Build) {
+			e.DeleteAt(order.Step{Owner: e.Owner, Stage: order.Uninstall})
+		}
+	}
+}
+
+// setOff reports whether it is the change that has Helm apply the release, so that whatever that resets is no drift. built may be nil.
+func (r *release) setOff(ctx context.Context, a *apply.Applier, built *build.Build) bool {
+	base, _ := a.Verdict.Base(ctx) // An error ends the evaluation afterwards.
+	if a.View.Env.Mode.Audit || base == nil {
+		return false
+	}
+	if r.replaces {
+		own := a.View.Changed(a.Owner())
+		return base.Idle || own != nil && !own.Drift
+	}
+	detection := r.Object.GetDriftDetection()
+	correctsAll := detection.GetMode() == helmv2.DriftDetectionEnabled && len(detection.Ignore) == 0 &&
+		!slices.ContainsFunc(built.All(), func(m *build.Manifest) bool { return flux.NoDrift.On(m.Real) })
+	return base.Idle && !correctsAll
 }
 
 // applyDefinitions applies what comes before the release and is not part of it: the crds folder and the namespace.

@@ -94,7 +94,7 @@ func applySteps(ctx context.Context, a *apply.Applier, operator dryrun.ServerSid
 	for _, stage := range slices.Sorted(maps.Keys(stages)) {
 		if stage/stagesOfStep > step {
 			step = stage / stagesOfStep
-			a.AwaitOwners()
+			a.AwaitOwners(step * stagesOfStep)
 		}
 		if err := a.Apply(ctx, stage, stages[stage], apply.By(operator)); err != nil {
 			return err

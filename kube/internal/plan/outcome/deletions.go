@@ -1,0 +1,152 @@
+package outcome
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/preflux/preflux/kube/fact"
+	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+)
+
+// closeDeletions adds all that goes with the objects that the owners delete, and notes every loss of data.
+func (r *resolver) closeDeletions(ctx context.Context) error {
+	deleted := map[effect.Key]*effect.Effect{}
+	for _, e := range r.Effects((*effect.Effect).Deletes) {
+		if deleted[e.Key] == nil || !r.Held(e) {
+			deleted[e.Key] = e
+		}
+	}
+	c := &closure{resolver: r, gone: map[types.UID]bool{}}
+	for v, first := range r.Effects((*effect.Effect).Changes) {
+		losses, err := c.follow(ctx, v, first)
+		if err != nil {
+			return err
+		}
+		returns := map[effect.Key]bool{first.Key: first.Action == result.Recreate}
+		for _, l := range losses {
+			switch known, heir := deleted[l.Key], r.heirOf(l.Key); {
+			case known != nil && (!r.Held(known) || r.Held(first)):
+				continue
+			// A release that is installed anew makes even what it would not restore.
+			case returns[l.with.Key] && heir != nil && (r.restores(heir) || l.with.GroupKind == flux.HelmReleaseKind && !r.Held(heir)):
+				recreate(heir, l.Effect)
+				returns[l.Key] = true
+				continue
+			// An owner that is not reached applies the same again, and a StatefulSet makes new claims.
+			case returns[l.with.Key] && (l.with.IsOwner() && r.byOwner[l.with.ID] == nil || l.with.GroupKind == flux.StatefulSetKind):
+				recreate(l.Effect, l.Effect)
+				returns[l.Key] = true
+			}
+			deleted[l.Key], v.Effects = l.Effect, append(v.Effects, l.Effect)
+		}
+	}
+	for key, e := range deleted {
+		if v := r.byOwner[key.ID]; v != nil && key.Host == "" && e.Action == result.Delete && !r.Held(e) && r.Overlay.Exists(key.ID) {
+			v.Blocked = true // It was planned as one that stays.
+		}
+	}
+	return nil
+}
+
+// A closure finds what goes with deletions: the contents of a Namespace or a CRD, what a finalizer prunes, and the claims that lose their owner.
+type closure struct {
+	*resolver
+	// racer is set if the deletions happen only if that owner wins a race.
+	racer redact.Text
+	// gone holds the objects that go.
+	gone map[types.UID]bool
+}
+
+// A loss is the deletion of an object that goes with another.
+type loss struct {
+	*effect.Effect
+	with *effect.Effect
+	on   *live.Cluster
+}
+
+// follow returns what goes with one of a verdict's effects, at any depth and at the same step. Each loss comes after the one that causes it.
+func (c *closure) follow(ctx context.Context, v *effect.Verdict, first *effect.Effect) ([]loss, error) {
+	if first.Live == nil || !first.Deletes() && first.GroupKind != flux.StatefulSetKind {
+		return nil, nil
+	}
+	all, seen := []loss{{first, nil, v.Identity.Cluster}}, map[effect.Key]bool{first.Key: true}
+	for i := 0; i < len(all); i++ {
+		l := all[i]
+		c.gone[l.Live.GetUID()] = l.Deletes()
+		contents, err := contentsOf(ctx, v, l)
+		if err != nil {
+			return nil, err
+		}
+		c.noteLoss(v, l, contents)
+		pruned, err := c.finalize(ctx, l)
+		if err != nil {
+			return nil, err
+		}
+		claims, err := c.claimsOf(ctx, v, l)
+		if err != nil {
+			return nil, err
+		}
+		for _, next := range slices.Concat(contents, pruned, claims) {
+			if !seen[next.Key] {
+				next.At, next.Drift = first.At, first.Drift
+				seen[next.Key], all = true, append(all, next)
+			}
+		}
+	}
+	return all[1:], nil
+}
+
+// along returns the loss of an object that goes with l's.
+func (l loss) along(object *unstructured.Unstructured) loss {
+	id := flux.IDOf(object)
+	resource, _ := l.on.Catalog.Preferred(id.GroupKind)
+	e := &effect.Effect{Key: effect.Key{Host: l.Host, ID: id}, Owner: l.Owner, Resource: resource, Verified: result.ByServer}
+	e.Delete(object)
+	return loss{e, l.Effect, l.on}
+}
+
+// finalize returns what a live owner's finalizer prunes, unless the owner's verdict tells that.
+func (c *closure) finalize(ctx context.Context, l loss) (pruned []loss, _ error) {
+	if l.Host != "" || c.live[l.ID] == nil {
+		return nil, nil
+	}
+	if v := c.byOwner[l.ID]; v != nil && v.Merge == nil && !c.Overlay.Exists(l.ID) {
+		return nil, nil
+	}
+	deletion := *l.Effect
+	deletion.Action = result.Delete
+	removed, err := c.in.Removal(ctx, &deletion)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range removed.Effects {
+		pruned = append(pruned, loss{e, l.Effect, removed.Identity.Cluster})
+	}
+	return pruned, nil
+}
+
+// noteLoss records a deletion of data, unless the note on the object's Namespace or CRD names it.
+func (c *closure) noteLoss(v *effect.Verdict, l loss, contents []loss) {
+	if !holdsData(l.ID) || c.lost[l.Key] || l.with != nil && holdsData(l.with.ID) {
+		return
+	}
+	c.lost[l.Key] = true
+	note := result.Note{Kind: fact.DataDeleted, Other: c.racer, OnBase: l.Drift}
+	note.Items = redact.Each(contents, func(l loss) redact.Text { return redact.LiveObject(l.Live) })
+	if l.with != nil && !l.with.IsOwner() {
+		note.Subject = redact.LiveObject(l.with.Live)
+	}
+	v.Add(note, l.Effect)
+}
+
+func holdsData(id flux.ID) bool {
+	return slices.Contains([]schema.GroupKind{flux.NamespaceKind, flux.CRDKind, flux.ClaimKind, flux.VolumeKind}, id.GroupKind)
+}
