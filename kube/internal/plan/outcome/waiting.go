@@ -30,7 +30,7 @@ func (r *resolver) run(ctx context.Context) {
 
 // ownStops returns an overlay's stops, but for the suspended owners whose source the merge does not move.
 func (r *resolver) ownStops(ctx context.Context, o *overlay.Overlay) order.Stops {
-	stops, sources := o.Stops(), view.New(r.in.Env, o, view.Merge, flux.ID{}).Resolver()
+	stops := o.Stops()
 	maps.DeleteFunc(stops, func(id flux.ID, stop order.Stop) bool {
 		switch {
 		case stop.Cause != order.Suspended:
@@ -40,7 +40,7 @@ func (r *resolver) ownStops(ctx context.Context, o *overlay.Overlay) order.Stops
 		case r.live[id] == nil || !r.live[id].Kind().WaitsForRevision:
 			return false
 		}
-		relation, _ := sources.Relate(ctx, o.Owner(id).Source) // Those that wait for it meet the same error.
+		relation, _ := view.New(r.in.Env, o, view.Merge, flux.ID{}).Resolver().Relate(ctx, o.Owner(id).Source) // Those that wait for it meet the same error.
 		return !relation.Follows
 	})
 	return stops
