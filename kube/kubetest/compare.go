@@ -219,9 +219,10 @@ func (j *judge) workloadExemption(name string) Exemption {
 	return j.objectExemption(name)
 }
 
-// untried reports whether the plan and a generated merge agree that an owner waits.
+// untried reports whether the plan and a generated merge agree that an owner waits, for a dependency or for its new spec.
 func (j *judge) untried(id string) bool {
-	return j.Generated != nil && !slices.Contains(j.Generated.Tried, id) && j.report.outcomeOf(id) == "blocked"
+	specHeld := slices.ContainsFunc(j.report.Held, func(c reportedChange) bool { return names(c.id(), id) })
+	return j.Generated != nil && j.report.outcomeOf(id) == "blocked" && (specHeld || !slices.Contains(j.Generated.Tried, id))
 }
 
 // generatedConclusion demands a failure where the merge has brought a fault, and a reason for each error.

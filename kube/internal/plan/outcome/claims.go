@@ -2,10 +2,12 @@ package outcome
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -31,6 +33,13 @@ func (c *closure) claimsOf(ctx context.Context, v *effect.Verdict, l loss) (clai
 			after = nil
 		}
 		if usual, gives = true, workload.DeletesClaim(l.Live, after); gives == nil && !l.Deletes() {
+			return nil, nil
+		}
+		if after != nil && len(slices.Concat(l.After.Derived("spec", "replicas"), l.After.Derived("spec", "ordinals"))) > 0 {
+			v.Add(result.Note{
+				Kind: fact.NotVerified, Items: redact.Objects(l.ID),
+				Detail: redact.Const("it deletes the claims of the Pods that it loses, and a secret says which those are"),
+			}, nil)
 			return nil, nil
 		}
 	case l.Namespace == "" && usual:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/applyconfigurations/core/v1"
@@ -149,7 +150,7 @@ func (r *Run) Merge(ctx context.Context, revision int, before state.State) (*Out
 	if err := r.Controllers.Settle(ctx, r.Part); err != nil {
 		return nil, err
 	}
-	after, err := r.Controllers.Index.All(ctx, r.Part)
+	after, err := r.collected(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -168,6 +169,16 @@ func (r *Run) Merge(ctx context.Context, revision int, before state.State) (*Out
 		}
 	}
 	return &Outcome{Before: before, After: after, Truth: truth, FailingBefore: failing}, err
+}
+
+// collected returns the state once the garbage collector has deleted the claims without an owner. It learns of a new kind
+// only every 30 seconds, and never of one that has gone by then, so a claim may stay.
+func (r *Run) collected(ctx context.Context) (now state.State, err error) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Second) {
+		if now, err = r.Controllers.Index.All(ctx, r.Part); err != nil || len(now.Select(now.Ownerless)) == 0 || time.Now().After(deadline) {
+			return now, err
+		}
+	}
 }
 
 // Close deletes what would slow down the other parts of the cluster: Flux's objects, CRDs and policies.

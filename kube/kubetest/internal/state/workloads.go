@@ -50,6 +50,12 @@ func (s State) Orphaned(obj Object) bool {
 	return controlled && controller == nil
 }
 
+// Ownerless reports whether the object is a claim whose controller is gone. The state must hold all kinds.
+func (s State) Ownerless(obj Object) bool {
+	ref := metav1.GetControllerOfNoCopy(obj)
+	return ref != nil && obj.GetKind() == "PersistentVolumeClaim" && len(s.Select(func(owner Object) bool { return owner.GetUID() == ref.UID })) == 0
+}
+
 // controllerOf returns the workload that made an object, or nil if that is gone.
 func (s State) controllerOf(obj Object) (controller Object, controlled bool) {
 	ref := metav1.GetControllerOfNoCopy(obj)
