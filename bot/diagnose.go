@@ -16,39 +16,57 @@ import (
 	"github.com/preflux/preflux/kube"
 )
 
-// A Diagnoser examines a cluster, as [kube.Planner] does.
+const inSettings = `under "Permissions & events" in the App's settings.`
+
+// A Diagnoser examines a cluster and plans on it, as [kube.Planner] does.
 type Diagnoser interface {
+	Planner
 	Diagnose(ctx context.Context, cluster kube.Cluster, repositoryURLs ...string) []kube.Diagnosis
 }
 
-// Diagnose examines the configuration, the App, each repository and each
-// cluster, and tells what it finds under the name of what it examined. It changes nothing.
+// Diagnose examines the configuration, the App, each repository and each cluster, and then plans each
+// repository's default branch. It tells what it finds under the name of what it examined, and changes nothing.
 // A diagnosis with a Fix and no Err is a warning: the service works, and could serve better.
-func Diagnose(ctx context.Context, config Config, clusters Diagnoser, tell func(subject string, found []kube.Diagnosis)) {
+func Diagnose(ctx context.Context, config Config, planner Diagnoser, tell func(subject string, found []kube.Diagnosis)) {
 	config = config.withDefaults()
 	app, err := config.app(nil)
 	if invalid := config.validate(); invalid != nil {
 		err = invalid
 	}
+	var fetchable []Repository
 	if err != nil {
 		tell("Configuration", []kube.Diagnosis{{Check: "settings", Err: err.Error()}})
 	} else {
-		diagnoseGitHub(ctx, config, app, tell)
+		fetchable = diagnoseGitHub(ctx, config, app, tell)
 	}
 
-	urls, byName := map[string][]string{}, map[string]kube.Cluster{}
-	for _, repo := range config.Repositories {
-		for _, cluster := range repo.Clusters {
-			byName[cluster.Name] = cluster
-			urls[cluster.Name] = append(urls[cluster.Name], strings.TrimSuffix(config.GitHub.URL, "/")+"/"+repo.Name)
+	unplannable := map[string]bool{}
+	for _, cluster := range config.clusters() {
+		var urls []string
+		for _, repo := range config.Repositories {
+			if slices.ContainsFunc(repo.Clusters, func(c kube.Cluster) bool { return c.Name == cluster.Name }) {
+				urls = append(urls, strings.TrimSuffix(config.GitHub.URL, "/")+"/"+repo.Name)
+			}
 		}
+		found := planner.Diagnose(ctx, cluster, urls...)
+		unplannable[cluster.Name] = failed(found, "access")
+		tell("Cluster "+cluster.Name, found)
 	}
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		tell("Cluster "+name, clusters.Diagnose(ctx, byName[name], urls[name]...))
+	for _, repo := range fetchable {
+		repo.Clusters = slices.DeleteFunc(slices.Clone(repo.Clusters), func(c kube.Cluster) bool { return unplannable[c.Name] })
+		if len(repo.Clusters) > 0 {
+			diagnosePlan(ctx, planner, app.Repo(repo.Name), repo, tell)
+		}
 	}
 }
 
-func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell func(string, []kube.Diagnosis)) {
+// failed reports whether one of the named checks did.
+func failed(found []kube.Diagnosis, checks ...string) bool {
+	return slices.ContainsFunc(found, func(d kube.Diagnosis) bool { return d.Err != "" && slices.Contains(checks, d.Check) })
+}
+
+// diagnoseGitHub returns the repositories that can be fetched.
+func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell func(string, []kube.Diagnosis)) (fetchable []Repository) {
 	subject := fmt.Sprint("GitHub App ", config.GitHub.AppID)
 	grants, err := app.Describe(ctx)
 	if err != nil {
@@ -57,50 +75,23 @@ func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell fun
 			fix = "Check that github.appID and the private key are the same App's, and that this machine's clock is right."
 		}
 		tell(subject, []kube.Diagnosis{diagnosis("credentials", "", err, fix)})
-		return
+		return nil
 	}
-	const where = "under \"Permissions & events\" in the App's settings."
 	found := []kube.Diagnosis{
 		diagnosis("credentials", "signed in as "+grants.Slug, nil, ""),
-		diagnosis("permissions", "all that preflux needs", lacking(missingPermissions(grants)), "Add them "+where),
+		diagnosis("permissions", "all that preflux needs", lacking(missingPermissions(grants)), "Add them "+inSettings),
 	}
 	if config.hasWebhook() {
-		found = append(found, diagnosis("events", strings.Join(ghapp.Events, ", "), lacking(missingEvents(grants)), "Subscribe to them "+where))
+		found = append(found, diagnoseEvents(grants))
 	}
 	tell(subject, append(found, diagnoseWebhook(ctx, config, app)))
 	for _, repo := range config.Repositories {
-		tell("Repository "+repo.Name, diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL, config.CheckName))
-	}
-}
-
-// diagnoseWebhook goes by GitHub's own record of its deliveries.
-func diagnoseWebhook(ctx context.Context, config Config, app *ghapp.App) kube.Diagnosis {
-	const check = "webhook"
-	polls := fmt.Sprintf("preflux polls GitHub every %s", config.SweepInterval)
-	deliveries, err := app.LastDeliveries(ctx)
-	if !config.hasWebhook() {
-		d := kube.Diagnosis{Check: check, Detail: "there is no webhook secret, so " + polls}
-		if len(deliveries) > 0 && deliveries[0].Status != "OK" {
-			d.Fix = "GitHub sends deliveries all the same. Turn the webhook off in the App's settings, or set github.webhookSecretFile."
+		found := diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL, config.CheckName)
+		if tell("Repository "+repo.Name, found); !failed(found, "repository", "installation", "git") {
+			fetchable = append(fetchable, repo)
 		}
-		return d
 	}
-	switch {
-	case ghapp.Status(err) == http.StatusNotFound, err == nil && len(deliveries) == 0:
-		return kube.Diagnosis{Check: check, Detail: "GitHub has sent nothing lately, and " + polls, Fix: "Push a commit, and run this again. If there is still nothing, turn the webhook on in the App's settings."}
-	case err != nil:
-		return diagnosis(check, "", err, "Check that this machine can reach GitHub, and run this again.")
-	}
-	last := deliveries[0]
-	when := last.At.UTC().Format("2006-01-02 15:04 MST")
-	fix := "Check the webhook's address in the App's settings, and that GitHub can reach it. To do without a webhook, remove github.webhookSecretFile."
-	switch {
-	case last.Status == "OK":
-		return diagnosis(check, "GitHub reached it at "+when, nil, "")
-	case last.Code == http.StatusUnauthorized:
-		fix = "Give the App, in its settings, the secret that is in github.webhookSecretFile."
-	}
-	return diagnosis(check, "", fmt.Errorf("GitHub's last delivery, at %s, failed: %s", when, last.Status), fix)
+	return fetchable
 }
 
 func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL, checkName string) []kube.Diagnosis {
@@ -129,9 +120,13 @@ func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL, checkName strin
 	}
 
 	rule := kube.Diagnosis{Check: "required check", Detail: fmt.Sprintf("%s is required on %s", checkName, branch)}
-	if branchErr != nil {
+	switch {
+	case ghapp.NeedsPaidPlan(branchErr):
+		rule.Detail = "GitHub's free plan has no required checks in a private repository, so a pull request can be merged although " + checkName + " fails"
+		rule.Fix = "preflux works all the same. To require its check, move to a paid plan, or make the repository public."
+	case branchErr != nil:
 		rule.Detail, rule.Fix = "the branch's rules cannot be read: "+branchErr.Error(), "Look at them at "+repo.URL()+"/settings/rules"
-	} else if !required {
+	case !required:
 		rule.Detail = fmt.Sprintf("%s is not required on %s, so a pull request can be merged although it fails", checkName, branch)
 		rule.Fix = "Once it has passed on a pull request, require it at " + repo.URL() + "/settings/rules"
 		if grants.Permissions["statuses"] != "write" {
@@ -155,8 +150,13 @@ func missingPermissions(grants ghapp.Grants) (missing []string) {
 	return missing
 }
 
-func missingEvents(grants ghapp.Grants) []string {
-	return slices.DeleteFunc(slices.Clone(ghapp.Events), func(event string) bool { return slices.Contains(grants.Events, event) })
+func diagnoseEvents(grants ghapp.Grants) kube.Diagnosis {
+	const reviews = "pull_request_review" // Older Apps lack it.
+	missing := slices.DeleteFunc(slices.Clone(ghapp.Events), func(event string) bool { return slices.Contains(grants.Events, event) })
+	if slices.Equal(missing, []string{reviews}) {
+		return kube.Diagnosis{Check: "events", Detail: "lacks " + reviews + ", so an approval ends a wait only at the next poll", Fix: "Subscribe to it " + inSettings}
+	}
+	return diagnosis("events", strings.Join(ghapp.Events, ", "), lacking(missing), "Subscribe to them "+inSettings)
 }
 
 func lacking(missing []string) error {

@@ -37,6 +37,8 @@ type ClusterPlan struct {
 	Temporary bool
 	// Unchecked lists the owners that were reached and, because of Err, not judged.
 	Unchecked []string
+	// UncheckedErrs has the error that stopped each of them.
+	UncheckedErrs map[string]string
 
 	// Owners are the Kustomizations, HelmReleases, ResourceSets and FluxInstances that the change reaches.
 	Owners  []Owner

@@ -48,8 +48,14 @@ var (
 func (p publisher) cluster(r result.Cluster) ClusterPlan {
 	plan := ClusterPlan{Unchanged: r.Unchanged, Images: ImageCount(r.Images)}
 	plan.Err, plan.Temporary = p.err(r)
+	if len(r.Unchecked) > 0 {
+		plan.UncheckedErrs = map[string]string{}
+	}
 	for _, unchecked := range r.Unchecked {
-		plan.Unchecked = append(plan.Unchecked, p.Show(unchecked.Owner))
+		// Owners whose names are masked can look alike, and their order must not show.
+		owner := p.Show(unchecked.Owner)
+		plan.Unchecked = append(plan.Unchecked, owner)
+		plan.UncheckedErrs[owner] = max(plan.UncheckedErrs[owner], p.Show(unchecked.Err.Message))
 	}
 	for _, o := range r.Owners {
 		plan.Owners = append(plan.Owners, Owner{ID: p.Show(o.ID), Outcome: outcomes[o.Outcome], Release: p.Show(o.Release), Hooks: p.all(o.Hooks)})

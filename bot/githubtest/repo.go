@@ -35,7 +35,7 @@ type Repo struct {
 	runs     []*CheckRun
 	activity []activity
 
-	public, renamed, archived bool
+	public, renamed, archived, free bool
 	// The checks that a ruleset, and the older branch protection, require on main.
 	ruleset, protection []string
 }

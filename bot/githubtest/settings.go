@@ -26,6 +26,13 @@ func (r *Repo) Archive() {
 	r.archived = true
 }
 
+// UseFreePlan takes the rules from a private repository.
+func (r *Repo) UseFreePlan() {
+	r.server.mu.Lock()
+	defer r.server.mu.Unlock()
+	r.free = true
+}
+
 // RequireByRuleset has a ruleset require the App's check of that name on main.
 func (r *Repo) RequireByRuleset(check string) {
 	r.server.mu.Lock()
@@ -58,6 +65,9 @@ func (r *Repo) admit(header http.Header, req *http.Request) (status int, message
 func (s *Server) getRepo(c call) (int, any) { return http.StatusOK, c.repo.json() }
 
 func (s *Server) getRules(c call) (int, any) {
+	if c.repo.free && !c.repo.public {
+		return http.StatusForbidden, "Upgrade to GitHub Pro or make this repository public to enable this feature."
+	}
 	rules := []map[string]any{{"type": "deletion"}}
 	for _, name := range c.repo.ruleset {
 		checks := []map[string]any{{"context": name, "integration_id": AppID}}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/preflux/preflux/bot"
+	"github.com/preflux/preflux/cmd/preflux/internal/terminal"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -18,8 +19,11 @@ func newDoctorCommand() *cobra.Command {
 		Short: "Check an installation, and say how to mend it",
 		Long: `Doctor checks the App's credentials, permissions and webhook; each repository,
 and whether the check is required there; and each cluster's access, Flux version
-and write guard. It changes nothing. Run it where the service runs, so that it
-has the service's identity.
+and write guard. It then plans all of each repository's default branch, says how
+much of it preflux can verify, and names what keeps it from the rest.
+
+It changes nothing. Run it where the service runs, so that it has the service's
+identity.
 
 Exit code 0: no check failed, though some may warn. 1: a check failed.
 2: the configuration cannot be read.`,
@@ -53,7 +57,7 @@ func printDiagnoses(w io.Writer, subject string, found []kube.Diagnosis) (health
 		} else if d.Fix != "" {
 			verdict, text = "warn", d.Detail+"\n"+d.Fix
 		}
-		_, _ = fmt.Fprintf(w, "  %-5s %s: %s\n", verdict, d.Check, strings.ReplaceAll(text, "\n", "\n        "))
+		_, _ = fmt.Fprintf(w, "  %-5s %s: %s\n", verdict, d.Check, strings.ReplaceAll(terminal.Inert(text), "\n", "\n        "))
 	}
 	return healthy
 }

@@ -80,7 +80,8 @@ func (a *App) recentDeliveries(ctx context.Context) ([]*github.HookDelivery, err
 
 // A Delivery is one of GitHub's tries at sending a webhook.
 type Delivery struct {
-	At time.Time
+	At    time.Time
+	Event string
 	// Status is "OK", or GitHub's words for what went wrong. Code is the answer's HTTP status, if one came.
 	Status string
 	Code   int
@@ -93,7 +94,7 @@ func (a *App) LastDeliveries(ctx context.Context) ([]Delivery, error) {
 	})
 	deliveries := make([]Delivery, len(page))
 	for i, d := range page {
-		deliveries[i] = Delivery{d.GetDeliveredAt().Time, d.GetStatus(), d.GetStatusCode()}
+		deliveries[i] = Delivery{d.GetDeliveredAt().Time, d.GetEvent(), d.GetStatus(), d.GetStatusCode()}
 	}
 	return deliveries, err
 }

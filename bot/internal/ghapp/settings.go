@@ -37,6 +37,11 @@ func Remedy(cause error) string {
 	return "Unarchive it, or remove it from repositories in the configuration."
 }
 
+// NeedsPaidPlan reports whether GitHub refused a feature that its free plan lacks in a private repository.
+func NeedsPaidPlan(err error) bool {
+	return Status(err) == http.StatusForbidden && strings.Contains(err.Error(), "make this repository public")
+}
+
 // DefaultBranch returns the repository's default branch, or an error that [Unservable] knows.
 func (r *Repo) DefaultBranch(ctx context.Context) (string, error) {
 	repo, _, err := get(ctx, func() (*github.Repository, *github.Response, error) {

@@ -78,6 +78,9 @@ func (req request) explain(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && req.access.Lacking != "" {
 		return req.lacking(req.access.Lacking, "TLS alert")
 	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return fmt.Errorf("cannot fetch %s: %s; check that its server is up, and that networkPolicy.egressPorts in preflux's chart has its port", req.subject, symptom(err))
+	}
 	return fmt.Errorf("cannot fetch %s: %s; check that its server is up, and run the check again", req.subject, symptom(err))
 }
 
