@@ -13,6 +13,9 @@ PACKAGES ?= ./kube ./...
 # This test makes many plans that are much alike, so the race detector leaves it out.
 SECRECY := TestNoStringOfAFleetLetsASecretThrough
 
+# On Linux, a test runs the program in a sandbox that is laid out like its Pod.
+SANDBOX := $(if $(filter Linux,$(shell uname)),.tools/bin/bwrap)
+
 .PHONY: help build test race lint demo bench fidelity record controllers tools clean servers crds
 
 help: ## List the targets
@@ -21,10 +24,10 @@ help: ## List the targets
 build: ## Build bin/preflux
 	go build -o bin/preflux ./cmd/preflux
 
-test: servers .tools/bin/postgres .tools/bin/chromium ## Run every test; PACKAGES and TESTFLAGS narrow it
+test: servers .tools/bin/postgres .tools/bin/chromium $(SANDBOX) ## Run every test; PACKAGES and TESTFLAGS narrow it
 	go test $(TESTFLAGS) $(PACKAGES)
 
-race: servers .tools/bin/postgres .tools/bin/chromium ## Run the tests with the race detector, which is much slower
+race: servers .tools/bin/postgres .tools/bin/chromium $(SANDBOX) ## Run the tests with the race detector, which is much slower
 	CGO_ENABLED=1 go test -race -skip $(SECRECY) $(TESTFLAGS) $(PACKAGES)
 
 lint: .tools/bin/golangci-lint ## Run go vet and golangci-lint, on the tests too
@@ -37,7 +40,7 @@ demo: build servers ## Check a pull request, against a local API server and a st
 bench: build servers .tools/bin/flux ## Time preflux beside `flux diff`; BENCHFLAGS=-h lists the choices
 	go run ./cmd/preflux/internal/bench $(BENCHFLAGS)
 
-fidelity: controllers ## Hold plans of generated merges against the real controllers; FIDELITYFLAGS=-h lists the choices
+fidelity: controllers $(SANDBOX) ## Hold plans of generated merges against the real controllers; FIDELITYFLAGS=-h lists the choices
 	go test -tags fidelity -run Fidelity $(TESTFLAGS) $(sort $(dir $(shell grep -rlx '//go:build fidelity' ./bot ./cmd ./kube)))
 	go run ./kube/kubetest/internal/fidelity generate $(FIDELITYFLAGS)
 
@@ -46,7 +49,7 @@ record: controllers ## Play the scenarios or cases in CASES under the real contr
 
 controllers: servers $(addprefix .tools/bin/,kube-controller-manager $(notdir $(wildcard .ci/flux/*))) ## Install the controllers of Flux and Kubernetes
 
-tools: servers .tools/bin/postgres .tools/bin/chromium .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
+tools: servers .tools/bin/postgres .tools/bin/chromium $(SANDBOX) .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -51,7 +51,7 @@ func setUp(t *testing.T, options bot.SetupOptions) string {
 	t.Helper()
 	var output strings.Builder
 	options.Output = &output
-	must(bot.Setup(t.Context(), options, func(address string) { get(confirmApp(t, address)) }))
+	check(bot.Setup(t.Context(), options, func(address string) { get(confirmApp(t, address)) }))
 	return output.String()
 }
 
@@ -59,7 +59,9 @@ func setUp(t *testing.T, options bot.SetupOptions) string {
 func filesIn(dir string) map[string]string {
 	files := map[string]string{}
 	for _, entry := range must(os.ReadDir(dir)) {
-		files[entry.Name()] = string(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+		if !entry.IsDir() {
+			files[entry.Name()] = string(must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+		}
 	}
 	return files
 }
@@ -69,7 +71,7 @@ func TestSetupCreatesTheApp(t *testing.T) {
 	w := newWorld(t)
 	options := setupOptions(w)
 	options.WebhookURL = "https://preflux.example.com"
-	installURL, err := bot.Setup(w.ctx, options, func(address string) {
+	err := bot.Setup(w.ctx, options, func(address string) {
 		bare, _, _ := strings.Cut(address, "?")
 		for _, guess := range []string{bare, bare + "created?code=forged&state=guess"} {
 			if status, _ := get(guess); status != http.StatusForbidden {
@@ -89,12 +91,11 @@ func TestSetupCreatesTheApp(t *testing.T) {
 		}
 
 		_, created := get(confirmApp(t, address))
-		contains(t, created, "The App is created", "/installations/new", "helm install", "preflux-tls")
+		contains(t, created, "The App is created", "/installations/new", "helm upgrade --install", "preflux-tls")
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	contains(t, installURL, w.hub.URL, "/installations/new")
 	for name, want := range map[string]string{
 		"key.pem": string(w.hub.PrivateKey), "secret": string(w.hub.WebhookSecret), "config.yaml": "appID: 1234", "values.yaml": "host: preflux.example.com",
 	} {
@@ -107,21 +108,40 @@ func TestSetupCreatesTheApp(t *testing.T) {
 	pull := w.open("bump", "pass")
 	w.expect(pull.Head(), 0, "success")
 	w.comment(pull)
+}
 
-	if _, err := bot.Setup(w.ctx, options, nil); err == nil || !strings.Contains(err.Error(), "key.pem exists") {
-		t.Errorf("a second setup: %v", err)
+func TestSetupUnderstandsAddresses(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for _, given := range []struct{ org, repo string }{
+		{"@acme", "acme/fleet.git"},
+		{w.hub.URL + "/acme/", w.hub.URL + "/acme/fleet.git"},
+		{w.hub.URL + "/orgs/acme", "git@127.0.0.1:acme/fleet.git"},
+		{"127.0.0.1/acme", "ssh://git@127.0.0.1:22/acme/fleet"},
+	} {
+		options := setupOptions(w)
+		options.GitHubURL, options.Organization, options.Repositories = w.hub.URL+"/api/v3/", given.org, []string{given.repo, "ACME/Fleet"}
+		if output := setUp(t, options); strings.Contains(output, "no effect") {
+			t.Errorf("%v:\n%s", given, output)
+		}
+		if config := filesIn(options.Dir)["config.yaml"]; !strings.HasSuffix(config, "repositories:\n  acme/fleet: {clusters: [production]}\n") {
+			t.Errorf("%v:\n%s", given, config)
+		}
 	}
 }
 
-func TestSetupWarnsOfAnotherAccountsRepository(t *testing.T) {
+func TestSetupWarnsIfGitHubHidesTheAccount(t *testing.T) {
 	t.Parallel()
-	options := setupOptions(newWorld(t))
-	options.Repositories = []string{"ACME/fleet", "other/fleet"}
-	must(bot.Setup(t.Context(), options, func(address string) {
-		if _, offer := get(address); strings.Count(offer, "cannot be installed on") != 1 || !strings.Contains(offer, "<b>other/fleet</b>") {
-			t.Errorf("want one warning, of other/fleet:\n%s", offer)
-		}
-		get(confirmApp(t, address))
+	w := newWorld(t)
+	options := setupOptions(w)
+	options.Organization = ""
+	w.hub.Inject(func(*http.Request) githubtest.Fault { return githubtest.Unavailable })
+	check(bot.Setup(w.ctx, options, func(address string) {
+		w.hub.Inject(nil)
+		_, offer := get(address)
+		contains(t, offer, "start again with --org acme")
+		_, page := get(confirmApp(t, address))
+		contains(t, page, "private to "+githubtest.Person+", and cannot be installed on acme/fleet")
 	}))
 }
 
@@ -174,13 +194,13 @@ func TestSetupReceivesAnAppThatWasConfirmedWhileItWasGone(t *testing.T) {
 	options := setupOptions(w)
 	ctx, interrupt := context.WithCancel(w.ctx)
 	var back string
-	_, err := bot.Setup(ctx, options, func(address string) {
+	err := bot.Setup(ctx, options, func(address string) {
 		back = confirmApp(t, address)
 		interrupt()
 	})
 	contains(t, fmt.Sprint(err), "run the same command")
 
-	must(bot.Setup(w.ctx, options, func(string) {
+	check(bot.Setup(w.ctx, options, func(string) {
 		_, page := get(back)
 		contains(t, page, "The App is created")
 	}))
@@ -195,11 +215,11 @@ func TestSetupTriesAgainOnReload(t *testing.T) {
 	w := newWorld(t)
 	options := setupOptions(w)
 	key := filepath.Join(options.Dir, "key.pem")
-	must(bot.Setup(w.ctx, options, func(address string) {
+	check(bot.Setup(w.ctx, options, func(address string) {
 		back := confirmApp(t, address)
 		w.hub.Inject(func(*http.Request) githubtest.Fault { return githubtest.Unavailable })
 		_, page := get(back)
-		contains(t, page, "asking GitHub", "Reload this page")
+		contains(t, page, "503 Service Unavailable", "Reload this page")
 		if code := must(url.Parse(back)).Query().Get("code"); strings.Contains(page, code) {
 			t.Errorf("the error quotes the code:\n%s", page)
 		}
@@ -217,6 +237,25 @@ func TestSetupTriesAgainOnReload(t *testing.T) {
 	contains(t, filesIn(options.Dir)["key.pem"], string(w.hub.PrivateKey))
 }
 
+func TestSetupKeepsAKeyThatItCannotWrite(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	options := setupOptions(w)
+	key := filepath.Join(options.Dir, "key.pem")
+	ctx, interrupt := context.WithCancel(w.ctx)
+	err := bot.Setup(ctx, options, func(address string) {
+		check(os.Mkdir(key, 0o700))
+		get(confirmApp(t, address))
+		interrupt()
+	})
+	contains(t, fmt.Sprint(err), "key is safe in", "Run the same command again")
+	contains(t, filesIn(options.Dir)[".gitignore"], "/.setup.json\n")
+
+	check(os.Remove(key))
+	check(bot.Setup(w.ctx, options, nil))
+	contains(t, filesIn(options.Dir)["key.pem"], string(w.hub.PrivateKey))
+}
+
 func TestSetupWritesOnlyWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -229,11 +268,11 @@ func TestSetupWritesOnlyWhatIsMissing(t *testing.T) {
 		check(os.Remove(filepath.Join(options.Dir, name)))
 	}
 
-	_, err := bot.Setup(w.ctx, options, nil)
+	err := bot.Setup(w.ctx, options, nil)
 	contains(t, fmt.Sprint(err), "key.pem is missing: generate a private key in the settings of the App 1234")
 
 	check(os.WriteFile(filepath.Join(options.Dir, "key.pem"), w.hub.PrivateKey, 0o600))
-	contains(t, must(bot.Setup(w.ctx, options, nil)), w.hub.URL, "/installations/new")
+	contains(t, setUp(t, options), w.hub.URL, "/installations/new")
 	if diff := cmp.Diff(want, filesIn(options.Dir)); diff != "" {
 		t.Errorf("the files (-before +after):\n%s", diff)
 	}
@@ -250,11 +289,20 @@ func TestSetupSaysWhatIsWrong(t *testing.T) {
 		"not a chart address":   func(o *bot.SetupOptions) { o.Chart = "oci://preflux" },
 		"values.yaml exists":    func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "values.yaml"), nil, 0o600)) },
 		"names no App":          func(o *bot.SetupOptions) { check(os.WriteFile(filepath.Join(o.Dir, "config.yaml"), nil, 0o600)) },
-		"did not hand over":     func(*bot.SetupOptions) {},
+		"add --org acme":        func(o *bot.SetupOptions) { o.Organization = "" },
+		"leave out --org": func(o *bot.SetupOptions) {
+			o.Organization, o.Repositories = githubtest.Person, []string{githubtest.Person + "/fleet"}
+		},
+		"installed on other/web":     func(o *bot.SetupOptions) { o.Repositories = []string{"ACME/fleet", "other/web"} },
+		"is on github.com":           func(o *bot.SetupOptions) { o.Repositories = []string{"https://github.com/acme/fleet"} },
+		"not an organization's name": func(o *bot.SetupOptions) { o.Organization = "acme/fleet" },
+		"34 characters":              func(o *bot.SetupOptions) { o.Name = strings.Repeat("n", 35) },
+		"key.pem is missing":         func(o *bot.SetupOptions) { o.AppID = githubtest.AppID },
+		"did not hand over":          func(*bot.SetupOptions) {},
 	} {
-		options := bot.SetupOptions{WebhookURL: "https://preflux.example.com", Repositories: []string{"acme/fleet"}, GitHubURL: w.hub.URL, Dir: t.TempDir()}
+		options := bot.SetupOptions{WebhookURL: "https://preflux.example.com", Repositories: []string{"acme/fleet"}, Organization: "acme", GitHubURL: w.hub.URL, Dir: t.TempDir()}
 		spoil(&options)
-		_, err := bot.Setup(w.ctx, options, func(address string) {
+		err := bot.Setup(w.ctx, options, func(address string) {
 			_, page := get(strings.Replace(address, "?", "created?code=spent&", 1))
 			contains(t, page, "Setup did not finish")
 		})

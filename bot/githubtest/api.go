@@ -45,6 +45,7 @@ func (s *Server) routes() http.Handler {
 	const repo = "/repos/{owner}/{repo}"
 	route("GET", "/app", appJWT, s.getApp)
 	route("POST", "/app-manifests/{code}/conversions", anyone, s.convertManifest)
+	route("GET", "/users/{username}", anyone, s.getAccount)
 	route("GET", "/app/hook/deliveries", appJWT, s.listDeliveries)
 	route("POST", "/app/hook/deliveries/{delivery_id}/attempts", appJWT, s.redeliver)
 	route("POST", "/app/installations/{installation_id}/access_tokens", appJWT, s.mintToken)

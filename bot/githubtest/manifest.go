@@ -1,11 +1,23 @@
 package githubtest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"html/template"
 	"net/http"
 )
+
+// Person is signed in to the browser. Every other account is an organization.
+const Person = "octo"
+
+func (s *Server) getAccount(c call) (int, any) {
+	account := map[string]string{"login": c.PathValue("username"), "type": "Organization"}
+	if account["login"] == Person {
+		account["type"] = "User"
+	}
+	return http.StatusOK, account
+}
 
 // A manifest describes an App that is to be created.
 type manifest struct {
@@ -17,12 +29,14 @@ type manifest struct {
 	} `json:"hook_attributes"`
 	Permissions map[string]string `json:"default_permissions"`
 	Events      []string          `json:"default_events"`
+	// owner is the organization whose form took the manifest, or else the person who is signed in.
+	owner string
 }
 
 // eventNeeds names the permission without which an App cannot subscribe to an event.
 var eventNeeds = map[string]string{
 	"check_run": "checks", "check_suite": "checks", "issue_comment": "issues",
-	"merge_group": "merge_queues", "pull_request": "pull_requests", "push": "contents",
+	"merge_group": "merge_queues", "pull_request": "pull_requests", "pull_request_review": "pull_requests", "push": "contents",
 }
 
 var confirmation = template.Must(template.New("").Parse(`<!doctype html><title>GitHub stand-in</title>
@@ -41,6 +55,7 @@ func (s *Server) confirmManifest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	code := rand.Text()
+	m.owner = cmp.Or(r.PathValue("org"), Person)
 	s.mu.Lock()
 	s.manifests[code] = m
 	s.mu.Unlock()
@@ -56,6 +71,7 @@ func (s *Server) convertManifest(c call) (int, any) {
 	delete(s.manifests, c.PathValue("code"))
 	s.permissions, s.events, s.webhooks = m.Permissions, m.Events, nil
 	app := s.app()
+	app["owner"] = map[string]string{"login": m.owner}
 	app["pem"], app["webhook_secret"] = string(s.PrivateKey), nil
 	if m.Hook != nil {
 		s.webhooks, app["webhook_secret"] = []string{m.Hook.URL}, string(s.WebhookSecret)

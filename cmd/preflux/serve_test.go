@@ -1,13 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"html"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -21,47 +21,28 @@ import (
 func TestSetupThenDoctorThenServe(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer stop()
-	fatalOn := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	hub, err := githubtest.Start()
-	fatalOn(err)
+	must(t, err)
 	defer hub.Close()
 	repo, err := hub.CreateRepo("acme/fleet")
-	fatalOn(err)
+	must(t, err)
 	_, err = repo.Push("main", map[string]string{"a": "a"})
-	fatalOn(err)
+	must(t, err)
 	head, err := repo.Push("bump", map[string]string{"a": "b"})
-	fatalOn(err)
+	must(t, err)
 	_, err = repo.Open("bump", "dev")
-	fatalOn(err)
+	must(t, err)
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config.yaml")
 
-	messages, stderr := io.Pipe()
-	exit := make(chan int, 1)
-	go func() {
-		exit <- run(ctx, []string{"setup", "--github-url", hub.URL, "--repo", repo.Name, "--webhook-url", "https://preflux.example.com", "--dir", dir}, io.Discard, stderr)
-		_ = stderr.Close()
-	}()
-	for lines := bufio.NewScanner(messages); lines.Scan(); {
-		if address := strings.TrimSpace(lines.Text()); strings.HasPrefix(address, "http://") {
-			offer := visitPage(t, address, nil)
-			confirmation := visitPage(t, offer("action"), url.Values{"manifest": {offer("value")}})
-			visitPage(t, confirmation("href"), nil)
-		}
-	}
-	if code := <-exit; code != 0 {
-		t.Fatalf("setup exits with %d", code)
-	}
+	setup := start(t, exec.CommandContext(ctx, "preflux", "setup",
+		"--github-url", hub.URL, "--org", "acme", "--repo", repo.Name, "--webhook-url", "https://preflux.example.com", "--dir", dir))
+	confirmApp(setup)
 	text, err := os.ReadFile(config)
-	fatalOn(err)
+	must(t, err)
 	local := strings.Replace(string(text), "production: {}", "production: {kubeconfig: missing.yaml}", 1) +
 		"database: queue.db\nlisten: 127.0.0.1:0\nmetricsListen: 127.0.0.1:0\n"
-	fatalOn(os.WriteFile(config, []byte(local), 0o600))
+	must(t, os.WriteFile(config, []byte(local), 0o600))
 
 	var report strings.Builder
 	code := run(ctx, []string{"doctor", "--config", config}, &report, &report)
@@ -70,6 +51,7 @@ func TestSetupThenDoctorThenServe(t *testing.T) {
 		t.Errorf("doctor exits with %d:\n%s", code, &report)
 	}
 
+	exit := make(chan int, 1)
 	go func() { exit <- run(ctx, []string{"serve", "--config", config}, io.Discard, t.Output()) }()
 	check, err := repo.Await(ctx, head, 0)
 	if err != nil || check.Conclusion != "failure" || !strings.Contains(check.Summary, "missing.yaml") {
@@ -79,6 +61,16 @@ func TestSetupThenDoctorThenServe(t *testing.T) {
 	if code := <-exit; code != 0 {
 		t.Errorf("serve exits with %d", code)
 	}
+}
+
+// confirmApp goes through setup's pages as a browser would, and waits for setup to end.
+func confirmApp(setup *process) {
+	t := setup.t
+	t.Helper()
+	offer := visitPage(t, setup.page(), nil)
+	confirmation := visitPage(t, offer("action"), url.Values{"manifest": {offer("value")}})
+	visitPage(t, confirmation("href"), nil)
+	setup.ends(0, "helm upgrade --install preflux")
 }
 
 // visitPage gets a page or posts a form, and returns a function that reads the answer's attributes.

@@ -16,7 +16,8 @@ serves a page on this machine that sends you to GitHub to confirm. It then write
 the App's credentials, the Helm chart's values and the same install for Flux, and
 prints the commands that come next.
 
-It never overwrites a file. After an interruption, run the same command again.`,
+It never overwrites a file. After an interruption, run the same command again: it
+finishes the App that you confirmed, or prints the next commands once more.`,
 		Example: `  # preflux polls GitHub, and needs no public address.
   preflux setup --org acme --repo acme/fleet --dir app
 
@@ -24,11 +25,11 @@ It never overwrites a file. After an interruption, run the same command again.`,
   preflux setup --org acme --repo acme/fleet --dir app --webhook-url https://preflux.example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options.Output = cmd.OutOrStdout()
-			_, err := bot.Setup(cmd.Context(), options, func(url string) {
+			options.Output, options.Progress = cmd.OutOrStdout(), cmd.ErrOrStderr()
+			return bot.Setup(cmd.Context(), options, func(url string) {
 				cmd.PrintErrf("Open this page in a browser:\n\n  %s\n\n", url)
+				cmd.PrintErr("If GitHub refuses the App, its page says why: another App may have the name, or you may\nnot be allowed to create Apps for this account. Setup waits for an hour.\n\n")
 			})
-			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -38,9 +39,11 @@ It never overwrites a file. After an interruption, run the same command again.`,
 	flags.StringVar(&options.Dir, "dir", "preflux-app", "`DIR` that receives the files")
 	flags.StringVar(&options.Image, "image", releasedImage, "preflux's container `IMAGE`, as REGISTRY/NAME:TAG")
 	flags.StringVar(&options.Chart, "chart", releasedChart, "the Helm `CHART`: a path, or oci://REGISTRY/NAME:VERSION")
+	flags.StringVar(&options.PullSecret, "pull-secret", "", "`NAME` of the Secret with the login for a private registry")
 	flags.StringVar(&options.WebhookURL, "webhook-url", "", "`URL` at which GitHub reaches preflux (default: none, and preflux polls)")
 	flags.StringVar(&options.GitHubURL, "github-url", "", "web `URL` of a GitHub Enterprise host")
 	flags.StringVar(&options.Name, "name", "", "the App's `NAME` (default: preflux-OWNER)")
+	flags.Int64Var(&options.AppID, "app-id", 0, "`ID` of an App that exists, whose key is in DIR/key.pem (default: create one)")
 	flags.StringVar(&options.Listen, "listen", "", "`ADDRESS` of the page (default: a free port on loopback)")
 	cobra.CheckErr(cmd.MarkFlagRequired("repo"))
 	return cmd

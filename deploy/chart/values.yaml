@@ -33,8 +33,9 @@ rbac:
   customResources: true
   extraRules: []
 
-# Dry-run as the service accounts that Flux impersonates. The write guard cannot cover them: whoever
-# holds preflux's token can really write as these accounts.
+# Dry-run as the service accounts that Flux impersonates, where preflux would otherwise work out their
+# rights from their roles. The write guard cannot cover them: whoever holds preflux's token can really
+# write as these accounts.
 impersonation:
   accounts: [] # the values of spec.serviceAccountName and --default-service-account
   namespaces: [] # all, if empty

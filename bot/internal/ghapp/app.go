@@ -35,7 +35,7 @@ var Permissions = map[string]string{
 }
 
 // Events are those that the App subscribes to. GitHub sends check_run and check_suite unasked.
-var Events = []string{"issue_comment", "merge_group", "pull_request", "push"}
+var Events = []string{"issue_comment", "merge_group", "pull_request", "pull_request_review", "push"}
 
 // Options identify an App.
 type Options struct {
@@ -108,6 +108,10 @@ type Grants struct {
 	Permissions map[string]string `json:"permissions"`
 	Events      []string          `json:"events"`
 	Suspended   *time.Time        `json:"suspended_at"`
+	// Owner is the account that an App belongs to.
+	Owner struct {
+		Login string `json:"login"`
+	} `json:"owner"`
 }
 
 // Describe returns the App's grants.

@@ -12,15 +12,9 @@ import (
 	"html/template"
 	"net"
 	"net/http"
-	"net/url"
-	"os"
-	"strings"
+	"slices"
 	"sync"
 	"time"
-
-	"github.com/google/go-github/v66/github"
-
-	"github.com/preflux/preflux/bot/internal/ghapp"
 )
 
 // patience is the time that GitHub gives the flow.
@@ -31,23 +25,15 @@ var pageText string
 
 var page = template.Must(template.New("").Parse(pageText))
 
-// A session is where GitHub sends the browser back to. It is kept in the folder, so that a run can
-// receive the App that was confirmed while the run before it was gone.
-type session struct {
-	Address string `json:"address"`
-	// State is known only to the operator's browser and to GitHub.
-	State string `json:"state"`
-}
-
 // A flow is one run through the pages.
 type flow struct {
 	*params
-	session
+	warnings []string
 	// done is closed once reloading the page can change nothing.
 	done chan struct{}
 
 	mu      sync.Mutex
-	created *github.AppConfig
+	session *session
 	outcome outcome
 }
 
@@ -59,64 +45,82 @@ type outcome struct {
 }
 
 // createApp serves the pages until the App is created and all files are written.
-func (p *params) createApp(ctx context.Context, visit func(url string)) (*nextSteps, error) {
-	if err := p.dir.checkUnused(); err != nil {
+func (p *params) createApp(ctx context.Context, s *session, visit func(url string)) (*nextSteps, error) {
+	f := &flow{params: p, session: s, done: make(chan struct{}), outcome: outcome{Retry: true}}
+	if err := f.prepare(ctx); err != nil {
 		return nil, err
 	}
-	if err := p.dir.ignoreCredentials(); err != nil {
-		return nil, err
-	}
-	f := &flow{params: p, done: make(chan struct{}), outcome: outcome{Retry: true}}
 	listener, err := f.listen(ctx)
 	if err != nil {
 		return nil, err
 	}
+	pages := f.guarded(func(w http.ResponseWriter, r *http.Request) { f.serve(ctx, w, r.FormValue("code")) })
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", f.guarded(f.offer))
-	mux.HandleFunc("GET /created", f.guarded(f.receive))
+	mux.Handle("GET /{$}", pages)
+	mux.Handle("GET /created", pages)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 2 * time.Second}
+	address := "http://" + s.Address + "/?state=" + s.State
 	go func() { _ = server.Serve(listener) }()
 
-	visit("http://" + f.Address + "/?state=" + f.State)
+	visit(address)
 	select {
 	case <-f.done:
 	case <-ctx.Done():
 		err = errors.New("stopped before the App was saved: run the same command to go on, and reload the page if you have confirmed on GitHub")
 	case <-time.After(patience):
-		err = errors.New("the App was not created within an hour: start again")
+		err = errors.New("no App was confirmed within an hour: run the same command to start again")
 	}
 	_ = server.Shutdown(context.WithoutCancel(ctx)) // It waits for an exchange that is under way.
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.outcome.Retry {
-		return nil, errors.Join(f.outcome.Err, err)
+		return nil, cmp.Or(f.outcome.Err, err)
 	}
 	return f.outcome.Next, f.outcome.Err
 }
 
-// listen takes up an earlier run's session, or starts one. Saving it shows that the folder can be written.
-func (f *flow) listen(ctx context.Context) (net.Listener, error) {
-	if saved, err := os.ReadFile(f.dir.path(sessionFile)); err == nil {
-		_ = json.Unmarshal(saved, &f.session) // A damaged one is replaced.
+// prepare finds out, before there is an App whose key could be lost, what is in its way.
+func (f *flow) prepare(ctx context.Context) error {
+	if err := f.dir.checkUnused(); err != nil {
+		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(f.Listen, f.Address, "127.0.0.1:0"))
+	warning, err := f.checkAccount(ctx)
+	if err != nil {
+		return err
+	}
+	if warning != "" {
+		f.warnings = append(f.warnings, warning)
+	}
+	if f.session.State != "" {
+		f.warnings = append(f.warnings, "An earlier run did not finish. If you confirmed its App on GitHub, reload that browser tab, and do not create another.")
+	}
+	for _, warning := range f.warnings {
+		f.say(warning)
+	}
+	return f.dir.ignoreCredentials()
+}
+
+// listen takes up an earlier run's address, or finds one. Saving the session shows that the folder can be written.
+func (f *flow) listen(ctx context.Context) (net.Listener, error) {
+	s := f.session
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(f.Listen, s.Address, "127.0.0.1:0"))
 	if err != nil {
 		return nil, fmt.Errorf("%w; if no other setup is running, name another address with --listen", err)
 	}
-	f.session = session{Address: listener.Addr().String(), State: cmp.Or(f.State, rand.Text())}
-	saved, err := json.Marshal(f.session)
-	if err == nil {
-		err = f.dir.replace(sessionFile, saved)
+	s.Address, s.State, s.GitHub = listener.Addr().String(), cmp.Or(s.State, rand.Text()), f.GitHubURL
+	if f.webhook != nil {
+		s.Webhook = f.webhook.String()
 	}
-	if err != nil {
+	if err := f.dir.saveSession(s); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil
 }
 
 func (f *flow) guarded(next http.HandlerFunc) http.HandlerFunc {
+	state := []byte(f.session.State)
 	return func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.FormValue("state")), []byte(f.State)) != 1 {
+		if subtle.ConstantTimeCompare([]byte(r.FormValue("state")), state) != 1 {
 			http.Error(w, "Open the whole address that preflux setup printed.", http.StatusForbidden)
 			return
 		}
@@ -126,62 +130,52 @@ func (f *flow) guarded(next http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (f *flow) offer(w http.ResponseWriter, _ *http.Request) {
-	m := f.manifest("http://" + f.Address + "/created")
+// serve offers an App until one is confirmed. From then on, every page tries to finish that first one.
+func (f *flow) serve(ctx context.Context, w http.ResponseWriter, code string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if code != "" && !slices.Contains(f.session.Codes, code) {
+		f.session.Codes = append(f.session.Codes, code)
+	}
+	if f.outcome.Retry && !f.session.confirmed() {
+		f.offer(w)
+		return
+	}
+	if f.outcome.Retry {
+		f.try(ctx)
+	}
+	_ = page.ExecuteTemplate(w, "created", f.outcome)
+}
+
+func (f *flow) try(ctx context.Context) {
+	next, err := f.finish(ctx, f.session)
+	_, retry := errors.AsType[retryError](err)
+	if f.outcome = (outcome{next, err, retry}); !retry {
+		close(f.done)
+	} else if ctx.Err() == nil {
+		f.say(err.Error() + ". Reload the page to try again.")
+	}
+}
+
+func (f *flow) offer(w http.ResponseWriter) {
+	m := f.manifest("http://" + f.session.Address + "/created")
 	encoded, err := json.Marshal(m)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	account := f.GitHubURL
-	if f.Organization != "" {
-		account += "/organizations/" + url.PathEscape(f.Organization)
-	}
 	_ = page.ExecuteTemplate(w, "offer", struct {
 		Organization, Dir, Action, JSON string
 		Manifest                        manifest
 		Purposes                        map[string]string
-		OutOfReach                      []string
-	}{f.Organization, string(f.dir), account + "/settings/apps/new?state=" + f.State, string(encoded), m, purposes, f.outOfReach()})
+		Warnings                        []string
+	}{f.Organization, string(f.dir), f.appsPage() + "/new?state=" + f.session.State, string(encoded), m, purposes, f.warnings})
 }
 
-func (f *flow) receive(w http.ResponseWriter, r *http.Request) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.outcome.Retry {
-		// A code works once, so a browser that goes away must not cut the exchange short.
-		if f.outcome = f.finish(context.WithoutCancel(r.Context()), r.FormValue("code")); !f.outcome.Retry {
-			_ = os.Remove(f.dir.path(sessionFile))
-			close(f.done)
-		}
+// appsPage lists the Apps of the account that owns this one.
+func (p *params) appsPage() string {
+	if p.Organization == "" {
+		return p.GitHubURL + "/settings/apps"
 	}
-	_ = page.ExecuteTemplate(w, "created", f.outcome)
-}
-
-// finish trades the code for the App, unless an earlier try has, and writes the files.
-func (f *flow) finish(ctx context.Context, code string) outcome {
-	if f.created == nil {
-		created, err := ghapp.Convert(ctx, f.GitHubURL, code)
-		switch status := ghapp.Status(err); {
-		case status == http.StatusNotFound, status == http.StatusUnprocessableEntity:
-			return outcome{Err: fmt.Errorf("GitHub did not hand over the App's credentials: delete the App in its settings, and start again: %w", err)}
-		case err != nil:
-			// The error quotes the request's URL, and the code in it still works.
-			cause := strings.ReplaceAll(err.Error(), "/"+code+"/", "/***/")
-			return outcome{Err: errors.New("asking GitHub for the App's credentials: " + cause), Retry: true}
-		}
-		f.created = created
-	}
-	if err := f.saveApp(f.created); err != nil {
-		return outcome{Err: err, Retry: true}
-	}
-	// From here on nothing can be lost, and another run can do the rest.
-	app, err := f.dir.loadApp()
-	if err == nil {
-		err = f.writeInstall(app)
-	}
-	if err != nil {
-		return outcome{Err: err}
-	}
-	return outcome{Next: f.nextSteps(app, f.created.GetHTMLURL())}
+	return p.GitHubURL + "/organizations/" + p.Organization + "/settings/apps"
 }

@@ -20,7 +20,7 @@ const (
 	fluxFile       = "flux.yaml"
 	fluxSecretFile = "flux-secret.yaml"
 	ignoreFile     = ".gitignore"
-	// sessionFile is there only while the App is being created.
+	// sessionFile is there only while the App is being created, and can hold its credentials.
 	sessionFile = ".setup.json"
 )
 
@@ -53,6 +53,11 @@ func (f folder) has(names ...string) bool {
 	})
 }
 
+func (f folder) mentions(name, text string) bool {
+	contents, _ := os.ReadFile(f.path(name)) // A file that cannot be read mentions nothing.
+	return bytes.Contains(contents, []byte(text))
+}
+
 // ignoreCredentials makes the folder, and adds what its .gitignore lacks of the files that hold credentials.
 func (f folder) ignoreCredentials() error {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
@@ -65,7 +70,7 @@ func (f folder) ignoreCredentials() error {
 	text, err := io.ReadAll(ignore)
 	listed := strings.Fields(string(text))
 	var missing string
-	for _, file := range files {
+	for _, file := range append(slices.Clone(files), file{Name: sessionFile, Secret: true}) {
 		if file.Secret && !slices.Contains(listed, "/"+file.Name) {
 			missing += "/" + file.Name + "\n"
 		}
@@ -76,8 +81,11 @@ func (f folder) ignoreCredentials() error {
 	return errors.Join(err, ignore.Close())
 }
 
-// checkUnused finds out, before there is an App whose key could be lost, whether a file is in the way.
+// checkUnused fails if a file is in the way of a new App's.
 func (f folder) checkUnused() error {
+	if f.has(keyFile) {
+		return fmt.Errorf("%s exists: give its App's id with --app-id, or name another folder for a new App", f.path(keyFile))
+	}
 	for _, file := range files {
 		if f.has(file.Name) {
 			return fmt.Errorf("%s exists: move it away, or name another folder", f.path(file.Name))

@@ -6,6 +6,7 @@ import (
 	_ "embed" // For the templates.
 	"errors"
 	"net"
+	"os"
 	"strings"
 	"text/template"
 
@@ -23,9 +24,14 @@ var placeholderChart = &ociChart{URL: "oci://registry.example.com/charts/preflux
 
 // values are the chart's, without the credentials.
 type values struct {
-	Image   *image     `yaml:"image,omitempty"`
-	Config  *yaml.Node `yaml:"config"`
-	Ingress *ingress   `yaml:"ingress,omitempty"`
+	Image       *image      `yaml:"image,omitempty"`
+	PullSecrets []reference `yaml:"imagePullSecrets,omitempty"`
+	Config      yaml.Node   `yaml:"config"`
+	Ingress     *ingress    `yaml:"ingress,omitempty"`
+}
+
+type reference struct {
+	Name string `yaml:"name"`
 }
 
 type ingress struct {
@@ -53,7 +59,10 @@ func (p *params) writeInstall(a *app) error {
 		Values      values
 		Credentials map[string]string
 		Chart       *ociChart
-	}{values{p.image, a.config, p.ingress()}, a.credentials, cmp.Or(p.chart, placeholderChart)}
+	}{values{Image: p.image, Config: *a.config, Ingress: p.ingress()}, a.credentials, cmp.Or(p.chart, placeholderChart)}
+	if p.PullSecret != "" {
+		data.Values.PullSecrets = []reference{{p.PullSecret}}
+	}
 	for _, name := range []string{valuesFile, fluxFile, fluxSecretFile} {
 		if p.dir.has(name) {
 			continue
@@ -67,6 +76,14 @@ func (p *params) writeInstall(a *app) error {
 		}
 	}
 	return nil
+}
+
+func (f folder) loadValues() (v values, err error) {
+	text, err := os.ReadFile(f.path(valuesFile))
+	if err == nil {
+		err = yaml.Unmarshal(text, &v)
+	}
+	return v, err
 }
 
 // indentedYAML encodes a value, with each line indented by that many spaces.

@@ -1,6 +1,8 @@
 package setup
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
@@ -25,10 +27,11 @@ type hook struct {
 
 // manifest asks for the same permissions with and without a webhook, so that adding one later needs no approval.
 func (p *params) manifest(redirect string) manifest {
+	owner := ownerOf(p.Repositories[0])
 	m := manifest{
-		Name:        p.Name,
+		Name:        cmp.Or(p.Name, fmt.Sprintf("%.*s", longestName, "preflux-"+owner)), // An App's name is unique on its GitHub.
 		Description: "Shows what Flux will do with a pull request, before it merges.",
-		URL:         p.GitHubURL + "/" + p.Repositories[0],
+		URL:         p.GitHubURL + "/" + owner,
 		Redirect:    redirect,
 		Permissions: maps.Clone(ghapp.Permissions),
 	}

@@ -7,27 +7,49 @@ import (
 	"io"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
 	publicGitHub = "https://github.com"
 	webhookPath  = "/webhook"
+	longestName  = 34
 )
 
-var repositoryName = regexp.MustCompile(`^\w[\w-]*/[\w.-]+$`)
+var apiHost = regexp.MustCompile(`^(?:api|www)\.(github\.com|.+\.ghe\.com)$`)
 
-// Options are those of [github.com/preflux/preflux/bot.SetupOptions].
+// Options describe the App, and the install.
 type Options struct {
-	WebhookURL              string
-	Repositories            []string
-	Organization, GitHubURL string
-	Name, Dir, Listen       string
-	Image, Chart            string
-	Output                  io.Writer
+	// Repositories, each owner/name or an address, go into the starting configuration.
+	Repositories []string
+	// Organization owns the App. If it is empty, the user who confirms does.
+	Organization string
+	// GitHubURL is the web address of a GitHub Enterprise host: "https://github.com".
+	GitHubURL string
+	// WebhookURL is where GitHub reaches the service. Without a path, it gets /webhook.
+	// If it is empty, the App has no webhook, and the service polls.
+	WebhookURL string
+	// Name is the App's: "preflux-" and the first repository's owner.
+	Name string
+	// AppID names an App that exists, and whose key is in Dir. None is then created.
+	AppID int64
+	// Dir receives the credentials, config.yaml, the Helm chart's values, and
+	// the same install for Flux: ".". No file is ever overwritten.
+	Dir string
+	// Listen is the address of the page: a free port on loopback.
+	Listen string
+	// Image is preflux's container image, as REGISTRY/NAME:TAG: the chart's default.
+	Image string
+	// Chart is the Helm chart's path, or oci://REGISTRY/NAME:VERSION: "deploy/chart".
+	Chart string
+	// PullSecret names the Secret with the login for their registry.
+	PullSecret string
+	// Output, if set, is told which files were written and what to do next, and Progress what happens meanwhile.
+	Output, Progress io.Writer
 }
 
 // params are valid options, with their defaults.
@@ -51,22 +73,33 @@ type image struct {
 type ociChart struct{ URL, Version string }
 
 func (o Options) parse() (*params, error) {
-	o.GitHubURL = strings.TrimSuffix(cmp.Or(o.GitHubURL, publicGitHub), "/")
 	o.Chart = cmp.Or(o.Chart, "deploy/chart")
-	if o.Output == nil {
-		o.Output = io.Discard
-	}
+	o.Output, o.Progress = cmp.Or(o.Output, io.Discard), cmp.Or(o.Progress, io.Discard)
 	p := &params{Options: o, dir: folder(cmp.Or(o.Dir, "."))}
 
-	_, err := webAddress(o.GitHubURL)
+	gitHub, err := webAddress(cmp.Or(o.GitHubURL, publicGitHub))
 	if err != nil {
 		return nil, err
 	}
-	if p.Repositories, err = repositories(o.Repositories); err != nil {
+	// People give the API's address too, or that of any page.
+	gitHub.Host = apiHost.ReplaceAllString(strings.ToLower(gitHub.Host), "$1")
+	p.GitHubURL = gitHub.Scheme + "://" + gitHub.Host
+	if p.Repositories, err = repositories(gitHub, o.Repositories); err != nil {
 		return nil, err
 	}
-	owner, _, _ := strings.Cut(p.Repositories[0], "/")
-	p.Name = cmp.Or(o.Name, "preflux-"+owner) // An App's name is unique on its GitHub.
+	if o.Organization != "" {
+		if p.Organization, err = organization(gitHub, o.Organization); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case utf8.RuneCountInString(o.Name) > longestName:
+		return nil, fmt.Errorf("--name: GitHub allows an App's name %d characters", longestName)
+	case o.AppID < 0:
+		return nil, errors.New("--app-id: give the number at the top of the App's settings")
+	case o.PullSecret != "" && len(validation.IsDNS1123Subdomain(o.PullSecret)) > 0:
+		return nil, fmt.Errorf("--pull-secret: %q is not the name of a Secret", o.PullSecret)
+	}
 
 	if o.WebhookURL != "" {
 		if p.webhook, err = webAddress(o.WebhookURL); err != nil {
@@ -87,37 +120,12 @@ func (o Options) parse() (*params, error) {
 	return p, err
 }
 
-// outOfReach returns the repositories of other accounts than the App's, on which a private App cannot be installed.
-func (p *params) outOfReach() []string {
-	first, _, _ := strings.Cut(p.Repositories[0], "/")
-	return slices.DeleteFunc(slices.Clone(p.Repositories), func(name string) bool {
-		owner, _, _ := strings.Cut(name, "/")
-		return strings.EqualFold(owner, cmp.Or(p.Organization, first))
-	})
-}
-
 func webAddress(text string) (*url.URL, error) {
 	address, err := url.Parse(text)
 	if err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http" {
 		return nil, fmt.Errorf("%q is not a web address: give it in full, with https://", text)
 	}
 	return address, nil
-}
-
-// repositories drops repeats, which the configuration would refuse.
-func repositories(names []string) (unique []string, err error) {
-	if len(names) == 0 {
-		return nil, errors.New("name a repository to check, as owner/name")
-	}
-	for _, name := range names {
-		if !repositoryName.MatchString(name) {
-			return nil, fmt.Errorf("%q is not a repository name: write owner/name", name)
-		}
-		if !slices.ContainsFunc(unique, func(other string) bool { return strings.EqualFold(name, other) }) {
-			unique = append(unique, name)
-		}
-	}
-	return unique, nil
 }
 
 func parseImage(text string) (*image, error) {
