@@ -9,6 +9,7 @@ import (
 
 	"github.com/preflux/preflux/bot"
 	"github.com/preflux/preflux/bot/githubtest"
+	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/kubetest"
 )
 
@@ -42,18 +43,24 @@ type onGitHub struct {
 	Comments []githubtest.Comment
 }
 
+// restorePulls opens the pull requests of a dump, with what they had on GitHub.
+func (w *world) restorePulls(dump []byte) map[string]*githubtest.Pull {
+	var saved map[string]onGitHub
+	check(json.Unmarshal(dump, &saved))
+	pulls := w.firstReleasePulls()
+	for branch, pull := range pulls {
+		pull.Restore(saved[branch].Runs, saved[branch].Comments)
+	}
+	w.hub.Take()
+	return pulls
+}
+
 func TestDatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
 	t.Parallel()
 	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
 		files := must(txtar.ParseFile(filepath.Join("testdata", "first-release-"+w.driver()+".txtar"))).Files
-		var saved map[string]onGitHub
-		check(json.Unmarshal(files[0].Data, &saved))
 		w.execSQL(string(files[1].Data))
-		pulls := w.firstReleasePulls()
-		for branch, pull := range pulls {
-			pull.Restore(saved[branch].Runs, saved[branch].Comments)
-		}
-		w.hub.Take()
+		pulls := w.restorePulls(files[0].Data)
 
 		w.serveAll(replicas)
 		w.awaitNoJobs()
@@ -69,6 +76,45 @@ func TestDatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
 		}
 		// The override that was still a job shows the report that the first release stored.
 		contains(t, w.comment(pulls["commanded"]).Body, "still queued", "cannot be reached")
+		contains(t, w.expect(enqueueBehind(pulls["overridden"], ""), 0, "success").Summary, "it is urgent")
+	})
+}
+
+func TestDatabaseOfTheSecondReleaseOpensWhole(t *testing.T) {
+	t.Parallel()
+	eachDatabase(t, func(t *testing.T, w *world, replicas []bot.Config) {
+		tables := must(txtar.ParseFile(filepath.Join("testdata", "first-release-"+w.driver()+".txtar"))).Files[1]
+		files := must(txtar.ParseFile(filepath.Join("testdata", "second-release.txtar"))).Files
+		w.execSQL(string(tables.Data))
+		w.execSQL("DELETE FROM river_job; DELETE FROM preflux_record;" + string(files[1].Data))
+		pulls := w.restorePulls(files[0].Data)
+		pulls["good"].Close() // Its merge would put the others in conflict.
+		w.hub.Take()
+		w.script.flux = func(kube.Merge) (kube.Confirmation, error) { return kube.Confirmation{}, nil }
+		links := map[string]string{}
+		for _, branch := range []string{"good", "bad"} {
+			links[branch] = w.repo.Runs(pulls[branch].Head())[0].Details
+		}
+		for i := range replicas {
+			replicas[i].PublicURL = publicURL
+		}
+
+		w.serveAll(replicas)
+		contains(t, w.told(pulls["good"], "Applied on production"), "as planned")
+		w.awaitNoJobs()
+		// What that release planned is planned again, since its green was no proof.
+		for branch, want := range map[string]string{
+			"overridden": "failure success",
+			"approved":   "action_required success success",
+			"unapproved": "action_required",
+			"bad":        "failure failure",
+		} {
+			w.wantConclusions(pulls[branch].Head(), want)
+		}
+		for branch, shows := range map[string]string{"good": "web/settings", "bad": "no such field"} {
+			_, page := get(pageAt(replicas[0], links[branch]))
+			contains(t, page, shows)
+		}
 		contains(t, w.expect(enqueueBehind(pulls["overridden"], ""), 0, "success").Summary, "it is urgent")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -33,6 +34,7 @@ type Client struct {
 	http  *http.Client
 	rest  *rest.RESTClient
 	slots chan struct{}
+	pulse *pulse
 	user  string
 }
 
@@ -52,7 +54,7 @@ func New(config *rest.Config, concurrency int) (*Client, error) {
 		return nil, fmt.Errorf("setting up the connection: %w", err)
 	}
 	slots := make(chan struct{}, cmp.Or(concurrency, defaultConcurrency))
-	return &Client{http: httpClient, rest: restClient, slots: slots}, nil
+	return &Client{http: httpClient, rest: restClient, slots: slots, pulse: newPulse(restClient)}, nil
 }
 
 // Close drops the idle connections.
@@ -189,7 +191,7 @@ func (c *Client) do(ctx context.Context, build func() *rest.Request) (answer, er
 	pauses := backoff.WithMaxRetries(backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause)), retries)
 	return backoff.RetryWithData(func() (answer, error) {
 		a, err := c.send(ctx, build())
-		if Refusal(err) && !WebhookDown(err) {
+		if Refusal(err) && !WebhookDown(err) || errors.Is(err, errHangs) {
 			err = backoff.Permanent(err)
 		}
 		return a, err
@@ -208,8 +210,12 @@ func (c *Client) send(ctx context.Context, request *rest.Request) (answer, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	ctx, end := c.pulse.attend(ctx)
+	defer end()
 	result := request.Do(ctx)
-	if err := result.Error(); err != nil {
+	if err := result.Error(); err != nil && errors.Is(context.Cause(ctx), errHangs) {
+		return answer{}, errHangs
+	} else if err != nil {
 		return answer{}, withoutURL(err)
 	}
 	var a answer

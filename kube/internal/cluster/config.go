@@ -7,21 +7,21 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
 	"slices"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/memo"
 )
 
 // Config finds a cluster as kubectl does, and returns it with the name of its
 // context. Clients made from it refuse every write that is not a dry run.
 func Config(kubeconfig, context string) (*rest.Config, string, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	rules.MigrationRules = nil // They would copy files.
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loadingRules(kubeconfig), &clientcmd.ConfigOverrides{CurrentContext: context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", errors.New("no cluster is configured: name a kubeconfig, or set KUBECONFIG")
@@ -33,7 +33,33 @@ func Config(kubeconfig, context string) (*rest.Config, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
 	}
+	if plugin := config.ExecProvider; plugin != nil {
+		if _, err := exec.LookPath(plugin.Command); err != nil {
+			return nil, "", fmt.Errorf("the kubeconfig logs in with the program %s, which cannot be run here; install it, or give the kubeconfig a token", plugin.Command)
+		}
+	}
 	return guarded(config), cmp.Or(context, raw.CurrentContext, "cluster"), nil
+}
+
+func loadingRules(kubeconfig string) *clientcmd.ClientConfigLoadingRules {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // They would copy files.
+	return rules
+}
+
+// ConfigDigest stands for the files that [Config] reads.
+func ConfigDigest(kubeconfig string) memo.Digest {
+	var contents [][]byte
+	for _, name := range loadingRules(kubeconfig).GetLoadingPrecedence() {
+		var content []byte
+		// A pipe can be read only once. Config tells of a file that cannot be read.
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+			content, _ = os.ReadFile(name)
+		}
+		contents = append(contents, content)
+	}
+	return memo.DigestOf(contents)
 }
 
 // RemoteConfig reads a kubeconfig that a Flux object refers to. Only what is

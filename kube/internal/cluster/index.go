@@ -81,6 +81,8 @@ func (x *Index[T]) All(ctx context.Context, c *Client, r Resource) ([]T, error) 
 		return items, err
 	}
 	watchCtx, stop := context.WithCancel(x.Lifetime)
+	ctx, end := c.pulse.attend(ctx)
+	defer end()
 	detach := context.AfterFunc(ctx, stop) // The caller's deadline holds until the watch has begun.
 	events, err := c.request(http.MethodGet, r, "").Param("watch", "true").
 		Param("resourceVersion", version).Param("fieldSelector", x.Fields).Stream(watchCtx)

@@ -36,3 +36,19 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, compute func() (V, error)) 
 	}
 	return c.value, c.err
 }
+
+// Values returns the results so far, in no order. It leaves out those that someone is busy with.
+func (g *Group[K, V]) Values() (values []V) {
+	for _, stored := range g.calls.Range {
+		c := stored.(*call[V])
+		select {
+		case c.turn <- struct{}{}:
+			if c.done && c.err == nil {
+				values = append(values, c.value)
+			}
+			<-c.turn
+		default:
+		}
+	}
+	return values
+}

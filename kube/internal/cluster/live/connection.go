@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,11 @@ type Connection struct {
 	// indexes has an entry for each of [flux.OwnerKinds].
 	indexes []index
 	sources [len(sourceKinds)]cluster.Index[*Source]
+	// last is what Discover found last, with nothing that a plan has read since.
+	last atomic.Pointer[Flux]
+	// failing is set if the last Discover has failed.
+	failing     atomic.Bool
+	stopWatches context.CancelFunc
 }
 
 type index struct {
@@ -49,7 +55,7 @@ func Connect(kubeconfig, kubeContext string, concurrency int) (*Connection, erro
 	if err != nil {
 		return nil, fault.Permanent(err)
 	}
-	c := &Connection{Name: name, Client: client, indexes: make([]index, len(flux.OwnerKinds))}
+	c := &Connection{Name: name, Client: client, indexes: make([]index, len(flux.OwnerKinds)), stopWatches: func() {}}
 	for i, kind := range flux.OwnerKinds {
 		c.indexes[i].controllers.Fields = "metadata.name=" + kind.Controller
 	}
@@ -58,6 +64,7 @@ func Connect(kubeconfig, kubeContext string, concurrency int) (*Connection, erro
 
 // Watch has the owners, sources and controllers followed by watches until ctx ends. Call it before Discover.
 func (c *Connection) Watch(ctx context.Context) {
+	ctx, c.stopWatches = context.WithCancel(ctx)
 	for i := range c.indexes {
 		c.indexes[i].owners.Lifetime, c.indexes[i].controllers.Lifetime = ctx, ctx
 	}
@@ -66,12 +73,33 @@ func (c *Connection) Watch(ctx context.Context) {
 	}
 }
 
+// Close ends the watches. A plan that has the connection can finish.
+func (c *Connection) Close() {
+	c.stopWatches()
+	c.Client.Close()
+}
+
+// LastKnown returns Flux's objects as they were last discovered, or nil.
+func (c *Connection) LastKnown() *Flux { return c.last.Load() }
+
+// Rediscover is Discover with the kinds that the cluster served last time. While the watches run and the cluster answers, it sends no request.
+func (c *Connection) Rediscover(ctx context.Context) (*Flux, error) {
+	if last := c.last.Load(); last != nil && !c.failing.Load() {
+		return c.discover(ctx, last.Local.Catalog)
+	}
+	return c.Discover(ctx)
+}
+
 // Discover asks the cluster what it serves, and for Flux's objects.
 func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 	catalog, err := c.Client.Catalog(ctx)
-	if err != nil {
+	if c.failing.Store(err != nil); err != nil {
 		return nil, fmt.Errorf("the cluster cannot be reached: %w; check its kubeconfig, its credentials and the network", err)
 	}
+	return c.discover(ctx, catalog)
+}
+
+func (c *Connection) discover(ctx context.Context, catalog *cluster.Catalog) (*Flux, error) {
 	var (
 		local       = &Cluster{Client: c.Client, Catalog: catalog}
 		owners      = make([][]*flux.Owner, len(c.indexes))
@@ -123,5 +151,8 @@ func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
 			}
 		}
 	}
+	kept := *found
+	kept.Local = &Cluster{Client: c.Client, Catalog: catalog}
+	c.last.Store(&kept)
 	return found, nil
 }

@@ -27,3 +27,13 @@ func (f *Flux) Prefetch(ctx context.Context, ids ...flux.ID) {
 		}
 	}
 }
+
+// OwnersOfRead returns the owners of the objects that the plan has read so far, with repeats.
+func (f *Flux) OwnersOfRead() (owners []flux.ID) {
+	for _, object := range f.Local.objects.Values() {
+		if object != nil {
+			owners = append(owners, flux.OwnerIn(object.GetLabels()))
+		}
+	}
+	return owners
+}

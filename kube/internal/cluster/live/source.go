@@ -48,6 +48,9 @@ func (s *Source) MayServe(repository memo.Digest) bool {
 	return s.includes || s.repository == repository
 }
 
+// Includes reports whether the source takes in the files of others.
+func (s *Source) Includes() bool { return s.includes }
+
 // Hosts returns the hosts that the sources name.
 func (f *Flux) Hosts() []guard.Host {
 	var hosts []guard.Host

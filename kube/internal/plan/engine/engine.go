@@ -6,7 +6,9 @@ import (
 	"context"
 	"sync"
 
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/source"
@@ -56,7 +58,13 @@ type Engine struct {
 	mu          sync.Mutex
 	plans       int
 	repos       map[string]*git.Repo
-	connections map[Address]*live.Connection
+	connections map[Address]connection
+}
+
+// A connection is kept for as long as its kubeconfig stays the same.
+type connection struct {
+	*live.Connection
+	kubeconfig memo.Digest
 }
 
 // New returns an Engine, which must be closed.
@@ -64,7 +72,7 @@ func New(settings Settings) *Engine {
 	settings.Render = settings.Render.OrDefault()
 	e := &Engine{
 		settings: settings, workers: render.NewPool(settings.Workers, settings.Render), fetcher: remote.New(settings.Fetch), artifacts: source.NewCache(),
-		repos: map[string]*git.Repo{}, connections: map[Address]*live.Connection{},
+		repos: map[string]*git.Repo{}, connections: map[Address]connection{},
 	}
 	e.kustomizations = kustomization.NewTools(e.workers, settings.Keys)
 	e.lifetime, e.stop = context.WithCancel(context.Background())
@@ -75,17 +83,22 @@ func New(settings Settings) *Engine {
 func (e *Engine) Connect(target Target) (*live.Connection, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.connections[target.Address] == nil {
-		connection, err := live.Connect(target.Kubeconfig, target.Context, target.Concurrency)
-		if err != nil {
-			return nil, err
-		}
-		if e.settings.Watch {
-			connection.Watch(e.lifetime)
-		}
-		e.connections[target.Address] = connection
+	kept, kubeconfig := e.connections[target.Address], cluster.ConfigDigest(target.Kubeconfig)
+	if kept.kubeconfig == kubeconfig {
+		return kept.Connection, nil
 	}
-	return e.connections[target.Address], nil
+	made, err := live.Connect(target.Kubeconfig, target.Context, target.Concurrency)
+	if err != nil {
+		return nil, err
+	}
+	if kept.Connection != nil {
+		kept.Close()
+	}
+	if e.settings.Watch {
+		made.Watch(e.lifetime)
+	}
+	e.connections[target.Address] = connection{made, kubeconfig}
+	return made, nil
 }
 
 func (e *Engine) open(ctx context.Context, dir string) (*git.Repo, error) {
@@ -129,6 +142,6 @@ func (e *Engine) Close() {
 		repo.Close()
 	}
 	for _, connection := range e.connections {
-		connection.Client.Close()
+		connection.Close()
 	}
 }

@@ -107,6 +107,11 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 		plan.Context = connection.Name
 		env.Flux, err = connection.Discover(ctx)
 	}
+	if connection != nil && fault.Retryable(err) {
+		if revisions, err := merged(); err == nil && !mode.Audit && !mode.Bootstraps() && e.missesCluster(ctx, connection.LastKnown(), target, revisions) {
+			return plan
+		}
+	}
 	if err == nil && e.settings.RequireGuard {
 		err = guard.Require(ctx, env.Flux.Local)
 	}

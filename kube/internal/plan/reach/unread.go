@@ -26,7 +26,7 @@ func (f *Finder) Unread(ctx context.Context, o *overlay.Overlay, verdicts []*eff
 	for _, v := range verdicts {
 		readers = append(readers, v.Owner.ID)
 	}
-	unread := manifestsAmong(f.env.Revisions)
+	unread := Manifests(f.env.Revisions)
 	for _, id := range append(readers, o.OwnerIDs()...) {
 		if len(unread) == 0 {
 			break
@@ -89,8 +89,8 @@ func (f *Finder) readingOf(ctx context.Context, o *overlay.Overlay, reader *flux
 	return r, err
 }
 
-// manifestsAmong returns the changed files that are manifests or kustomization files on either side.
-func manifestsAmong(revisions *view.Revisions) []string {
+// Manifests returns the changed files that are manifests or kustomization files on either side.
+func Manifests(revisions *view.Revisions) []string {
 	return slices.DeleteFunc(slices.Clone(revisions.Changed), func(name string) bool {
 		return !kustfile.IsManifest(name) && !kustfile.IsName(name) || !isManifest(revisions.Merge, name) && !isManifest(revisions.Base, name)
 	})

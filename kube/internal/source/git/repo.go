@@ -65,6 +65,10 @@ func Open(ctx context.Context, dir string, limits Limits) (*Repo, error) {
 		return nil, err
 	}
 	env := userEnv()
+	// Git searches no folder of another user's, such as a volume, but takes a bare repository that is named outright.
+	if info, err := os.Stat(filepath.Join(dir, "objects", "pack")); err == nil && info.IsDir() && filepath.Base(dir) != ".git" {
+		env = append(env, "GIT_DIR="+dir)
+	}
 	var checks errgroup.Group
 	checks.Go(func() error { return checkVersion(ctx) })
 	out, err := run(ctx, "", env, "-C", dir, "rev-parse", "--path-format=absolute",
