@@ -17,6 +17,10 @@ func withoutValues(plan kube.Plan) kube.Plan {
 		cluster := &plan.Clusters[i]
 		cluster.Changes, cluster.Held = namesOnly(cluster.Changes), namesOnly(cluster.Held)
 		cluster.Versions = nil
+		cluster.Owners = slices.Clone(cluster.Owners)
+		for j, o := range cluster.Owners {
+			cluster.Owners[j].Release = withoutVersions(o.Release)
+		}
 		cluster.Facts = slices.Clone(cluster.Facts)
 		for j, f := range cluster.Facts {
 			cluster.Facts[j] = factWithoutValues(f)
@@ -34,11 +38,13 @@ func namesOnly(changes []kube.Change) []kube.Change {
 }
 
 func factWithoutValues(f kube.Fact) kube.Fact {
-	f.Detail = detailWithoutValues(f)
+	f.Detail, f.Hint = detailWithoutValues(f), withoutVersions(f.Hint)
 	switch f.Kind {
 	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
 		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid:
 		f.Subject, f.Items = "", nil
+	case fact.ChartNotBumped, fact.SourcePinned:
+		f.Subject = withoutVersions(f.Subject)
 	default:
 	}
 	return f
@@ -53,20 +59,27 @@ var (
 	quotation = regexp.MustCompile("(?s)(?:(execution error at \\([^)]*\\): |^|\\W)[\"'`{\\[]|(execution error at \\([^)]*\\): )|map\\[|\n).*")
 )
 
-// detailWithoutValues keeps what is safe of another program's words. A refusal
-// is free text, so only its fields and reasons are kept.
+// version matches a version, and an image's tag or digest.
+var version = regexp.MustCompile(`\bv?\d+\.\d+[\w.+-]*|@sha\d+:\w+`)
+
+func withoutVersions(text string) string { return version.ReplaceAllString(text, "…") }
+
+// detailWithoutValues keeps what is safe of a fact's detail. That is free text of another
+// program's, of which only the fields and reasons are kept, unless its kind is known to start with preflux's own words.
 func detailWithoutValues(f kube.Fact) string {
 	const withheld = "(the rest may quote values; preflux plan without --config shows it)"
+	detail := f.Detail
 	switch f.Kind {
-	case fact.Refused, fact.RefusedOnceStripped, fact.ForceDeletes:
-		if f.Detail != "" {
-			return strings.Join(append(fieldError.FindAllString(f.Detail, -1), withheld), "\n")
+	case fact.NotVerified, fact.ReleaseRefused, fact.APIDeprecated:
+		if own, _, quotes := strings.Cut(detail, ": "); quotes {
+			detail = own + " " + withheld
 		}
-	case fact.BuildFailed:
-		if quotation.MatchString(f.Detail) {
-			return quotation.ReplaceAllString(f.Detail, "$1$2…\n"+withheld)
-		}
+	case fact.BuildFailed, fact.UnreadBroken:
 	default:
+		if detail == "" {
+			return ""
+		}
+		return strings.Join(append(fieldError.FindAllString(detail, -1), withheld), "\n")
 	}
-	return f.Detail
+	return withoutVersions(quotation.ReplaceAllString(detail, "$1$2…\n"+withheld))
 }

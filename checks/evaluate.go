@@ -38,6 +38,7 @@ var rules = []rule{
 	{"fresh-cluster", freshCluster},
 	{result.Caution, caution},
 	{"no-effect", noEffect},
+	{SecretUse, secretUse},
 	{notAppliedRule, notApplied},
 	{"unverified", unverified},
 }
@@ -133,6 +134,9 @@ type standing struct{ old, optedOut, optedOutOnBase bool }
 // run judges facts of each standing apart, so that no finding groups them with others.
 func (p Policy) run(r rule, facts []kube.Fact) []finding {
 	standingOf := func(f kube.Fact) standing {
+		if r.name == SecretUse {
+			return standing{} // No annotation can stand in for a second person.
+		}
 		return standing{f.Old, slices.Contains(f.OptOut, r.name), p.reviews(r.name) && slices.Contains(f.OptOutOnBase, r.name)}
 	}
 	var findings []finding

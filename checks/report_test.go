@@ -97,14 +97,19 @@ func TestCountsOnly(t *testing.T) {
 			plan.Clusters[0].Facts = append(plan.Clusters[0].Facts, kube.Fact{Kind: fact.BuildFailed, Owner: apps, Detail: detail})
 		}
 		plan.Clusters[0].Facts = append(plan.Clusters[0].Facts,
+			kube.Fact{Kind: fact.PodRefused, Object: deployment("shop"), Detail: "the tier platinum is not allowed"},
+			kube.Fact{Kind: fact.PodsIrreplaceable, Object: deployment("shop"), Detail: "exceeded quota, requested: cpu=70000"},
+			kube.Fact{Kind: fact.NotVerified, Owner: apps, Detail: "cannot fetch the chart shop 9.8.7: it wants platinum"},
+			kube.Fact{Kind: fact.ChartNotBumped, Owner: apps, Subject: "9.8.7"},
 			kube.Fact{Kind: fact.PrivilegeGained, Object: deployment("shop"), Items: []string{"hostPath.path: /platinum"}},
 			kube.Fact{Kind: fact.MajorVersion, Object: deployment("shop"), Subject: "platinum", Items: []string{"platinum", "platinum"}})
+		plan.Clusters[0].Owners = append(plan.Clusters[0].Owners, kube.Owner{ID: "HelmRelease/web/more", Outcome: kube.Applied, Release: "upgrade to more 9.8.7"})
 		return plan
 	}
 	given := plan()
 	report := checks.Evaluate(given, checks.Policy{CountsOnly: true})
 	for _, form := range []string{report.Markdown(0), textOf(t, report, false), jsonOf(t, report), htmlOf(t, report), fmt.Sprint(report.Findings())} {
-		lacks(t, form, "shop:1.", "→", "shop-1.0.0", "cache 60", "6379", "lenient", "70000", "coupon", "platinum")
+		lacks(t, form, "shop:1.", "→", "shop-1.0.0", "cache 60", "6379", "lenient", "70000", "coupon", "platinum", "9.8.7")
 		contains(t, form, "spec.ports[0].port: Invalid value", "shop/templates/a.yaml:3:4", "HSOT")
 	}
 	contains(t, report.Markdown(0), "| production | 1 | 5 | 0 | 1 | 1 | 37 |", "| `web/db` | 0 (same) |")

@@ -115,6 +115,7 @@ func TestWording(t *testing.T) {
 		{Kind: fact.FreshNamespaceByHand, Items: []string{"web"}},
 		{Kind: fact.FreshServiceMissing, Object: kube.Object{Kind: "APIService", Name: "v1beta1.metrics.k8s.io"}, Subject: "kube-system/metrics"},
 		{Kind: fact.VariableBlank, Object: shop, Items: []string{"HSOT"}},
+		{Kind: fact.SecretUsed, Subject: "the templates of its chart, which this change supplies or alters", Items: []string{"Secret/web/db", "the variable TOKEN in spec.values.token"}},
 		{Kind: fact.ClassMissing, Object: claim, Subject: "StorageClass/fast-ssd", Items: []string{"standard"}},
 		{Kind: fact.ImageMissing, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},
 		{Kind: fact.ImageMissingOrPrivate, Object: shop, Subject: "ghcr.io/acme/shop:1.1.O"},

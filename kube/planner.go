@@ -84,9 +84,12 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	made, err := p.engine.Plan(ctx, engine.Request{
 		Dir:       request.Dir,
 		Revisions: git.Revisions{Base: request.Base, Head: request.Head, Branch: request.Branch, URL: request.URL},
-		Mode:      view.Mode{Root: request.Root, Audit: request.Audit, Fresh: request.Fresh, CheckImages: request.CheckImages},
-		Targets:   targets,
-		Progress:  request.Progress,
+		Mode: view.Mode{
+			Root: request.Root, Audit: request.Audit, Fresh: request.Fresh,
+			CheckImages: request.CheckImages, WithholdNewSecretUses: request.WithholdNewSecretUses,
+		},
+		Targets:  targets,
+		Progress: request.Progress,
 	})
 	if err != nil {
 		return nil, err

@@ -193,6 +193,8 @@ var (
 	UnreadBroken = declare("unread-broken")
 	// HeldBack: a failure of Other that Flux has today keeps Owner from applying the change. Items are the objects, where they are known.
 	HeldBack = declare("held-back")
+	// SecretUsed: in Owner, the secrets Items would go to the code Subject, which the change brings. Stand-ins took their place.
+	SecretUsed = declare("secret-used")
 	// NotVerified: the lasting limit in Detail kept preflux from judging Owner, or its objects Items.
 	NotVerified = declare("not-verified")
 )

@@ -145,8 +145,11 @@ func each(path Path, value any, keys []string, yield func(Path, any) bool) bool 
 }
 
 // Under reports whether p begins with these map keys.
-func (p Path) Under(keys ...string) bool {
-	return len(p) >= len(keys) && slices.Equal(p[:len(keys)], Keys(keys...))
+func (p Path) Under(keys ...string) bool { return p.Within(Keys(keys...)) }
+
+// Within reports whether p is another path, or leads on from it.
+func (p Path) Within(outer Path) bool {
+	return len(p) >= len(outer) && slices.Equal(p[:len(outer)], outer)
 }
 
 // Pointer returns p as a JSON pointer.

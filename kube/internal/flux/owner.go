@@ -60,8 +60,8 @@ type Owner struct {
 	Failing bool
 	// FailsLate is set if it had applied all its objects by then.
 	FailsLate bool
-	// Message is that of its Ready condition, if it is failing. It may quote secrets.
-	Message string
+	// Obstacles are what it is failing on, as far as its Ready condition tells.
+	Obstacles []Obstacle
 	// Waiting is set if it was last held up by a dependency that was not ready.
 	Waiting bool
 	// OptOut is the value of its [OptOutAnnotation].
@@ -173,7 +173,7 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	}
 	if o.Failing {
 		ready := apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition)
-		o.Message, o.FailsLate = ready.Message, slices.Contains([]string{meta.HealthCheckFailedReason, meta.PruneFailedReason, "TestFailed"}, ready.Reason)
+		o.Obstacles, o.FailsLate = obstaclesIn(ready.Message), slices.Contains([]string{meta.HealthCheckFailedReason, meta.PruneFailedReason, "TestFailed"}, ready.Reason)
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace

@@ -38,6 +38,10 @@ type (
 	Note = job.Note
 	// UnknownValue is a key in a release's values of which the chart seems not to know.
 	UnknownValue = job.UnknownValue
+	// Operation is an operator with a variable that goes into it.
+	Operation = job.Operation
+	// Decrypted is a file that is decrypted before kustomize runs.
+	Decrypted = job.Decrypted
 	// NoteKind is what a note is about.
 	NoteKind = job.NoteKind
 )

@@ -83,10 +83,16 @@ func (b Binding) Judge(ctx context.Context, r Request) (*admission.Refusal, erro
 	if err != nil || !selects(b.policy.Spec.MatchConstraints, attributes, namespace) || !selects(b.binding.Spec.MatchResources, attributes, namespace) {
 		return nil, err
 	}
-	if b.ParamKind() == flux.SecretKind || isSecret && b.policy.mentions(secretData) {
+	if r.Admit == nil || b.ParamKind() == flux.SecretKind || isSecret && b.policy.mentions(secretData) {
 		return nil, errCannotEvaluate
 	}
 	params, denial, err := b.params(ctx, r.Object.GetNamespace())
+	if err == nil {
+		err = r.Admit(ctx, b, idsOf(params))
+	}
+	if err != nil {
+		return nil, err
+	}
 	for _, param := range params {
 		if denial == "" && err == nil {
 			denial, err = b.policy.evaluate(ctx, attributes, param, namespace, r.Exact)
@@ -96,6 +102,15 @@ func (b Binding) Judge(ctx context.Context, r Request) (*admission.Refusal, erro
 		return nil, err
 	}
 	return &admission.Refusal{Cause: admission.Policy, By: b.Policy(), Message: denial, Rule: denial}, nil
+}
+
+func idsOf(params []runtime.Object) (ids []flux.ID) {
+	for _, param := range params {
+		if object, ok := param.(*unstructured.Unstructured); ok {
+			ids = append(ids, flux.IDOf(object))
+		}
+	}
+	return ids
 }
 
 func withoutData(secret *unstructured.Unstructured) *unstructured.Unstructured {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"context"
 
 	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 	listers "k8s.io/client-go/listers/core/v1"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/flux"
 )
 
 // A Request creates an object or, if Old is set, updates it.
@@ -26,6 +28,8 @@ type Request struct {
 	User string
 	// Exact is set if Object is what the server made of it, defaults and mutations included.
 	Exact bool
+	// Admit returns an error if a binding may not see the request, and these parameters. Without it, none may.
+	Admit func(ctx context.Context, b Binding, params []flux.ID) error
 }
 
 func (r Request) attributes() admission.Attributes {

@@ -49,6 +49,28 @@ func IsManaged(live *unstructured.Unstructured, pointer string) (managed bool) {
 	return managed
 }
 
+// ManagersOf returns a function that gives the managers of the value at a JSON pointer: those of the nearest field around it that has any.
+func ManagersOf(live *unstructured.Unstructured) func(pointer string) []string {
+	managers := map[string][]string{}
+	for _, entry := range live.GetManagedFields() {
+		fields, err := fieldsOf(entry)
+		if err != nil {
+			continue // the server ignores such an entry too
+		}
+		for path := range fields.Leaves().All() {
+			for _, pointer := range resolve(live.Object, path, "") {
+				managers[pointer] = append(managers[pointer], entry.Manager)
+			}
+		}
+	}
+	return func(pointer string) []string {
+		for pointer != "" && managers[pointer] == nil {
+			pointer = pointer[:strings.LastIndex(pointer, "/")]
+		}
+		return managers[pointer]
+	}
+}
+
 // Edits returns sorted JSON pointers to the leaf fields that kubectl owns, `kubectl scale` included.
 // It leaves out the last-applied annotation, and the status.
 func Edits(live *unstructured.Unstructured) []string {

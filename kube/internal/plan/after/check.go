@@ -3,6 +3,7 @@ package after
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -62,6 +63,10 @@ func (f Finding) Record() {
 
 // Unverified returns the finding that a lasting limit kept a check from judging an effect's object.
 func Unverified(limit error, v *effect.Verdict, e *effect.Effect) Finding {
+	if use, ok := errors.AsType[withheld](limit); ok {
+		use.note.Place = v.Merge.Place(e.Manifest, "")
+		return Finding{Note: use.note, Verdict: v}
+	}
 	note := result.NoteOf(fault.Of(limit))
 	note.Kind, note.Items, note.Place = fact.NotVerified, redact.Objects(e.ID), v.Merge.Place(e.Manifest, "")
 	note.OnBase = e.Drift

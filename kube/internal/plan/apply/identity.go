@@ -52,6 +52,9 @@ func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
 }
 
 func (o *object) as(ctx context.Context, client *cluster.Client) (dryrun.Result, error) {
+	if err := o.passSchema(ctx); err != nil {
+		return dryrun.Result{}, err
+	}
 	target := o.target
 	target.Client = client
 	return o.method.Apply(ctx, target, o.Manifest, o.Live)

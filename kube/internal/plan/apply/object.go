@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -38,11 +39,14 @@ type object struct {
 // apply fills in what happens to the object. It fails only on a temporary error.
 func (o *object) apply(ctx context.Context) error {
 	switch err := o.judge(ctx); {
+	case errors.Is(err, errWithheld):
+		o.Status = effect.Unjudged
+		o.guess(ctx)
 	case fault.Is(err, fault.Unverified):
 		o.giveUp(ctx, fault.Of(err))
 	case err != nil:
 		return err
-	case o.Status == effect.Unjudged:
+	case o.Status == effect.Unjudged && o.Action == result.NoAction:
 		o.guess(ctx)
 	}
 	o.lint(ctx)
@@ -74,6 +78,8 @@ func (o *object) judge(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
+	case o.Manifest.Withheld && !o.Undecrypted():
+		return o.tryWithStandIns(ctx, obstacle)
 	case obstacle != nil:
 		o.applier.refuse(o.Effect, *obstacle, nil)
 		return nil
@@ -112,7 +118,7 @@ func (o *object) stopsAtController(ctx context.Context) bool {
 // tryAsNew judges the creation of an object that is skipped only because it exists.
 // It keeps the labels of its former owner, which may therefore prune it.
 func (o *object) tryAsNew(ctx context.Context) error {
-	if o.Status != effect.Skipped || o.NotRestored || o.Undecrypted() || o.FormerOwner() == (flux.ID{}) {
+	if o.Status != effect.Skipped || o.NotRestored || o.MadeUp() || o.FormerOwner() == (flux.ID{}) {
 		return nil
 	}
 	o.target.Deleted = true
@@ -269,7 +275,7 @@ func (o *object) guess(ctx context.Context) {
 	m := o.Manifest
 	_, name := m.Names()
 	switch base := o.base(ctx); {
-	case m.Undecrypted && name != o.Name: // Its real name is not known.
+	case m.Any() && name != o.Name: // Its real name is not known.
 	case o.Live == nil && (!o.unread || base == nil):
 		o.Action, o.Drift = result.Create, o.isDrift(ctx)
 		o.Become(m.Object)

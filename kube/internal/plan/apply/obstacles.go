@@ -192,6 +192,7 @@ func (s *sight) withAdmission(ctx context.Context, answer dryrun.Result) (dryrun
 func (s *sight) denies(ctx context.Context, on policy.Reader) (bool, error) {
 	controller := rbac.Account{Namespace: flux.SystemNamespace, Name: flux.KindOf(s.Owner.GroupKind).Controller}
 	request := policy.Request{Resource: s.Resource, Object: s.Manifest.Real, Old: s.Live, User: cmp.Or(s.applier.Verdict.Identity.Account, controller).User()}
+	request.Admit = s.admit
 	bindings, err := policy.Load(ctx, on)
 	for _, binding := range bindings {
 		if refusal, err := binding.Judge(ctx, request); refusal != nil || err != nil {

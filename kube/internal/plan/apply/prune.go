@@ -123,7 +123,7 @@ func (a *Applier) prunesOnBase(ctx context.Context) bool {
 // ExplainName finds out how to mask the name of a stale object, if the base does
 // not declare it by that name. The name may have been made of an earlier secret,
 // as its siblings' are of today's. It reports whether the object may well be one
-// that is still declared, and whose real name is unknown for want of a key.
+// that is still declared, and whose real name is made up.
 func (a *Applier) ExplainName(ctx context.Context, e *effect.Effect) (stays bool) {
 	if a.baseOf(ctx, e) != nil {
 		return false
@@ -138,7 +138,7 @@ func (a *Applier) ExplainName(ctx context.Context, e *effect.Effect) (stays bool
 		return nil
 	}
 	if m := like(a.Verdict.Merge); m != nil {
-		return m.Undecrypted
+		return m.Any()
 	}
 	if m := like(base); m != nil && m.Undecrypted {
 		e.Base = m

@@ -22,6 +22,9 @@ import (
 
 // bySchema judges the object by its kind's schema alone. If there is none to be had, it returns limit.
 func (o *object) bySchema(ctx context.Context, limit error) (_ dryrun.Result, err error) {
+	if err := o.passSchema(ctx); err != nil {
+		return dryrun.Result{}, err
+	}
 	target := o.target
 	if target.ReadOnly = true; target.Schema == nil {
 		target.Schema, err = o.applier.shared.served.Do(ctx, servedKey{o.Host, o.Resource}, func() (*crd.Schema, error) {
@@ -42,7 +45,7 @@ func (o *object) judgeUnread(ctx context.Context, limit error) error {
 		return limit
 	case o.stopsAtController(ctx):
 		return nil
-	case o.Undecrypted():
+	case o.MadeUp():
 		return limit
 	}
 	answer, err := o.bySchema(ctx, limit)

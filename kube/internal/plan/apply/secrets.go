@@ -23,6 +23,8 @@ func (o *object) secretState(ctx context.Context) result.SecretState {
 	a, m := o.applier, o.Manifest
 	built, env := a.Verdict.Merge, a.View.Env
 	switch {
+	case m.Withheld:
+		return result.SecretWithheld
 	case m.Undecrypted && built.WrongKey():
 		return result.SecretWrongKey
 	case m.Undecrypted && o.Status == effect.Accepted && !built.Touched(m, env.Revisions.Changed):

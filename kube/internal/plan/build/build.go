@@ -32,9 +32,9 @@ type Manifest struct {
 	Dropped     []flux.Unknown
 	// Encrypted is set if it was still a SOPS document when the build ended.
 	Encrypted bool
-	// Undecrypted is set if some of its values are made up, because preflux lacks a key. Unknown says where they are.
-	Undecrypted bool
-	Unknown     []diff.Path
+	// MadeUp says why some of its values are, and Unknown says where.
+	MadeUp
+	Unknown []diff.Path
 	// Err is why it could not be decrypted or substituted.
 	Err *fault.Error
 }

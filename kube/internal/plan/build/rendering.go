@@ -11,6 +11,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -25,16 +26,23 @@ type Rendering struct {
 	Disagrees bool
 	// Again is a second render of the real inputs, for a chart that may vary.
 	Again *render.Output
-	// Undecrypted is set if some inputs are made up, because preflux lacks a key. Variant, if set, is then
-	// a render that differs from Real in those alone. Without it, all that a secret made counts as made up.
-	Undecrypted bool
-	Variant     *render.Output
+	// MadeUp says why some inputs are. Variant, if set, is then a render that differs
+	// from Real in those alone. Without it, all that a secret made counts as made up.
+	MadeUp
+	Variant *render.Output
+	// Templated is set if a template got made-up inputs, and so may have decided anything on them.
+	Templated bool
 	// Public returns the words that are no secret, for an object without a stand-in.
 	Public func() mask.Words
 }
 
 // Renders are the two ways to render an owner.
 type Renders struct {
+	// Gate is what the secret inputs have passed.
+	Gate *secretuse.Gate
+	// MadeUp says why some inputs were made up even before that.
+	MadeUp MadeUp
+
 	Real func() (*render.Output, error)
 	// HasSecretInputs is asked after Real, which may have come across some.
 	HasSecretInputs func() bool
@@ -44,9 +52,16 @@ type Renders struct {
 
 // Run renders. Of a failure, it tells only what the stand-in render says too.
 func (renders Renders) Run() (r Rendering, err error) {
+	if renders.bypassesGate() {
+		return r, errBypassed
+	}
 	if r.Real, err = renders.Real(); fault.Is(err, fault.Temporary) {
 		return r, err
 	}
+	if renders.bypassesGate() {
+		return Rendering{}, errBypassed
+	}
+	r.MadeUp = renders.MadeUp.And(MadeUp{Withheld: renders.Gate.Withheld()})
 	var standInErr error
 	if r.HasSecretInputs = renders.HasSecretInputs(); r.HasSecretInputs && renders.StandIn != nil {
 		if r.StandIn, standInErr = renders.StandIn(err != nil); fault.Is(standInErr, fault.Temporary) {
@@ -55,9 +70,19 @@ func (renders Renders) Run() (r Rendering, err error) {
 	}
 	r.Disagrees = err != nil && (standInErr == nil || standInErr.Error() != err.Error())
 	if r.HasSecretInputs && fault.Is(err, fault.Failed) {
-		return r, agreed(fault.Of(err), fault.Of(standInErr))
+		err = agreed(fault.Of(err), fault.Of(standInErr))
+	}
+	if renders.Gate.Withheld() {
+		err = r.Doubt(err)
 	}
 	return r, err
+}
+
+var errBypassed = fault.Unverifiedf("it would get a secret in a way of which preflux cannot tell whether it is safe")
+
+// bypassesGate reports whether a secret goes into the render that a closed gate has not seen.
+func (renders Renders) bypassesGate() bool {
+	return !renders.Gate.Open() && !renders.Gate.Withheld() && renders.HasSecretInputs()
 }
 
 // agreed keeps of an error what that of the stand-in render, which may be nil, says too.
@@ -127,7 +152,7 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 		if m.Tainted() && rendered.Template != nil && other.Template != nil {
 			m.Template, m.StandInTemplate = flux.Parse(rendered.Template), flux.Parse(other.Template)
 		}
-		if r.Undecrypted {
+		if r.Any() {
 			variant := m.Object
 			if variants[i] != nil && from[variants[i]].Err == nil {
 				variant = mask.New(object, prepareAlike(variants[i], built, object, func(u *unstructured.Unstructured, _ bool) { prepare(u, false) }))
@@ -135,8 +160,11 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 			for _, part := range variant.Parts() {
 				m.Unknown = append(m.Unknown, part.Path)
 			}
-			m.Undecrypted = variant.Tainted()
+			if variant.Tainted() || r.Withheld && r.Templated {
+				m.MadeUp = r.MadeUp
+			}
 		}
+		m.Withheld = m.Withheld || rendered.Withheld
 		if agains[i] != nil {
 			m.Again = agains[i]
 			prepare(m.Again, false)
@@ -145,6 +173,9 @@ func (r Rendering) manifests(list func(*render.Output) []render.Object, prepare 
 		}
 		if m.Err != nil && r.HasSecretInputs {
 			m.Err = agreed(m.Err, other.Err)
+		}
+		if m.Err != nil && m.Withheld {
+			m.Err = fault.Of(m.Doubt(m.Err))
 		}
 		manifests[i] = m
 	}

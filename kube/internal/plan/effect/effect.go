@@ -3,11 +3,13 @@ package effect
 
 import (
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/cluster/takeover"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -79,7 +81,7 @@ type Effect struct {
 // Become sets the object as it is afterwards.
 func (e *Effect) Become(after mask.Object) {
 	e.After = after
-	e.Digest = memo.DigestOf(dryrun.Content(after.Real), dryrun.Content(after.StandIn), e.Undecrypted())
+	e.Digest = memo.DigestOf(dryrun.Content(after.Real), dryrun.Content(after.StandIn), e.MadeUp())
 }
 
 // Delete makes e the deletion of a live object.
@@ -123,6 +125,9 @@ var BearsOnBuild = InSpec("interval", "retryInterval", "timeout", "wait", "healt
 // Undecrypted reports whether the object's secret parts are made up, because preflux lacks a key.
 func (e *Effect) Undecrypted() bool { return e.Manifest != nil && e.Manifest.Undecrypted }
 
+// MadeUp reports whether some of the object's values are made up, for whichever reason.
+func (e *Effect) MadeUp() bool { return e.Manifest != nil && e.Manifest.Any() }
+
 // FormerOwner returns the owner that the live object's labels name, if that is another.
 func (e *Effect) FormerOwner() flux.ID {
 	if e.Live == nil || !e.Declares() {
@@ -134,15 +139,23 @@ func (e *Effect) FormerOwner() flux.ID {
 	return flux.ID{}
 }
 
-// Lens returns the lens through which the object's paths and values are shown. base is its manifest on the base, or nil.
-func (e *Effect) Lens(base *build.Manifest) redact.Lens {
-	var forms []mask.Object
+// Forms returns what is rendered of the object. base is its manifest on the base, or nil.
+func (e *Effect) Forms(base *build.Manifest) (forms []mask.Object) {
 	for _, m := range []*build.Manifest{base, e.Manifest, e.Former} {
 		if m != nil {
 			forms = append(forms, m.Object)
 		}
 	}
-	return redact.NewLens(e.ID, forms...)
+	return forms
+}
+
+// Lens returns the lens through which the object's paths and values are shown. base is as for [Effect.Forms].
+func (e *Effect) Lens(base *build.Manifest) redact.Lens {
+	live := e.Live
+	managersOf := sync.OnceValue(func() func(string) []string { return takeover.ManagersOf(live) })
+	return redact.NewLens(e.ID, e.Forms(base)...).Over(live, func(path diff.Path) bool {
+		return slices.ContainsFunc(managersOf()(path.Pointer()), flux.IsController)
+	})
 }
 
 // Names returns the objects of effects.

@@ -57,6 +57,11 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers}}
 	env.Build = kinds.Build
 	env.Cycles = view.NewCycles(env)
+	for id := range env.Flux.Owners {
+		if !env.MayPassSecrets(id) {
+			env.Ledger.AddPlain(id)
+		}
+	}
 	l := newLoop(env, kinds, e.settings.Render.Nesting, progress)
 	l.reachAll = e.ReachAll
 	if env.Mode.Bootstraps() {

@@ -68,6 +68,9 @@ func (ev *Evaluator) onSide(ctx context.Context, v *view.View, ownFailures []eff
 		}
 		err = nil
 	}
+	for _, note := range v.Secrets.Notes() {
+		a.Note(note, nil)
+	}
 	var stale []flux.ID
 	verdict.Reads, verdict.Deps, stale = v.Record()
 	for _, input := range stale {

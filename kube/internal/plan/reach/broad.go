@@ -5,7 +5,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -31,8 +30,8 @@ type broadChanges struct {
 	kinds map[schema.GroupKind]bool
 	// rights holds the roles and bindings that are edited or deleted.
 	rights map[flux.ID]bool
-	// refusals holds words of the refusals that the changes may end.
-	refusals []string
+	// cleared holds the obstacles that the changes may take away.
+	cleared []flux.Obstacle
 }
 
 // usersOfClass holds the built-in kinds that may name each kind of class.
@@ -56,7 +55,7 @@ func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
 		if e.Host != "" {
 			continue
 		}
-		b.refusals = append(b.refusals, refusalsEndedBy(e)...)
+		b.cleared = append(b.cleared, obstaclesClearedBy(e)...)
 		if e.Group == rbacv1.GroupName && e.Action != result.Create && e.Action != result.Adopt {
 			b.rights[e.ID] = true
 		}
@@ -73,31 +72,31 @@ func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
 	return b
 }
 
-// refusalsEndedBy returns words that the API server uses when it refuses something because of an effect's object, or for want of it.
-// An owner that fails with those words may succeed at its next try, and then applies all that it has held back.
-func refusalsEndedBy(e *effect.Effect) []string {
+// obstaclesClearedBy returns what the API server refuses something for because of an effect's object, or for want of it.
+// An owner that fails on that may succeed at its next try, and then applies all that it has held back.
+func obstaclesClearedBy(e *effect.Effect) []flux.Obstacle {
 	gone := e.Action == result.Delete
 	switch {
 	case e.Action == result.Adopt:
 		return nil
 	case e.GroupKind == flux.CRDKind && !gone:
-		return []string{flux.DefinedKind(e.After.Real).Kind}
+		return []flux.Obstacle{flux.KindObstacle(flux.DefinedKind(e.After.Real))}
 	case e.GroupKind == flux.NamespaceKind && e.Action == result.Create:
-		return []string{`namespaces "` + e.Name + `" not found`}
+		return []flux.Obstacle{flux.NamespaceObstacle(e.Name)}
 	case e.Group == rbacv1.GroupName && !gone:
-		return []string{"is forbidden: User", "is forbidden: user"}
+		return []flux.Obstacle{flux.LackOfRights}
 	case e.Action == result.Create:
 		return nil
 	case e.GroupKind == flux.ServiceKind:
-		return []string{"is already allocated"}
+		return []flux.Obstacle{flux.TakenPort}
 	case e.GroupKind == flux.StorageClassKind:
-		return []string{"must support resize"}
+		return []flux.Obstacle{flux.FixedSize}
 	case e.Group == admissionv1.GroupName:
-		return []string{"webhook", "ValidatingAdmissionPolicy"}
+		return []flux.Obstacle{flux.Admission}
 	case e.Group == "" && e.Kind == "ResourceQuota":
-		return []string{"quota: " + e.Name}
+		return []flux.Obstacle{flux.QuotaObstacle(e.Name)}
 	case e.Group == "" && e.Kind == "LimitRange":
-		return []string{" usage per "}
+		return []flux.Obstacle{flux.LimitRanges}
 	default:
 		return nil
 	}
@@ -114,7 +113,7 @@ func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
 		return true
 	}
 	if slices.ContainsFunc(candidate.HealthChecks, func(id flux.ID) bool { return b.deleted[id] }) ||
-		slices.ContainsFunc(b.refusals, func(words string) bool { return strings.Contains(candidate.Message, words) }) {
+		slices.ContainsFunc(candidate.Obstacles, func(o flux.Obstacle) bool { return slices.Contains(b.cleared, o) }) {
 		return true
 	}
 	account := rbac.Account{Namespace: candidate.ID.Namespace, Name: cmp.Or(candidate.Account, b.env.Flux.Controllers[controller].DefaultAccount)}

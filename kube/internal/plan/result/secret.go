@@ -26,6 +26,7 @@ const (
 	SecretEncrypted
 	SecretWrongKey
 	SecretNoKey
+	SecretWithheld
 	SecretUnbuilt
 	SecretUnverified
 )
@@ -46,6 +47,7 @@ var secretStates = [...]struct {
 	SecretEncrypted:      {2, "would be applied still encrypted"},
 	SecretWrongKey:       {2, "Flux's key does not decrypt it"},
 	SecretNoKey:          {2, "preflux has no key for it"},
+	SecretWithheld:       {2, "made from stand-ins, until a second person accepts"},
 	SecretUnbuilt:        {2, "its owner cannot be built"},
 	SecretUnverified:     {2, "could not be checked"},
 }

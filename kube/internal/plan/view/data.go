@@ -6,6 +6,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
@@ -14,8 +15,9 @@ import (
 // Data is the entries of the ConfigMaps and Secrets that an owner reads, and their stand-ins.
 type Data struct {
 	Real, StandIns flux.Inputs
-	// Undecrypted lists the objects whose entries are made up, because preflux lacks a key.
-	Undecrypted []flux.ID
+	// MadeUp says why the entries of the objects in Unknown are.
+	MadeUp  build.MadeUp
+	Unknown []flux.ID
 }
 
 // Read adds an object's entries, if it exists. opaque gives the stand-in of an entry that is secret as a whole.
@@ -45,8 +47,8 @@ func (d *Data) Read(ctx context.Context, v *View, id flux.ID, optional bool, opa
 		}
 		standIns[key] = standIn
 	}
-	if d.Real[id], d.StandIns[id] = entries, standIns; in.Undecrypted {
-		d.Undecrypted = append(d.Undecrypted, id)
+	if d.Real[id], d.StandIns[id] = entries, standIns; in.Any() {
+		d.MadeUp, d.Unknown = d.MadeUp.And(in.MadeUp), append(d.Unknown, id)
 	}
 	return nil
 }

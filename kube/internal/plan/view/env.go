@@ -54,6 +54,8 @@ type Mode struct {
 	Offline bool
 	// CheckImages has registries asked for new container images.
 	CheckImages bool
+	// WithholdNewSecretUses keeps secrets from the code that the change brings.
+	WithholdNewSecretUses bool
 }
 
 // Bootstraps reports whether the plan is that of a cluster that does not follow the repository yet.

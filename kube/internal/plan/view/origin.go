@@ -10,21 +10,29 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 // An Input is an object that an owner is built from, with the origin of each value. It is zero if there is no such object.
 type Input struct {
 	mask.Object
-	// Undecrypted is set if its secret parts are made up, because preflux lacks a key.
-	Undecrypted bool
+	build.MadeUp
 }
+
+// Secrets names what is secret in an owner's own object.
+func (in Input) Secrets() []redact.Text { return secretuse.Names(secretuse.FieldsOf(in.Object)) }
 
 // Input is [View.Object] with the origin of each value. The ledger learns what is secret in it.
 func (v *View) Input(ctx context.Context, id flux.ID) (Input, error) {
 	if e := v.Changed(id); e != nil {
 		v.Env.Ledger.AddRead(e.After)
-		return Input{e.After, e.Undecrypted()}, nil
+		in := Input{Object: e.After}
+		if e.Manifest != nil {
+			in.MadeUp = e.Manifest.MadeUp
+		}
+		return in, nil
 	}
 	object, err := v.Env.Flux.Local.Get(ctx, id)
 	if object == nil || err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 )
 
 // A Side is one side of the change.
@@ -35,6 +36,8 @@ type View struct {
 	Reader flux.ID
 	// Only, if set, is the name of the one object that is wanted of a build. The build may then lack others.
 	Only string
+	// Secrets decides which code may have a secret.
+	Secrets *secretuse.Keeper
 
 	// spec, if set, is the reader's own object on the base.
 	spec    *effect.Effect
@@ -49,7 +52,8 @@ type View struct {
 
 // New returns a view that has read nothing yet.
 func New(env *Env, o *overlay.Overlay, side Side, reader flux.ID) *View {
-	return &View{Env: env, Overlay: o, Side: side, Reader: reader, reads: effect.Reads{}}
+	secrets := &secretuse.Keeper{Accepted: side == Base || !env.Mode.WithholdNewSecretUses}
+	return &View{Env: env, Overlay: o, Side: side, Reader: reader, Secrets: secrets, reads: effect.Reads{}}
 }
 
 // OfLive returns a view of the cluster as it is now, with the base's files.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -67,11 +68,37 @@ type Kustomize struct {
 	StandIns bool
 	// Lint asks for notes, and for each object's File and Inputs.
 	Lint bool
+	// Withheld lists operations whose variables have the value Filler, in each object that holds one.
+	Withheld []Operation
+	Filler   string
 
+	// Survey renders nothing. It asks for the readers and the decrypted files or, with Built, for the operations.
+	Survey bool
 	// BuildOnly stops after kustomize: no object is decrypted, and Vars are not used.
 	BuildOnly bool
 	// Built, if set, is the output of the same job with BuildOnly, from which the render goes on.
 	Built *Output
+}
+
+// An Operation is an operator that cuts, replaces or re-cases, with a variable that goes into it.
+type Operation struct {
+	// Expression stands for the operator and all its arguments, and Start is how its text begins.
+	Expression, Start string
+	Variable          string
+	File              string
+	Line              int
+}
+
+// Is reports whether two operations do the same, wherever they stand.
+func (o Operation) Is(other Operation) bool {
+	return o.Expression == other.Expression && o.Variable == other.Variable
+}
+
+// Decrypted is a file that is decrypted before kustomize runs.
+type Decrypted struct {
+	File string
+	// OnlyInSecrets is set if nothing but the generator of a Secret names it.
+	OnlyInSecrets bool
 }
 
 // Helm asks for the objects of a HelmRelease.
@@ -177,6 +204,11 @@ type Output struct {
 	// MayVary says that a template drew on chance or the clock. Successive
 	// renders see clocks that differ in every unit.
 	MayVary bool
+
+	// A survey gives only these.
+	Readers    []kustfile.Reader
+	Decrypted  []Decrypted
+	Operations []Operation
 }
 
 // An Object is one rendered manifest.
@@ -196,6 +228,8 @@ type Object struct {
 	Step int
 	// Undefined are the variables that were blanked.
 	Undefined []string
+	// Withheld is set if it holds one of the job's withheld operations.
+	Withheld bool
 	// Err says why this object could not be decrypted or substituted. JSON then
 	// holds it as it was before that step.
 	Err *fault.Error

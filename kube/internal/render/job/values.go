@@ -13,6 +13,12 @@ import (
 // a float64 from YAML as 1e+07, and an int64 from valuesFrom's targetPath as 10000000.
 type Values []byte
 
+// MarshalJSON writes the values as they are.
+func (v Values) MarshalJSON() ([]byte, error) { return json.RawMessage(v).MarshalJSON() }
+
+// UnmarshalJSON keeps the values as they are written.
+func (v *Values) UnmarshalJSON(data []byte) error { return (*json.RawMessage)(v).UnmarshalJSON(data) }
+
 // An UnknownValue is a key in a release's values of which the chart seems not to know.
 type UnknownValue struct {
 	// Path leads to the key, and Meant, if set, to a known one that it may stand for.
@@ -30,7 +36,7 @@ func EncodeValues(values map[string]any) Values {
 // Decode returns the values, which are never nil.
 func (v Values) Decode() (map[string]any, error) {
 	values := map[string]any{}
-	if len(v) == 0 {
+	if len(v) == 0 || string(v) == "null" {
 		return values, nil
 	}
 	err := utiljson.Unmarshal(v, &values) // A number without an exponent or a point becomes an int64.

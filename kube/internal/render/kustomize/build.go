@@ -48,11 +48,13 @@ type build struct {
 	bases  map[string]*base
 	// scanned are the folders that were searched for manifests.
 	scanned []place
+	// decrypted holds the files that are decrypted before kustomize runs.
+	decrypted map[place]bool
 }
 
 // Build returns the objects of a Kustomization.
 func Build(j job.Kustomize, limits job.Limits, host Host) (*job.Output, error) {
-	b := &build{job: j, limits: limits, host: host, files: newFiles(host), byDir: map[place]*layer{}, bases: map[string]*base{}}
+	b := &build{job: j, limits: limits, host: host, files: newFiles(host), byDir: map[place]*layer{}, bases: map[string]*base{}, decrypted: map[place]bool{}}
 	defer func(before http.RoundTripper) { http.DefaultTransport = before }(http.DefaultTransport)
 	http.DefaultTransport = b.files
 
@@ -61,11 +63,16 @@ func Build(j job.Kustomize, limits job.Limits, host Host) (*job.Output, error) {
 	if b.files.err != nil {
 		return nil, b.files.err
 	}
-	return out, err
+	return out, b.withoutSecretText(err)
 }
 
 func (b *build) run() (built *job.Output, err error) {
-	if built = b.job.Built; built == nil {
+	switch built = b.job.Built; {
+	case b.job.Survey && built == nil:
+		return b.surveyLayers()
+	case b.job.Survey:
+		return b.surveyObjects(*built), nil
+	case built == nil:
 		built, err = b.build()
 	}
 	if err != nil || b.job.BuildOnly {
@@ -74,12 +81,17 @@ func (b *build) run() (built *job.Output, err error) {
 	return b.postBuild(*built)
 }
 
+// prepare loads the layers, and decrypts the files that kustomize gets in the clear.
+func (b *build) prepare() error {
+	if err := b.loadTop(); err != nil {
+		return err
+	}
+	return b.decryptInputs(b.top, map[place]bool{})
+}
+
 // build returns what kustomize makes of the files.
 func (b *build) build() (*job.Output, error) {
-	if err := b.loadTop(); err != nil {
-		return nil, err
-	}
-	if err := b.decryptInputs(b.top, map[place]bool{}); err != nil {
+	if err := b.prepare(); err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(b.layers, func(l *layer) bool { return l.spec != nil && l.spec.OpenAPI != nil }) {

@@ -84,6 +84,7 @@ func (b *build) decryptFile(p place, format sops.Format) error {
 	plain, err := b.decrypt(data, format, format)
 	if err == nil {
 		b.files.write(p, plain)
+		b.decrypted[p] = true
 	}
 	return err
 }

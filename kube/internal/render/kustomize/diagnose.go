@@ -29,6 +29,9 @@ func (b *build) diagnose(failure error) error {
 				return b.in(l, ref.Target, err)
 			}
 		}
+		if err := b.diagnoseSecrets(l); err != nil {
+			return err
+		}
 		if len(l.spec.HelmCharts)+len(l.spec.HelmChartInflationGenerator) > 0 {
 			return b.in(l, "helmChart", fault.Failf("Flux does not run kustomize's Helm generator").Fix("Use a HelmRelease."))
 		}
@@ -115,8 +118,9 @@ func (b *build) brokenLayer(l *layer, cause error) error {
 }
 
 var (
-	wrongType = regexp.MustCompile(`cannot unmarshal (\w+) into Go struct field \S*?(\w+) of type`)
-	yamlLine  = regexp.MustCompile(`line (\d+): (.*)`)
+	wrongType     = regexp.MustCompile(`cannot unmarshal (\w+) into Go struct field \S*?(\w+) of type`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)'`)
+	yamlLine      = regexp.MustCompile(`line (\d+): (.*)`)
 )
 
 func article(jsonType string) string {
@@ -143,7 +147,11 @@ func (b *build) diagnoseSyntax(file place, data []byte, inspect func(document *y
 				message = match[2]
 				line, _ = strconv.Atoi(match[1]) // It is all digits.
 			}
-			return b.at(file, line, fault.Failf("%s is not valid YAML: %s", file.path, message).Fix("Mend the syntax at or just above this line."))
+			invalid := fault.Failf("%s is not valid YAML: %s", file.path, message)
+			if match := unknownAnchor.FindStringSubmatch(message); match != nil {
+				return b.at(file, locate.Text(data, "*"+match[1]), invalid.Fix("Define the anchor above, or quote a value that starts with a star."))
+			}
+			return b.at(file, line, invalid.Fix("Mend the syntax at or just above this line."))
 		}
 		if err := inspect(document.Content[0]); err != nil {
 			return err

@@ -69,7 +69,9 @@ func (b *build) postBuild(built job.Output) (*job.Output, error) {
 			if err := checkVariables(); err != nil {
 				return nil, err
 			}
-			switch substituted, undefined, err := b.substitute(o.JSON); {
+			var vars map[string]string
+			vars, o.Withheld = b.variablesFor(o.JSON)
+			switch substituted, undefined, err := b.substitute(o.JSON, vars); {
 			case err == nil && !bytes.Equal(substituted, o.JSON):
 				o.JSON, o.Template, o.Undefined = substituted, o.JSON, undefined
 			case err == nil || o.Err != nil:

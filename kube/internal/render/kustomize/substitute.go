@@ -43,7 +43,7 @@ func (b *build) checkVariables() error {
 // substitute returns an object's JSON with its variables replaced, and those
 // that have neither a value nor a default. Flux edits the object as YAML text, so
 // a value can change its type. The libraries' errors are dropped, since they may quote one.
-func (b *build) substitute(object []byte) (substituted []byte, undefined []string, err error) {
+func (b *build) substitute(object []byte, vars map[string]string) (substituted []byte, undefined []string, err error) {
 	if bytes.IndexByte(object, '$') < 0 {
 		return object, nil, nil
 	}
@@ -63,7 +63,7 @@ func (b *build) substitute(object []byte) (substituted []byte, undefined []strin
 		var last string
 		edited, err = template.Execute(func(name string) (string, bool) {
 			last = name
-			value, defined := b.job.Vars[name]
+			value, defined := vars[name]
 			return strings.ReplaceAll(value, "\n", ""), defined || slices.Contains(undefined, name)
 		})
 		if err == nil {
@@ -78,7 +78,7 @@ func (b *build) substitute(object []byte) (substituted []byte, undefined []strin
 		return nil, undefined, fault.Failf("${%s} has no value", strings.Join(undefined, "}, ${")).
 			Fix("Define it in postBuild, or give it a default, as in ${%s:=value}. %s", undefined[0], escape)
 	}
-	if err := b.checkSubstrings(string(text)); err != nil {
+	if err := b.checkSubstrings(string(text), vars); err != nil {
 		return nil, nil, err
 	}
 	if substituted, err = yaml.YAMLToJSON([]byte(edited)); err != nil {

@@ -125,6 +125,28 @@ func Blind(variant int) func(ctx context.Context, data []byte, in, out Format) (
 	}
 }
 
+// Filled returns a substitute for [Keyring.Decrypt] that gives one text for each encrypted value, whatever its ciphertext.
+func Filled(text string) func(ctx context.Context, data []byte, in, out Format) ([]byte, error) {
+	return func(_ context.Context, data []byte, in, out Format) ([]byte, error) {
+		return convert(data, in, out, func(file *sops.Tree) error {
+			defer dropComments(file)
+			return openLeaves(file, func(document sops.TreeBranch) opener {
+				kind := kindOf(document)
+				return func(ciphertext, path string) (any, error) {
+					switch {
+					case strings.HasSuffix(ciphertext, ",type:comment]"):
+						return sops.Comment{}, nil
+					case isEncoded(kind, path):
+						return base64.StdEncoding.EncodeToString([]byte(text)), nil
+					default:
+						return text, nil
+					}
+				}
+			})
+		})
+	}
+}
+
 func placeholder(ciphertext string, keys []byte, variant int, encoded bool) (any, error) {
 	if ciphertext == "" {
 		return "", nil

@@ -84,8 +84,13 @@ func (l *Lens) Text(message string, live any) string {
 	}
 	diff.Walk(live, func(path diff.Path, leaf any) {
 		structural := path.Under("metadata") && !path.Under("metadata", "labels") && !path.Under("metadata", "annotations")
-		if text, ok := leaf.(string); ok && !structural && !path.Under("status") && l.Value(path, leaf) != leaf {
+		if structural || path.Under("status") || leaf == nil || l.Value(path, leaf) == leaf {
+			return
+		}
+		if text, isText := leaf.(string); isText {
 			scrubber.Add(text)
+		} else {
+			scrubber.AddAtLeast(shortest, fmt.Sprint(leaf))
 		}
 	})
 	return scrubber.Scrub(message)

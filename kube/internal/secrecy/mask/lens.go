@@ -25,6 +25,8 @@ type Lens struct {
 	closed, volatile, secretKeys map[shape]bool
 	// secrets holds the hidden values as text, since the server copies some to other fields.
 	secrets map[string]bool
+	// untraced holds, as text, the live values that a secret may once have made.
+	untraced map[string]bool
 }
 
 // A shape is a path without its list positions, which differ from one form of an object to the next.
@@ -63,6 +65,18 @@ func NewLens(forms ...Object) *Lens {
 			l.learnTemplates(form)
 		}
 	}
+	return l
+}
+
+// Distrust returns a lens that also hides the values of a live object that
+// may be yesterday's secrets: those that a test picks, and that no render explains.
+func (l Lens) Distrust(live map[string]any, picks func(diff.Path) bool) Lens {
+	l.untraced = map[string]bool{}
+	diff.Walk(live, func(path diff.Path, leaf any) {
+		if _, isBool := leaf.(bool); !isBool && !l.open[sighting{shapeOf(path), leaf}] && !serverDefaults[fmt.Sprint(leaf)] && picks(path) {
+			l.untraced[fmt.Sprint(leaf)] = true
+		}
+	})
 	return l
 }
 
@@ -206,6 +220,9 @@ func (l *Lens) value(at shape, value any) any {
 func (l *Lens) showsLive(at shape, value any) bool {
 	text := fmt.Sprint(value)
 	if _, isBool := value.(bool); l.closed[at] || l.volatile[at] || !isBool && l.secrets[text] || l.Scrubber.Catches(text) {
+		return false
+	}
+	if l.untraced[text] && !l.LiveValues {
 		return false
 	}
 	if _, isString := value.(string); !isString || l.LiveValues || serverDefaults[text] || imageField.MatchString(string(at)) {

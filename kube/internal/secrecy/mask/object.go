@@ -182,7 +182,9 @@ func PropagateTaint(actual *unstructured.Unstructured, from Object, suspect ...d
 		return New(actual, actual)
 	}
 	fields, _ := suspects(suspect).standInFor(nil, actual.Object, rendered, standIn).(map[string]any)
-	return New(actual, &unstructured.Unstructured{Object: fields})
+	traced := New(actual, &unstructured.Unstructured{Object: fields})
+	traced.Template = from.Template
+	return traced
 }
 
 type suspects []diff.Path

@@ -104,22 +104,24 @@ func (w Words) withLeaves(value any, leaf func(any) any) any {
 // Name returns a name with [Hidden] for the part in which it differs from any of its stand-ins.
 // Only whole words are kept, so the result tells nothing of the hidden part's length.
 func Name(name string, standIns ...string) string {
-	parts := segment.FindAllString(name, -1)
-	head, tail := len(parts), len(parts)
-	differs := false
-	for _, standIn := range standIns {
-		if standIn != name {
-			others := segment.FindAllString(standIn, -1)
-			head = min(head, shared(parts, others))
-			tail = min(tail, shared(reversed(parts), reversed(others)))
-			differs = true
-		}
-	}
-	if !differs {
+	if !slices.ContainsFunc(standIns, func(standIn string) bool { return standIn != name }) {
 		return name
 	}
+	head, tail := publicEnds(name, standIns...)
+	return head + Hidden + tail
+}
+
+// publicEnds returns the words at both ends of a text that all its stand-ins have too.
+func publicEnds(text string, standIns ...string) (string, string) {
+	parts := segment.FindAllString(text, -1)
+	head, tail := len(parts), len(parts)
+	for _, standIn := range standIns {
+		others := segment.FindAllString(standIn, -1)
+		head = min(head, shared(parts, others))
+		tail = min(tail, shared(reversed(parts), reversed(others)))
+	}
 	tail = min(tail, len(parts)-head)
-	return strings.Join(parts[:head], "") + Hidden + strings.Join(parts[len(parts)-tail:], "")
+	return strings.Join(parts[:head], ""), strings.Join(parts[len(parts)-tail:], "")
 }
 
 // Matches reports whether a masked name may stand for name.

@@ -27,11 +27,13 @@ type Ledger struct {
 	served map[string]bool
 	public []func() mask.Words
 	paths  map[string]bool
+	// plain holds the live owners that no secret can reach.
+	plain map[flux.ID]bool
 }
 
 // NewLedger returns an empty ledger.
 func NewLedger() *Ledger {
-	return &Ledger{names: map[flux.ID]string{}, distrusted: map[flux.ID]bool{}, served: map[string]bool{}, paths: map[string]bool{}}
+	return &Ledger{names: map[flux.ID]string{}, distrusted: map[flux.ID]bool{}, served: map[string]bool{}, paths: map[string]bool{}, plain: map[flux.ID]bool{}}
 }
 
 // nameKey leaves the namespace out, since a build does not know which kinds have one.
@@ -105,6 +107,16 @@ func (l *Ledger) AddServed(kinds []schema.GroupVersionKind) {
 		l.served[kind.Group], l.served[kind.Version], l.served[kind.Kind] = true, true, true
 	}
 }
+
+// AddPlain records that no secret can flow into what a live owner applies. Any other may have written one into any field.
+func (l *Ledger) AddPlain(owner flux.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.plain[owner] = true
+}
+
+// AddNamedSecrets records the values of a Secret that an object names, of which another program's words on that object may quote even short ones.
+func (l *Ledger) AddNamedSecrets(values ...string) { l.secrets.AddAtLeast(shortestValue, values...) }
 
 // AddInput records that the plan rests on a path of the repository. A folder ends in a slash.
 func (l *Ledger) AddInput(path string) {

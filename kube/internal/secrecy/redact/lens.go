@@ -20,12 +20,27 @@ type Lens struct {
 	forms    []mask.Object
 	isSecret bool
 	masks    func() *mask.Lens
+	// producer, if set, applied the live object. distrusting is masks for the case that secrets may reach that owner.
+	producer    flux.ID
+	distrusting func() mask.Lens
 }
 
 // NewLens returns the lens for an object, given its rendered forms, of which there may be none.
 func NewLens(id flux.ID, forms ...mask.Object) Lens {
 	return Lens{forms: forms, isSecret: id.GroupKind == flux.SecretKind, masks: sync.OnceValue(func() *mask.Lens { return mask.NewLens(forms...) })}
 }
+
+// Over returns the lens for an object that the cluster has, unless live is nil. byFlux reports whether Flux wrote a field of it.
+func (l Lens) Over(live *unstructured.Unstructured, byFlux func(diff.Path) bool) Lens {
+	if live != nil {
+		l.producer = flux.OwnerIn(live.GetLabels())
+		l.distrusting = sync.OnceValue(func() mask.Lens { return l.masks().Distrust(live.Object, byFlux) })
+	}
+	return l
+}
+
+// Hides reports whether no render vouches for the value at a path, and it is not one of the kinds that are shown anyway.
+func (l Lens) Hides(path diff.Path, value any) bool { return l.masks().Value(path, value) != value }
 
 // Tainted reports whether a secret went into any form of the object.
 func (l Lens) Tainted() bool { return l.isSecret || slices.ContainsFunc(l.forms, mask.Object.Tainted) }
@@ -36,6 +51,9 @@ func (l Lens) Volatile(path diff.Path, value any) bool { return l.masks().Volati
 func (l Lens) text(show func(*Printer, *mask.Lens) string) Text {
 	return Text{show: func(p *Printer) string {
 		masks := *l.masks()
+		if l.producer != (flux.ID{}) && !p.ledger.plain[l.producer] {
+			masks = l.distrusting()
+		}
 		masks.LiveValues, masks.Scrubber = p.liveValues, &p.ledger.secrets
 		return show(p, &masks)
 	}}

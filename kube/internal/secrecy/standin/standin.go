@@ -9,6 +9,10 @@ import (
 	"strings"
 )
 
+// Withheld takes the place of any secret that some code may not have. Unlike the
+// other stand-ins, it tells nothing of the secret's type or length. It fits any name.
+const Withheld = "xv4mw9cj7rbh2ndp"
+
 // Text returns a stand-in that YAML reads as the same type as secret. It is
 // one byte longer, and differs at every position, counted from either end and
 // in either case, so that no slice or length of the two is the same.

@@ -25,7 +25,7 @@ func Check(ctx context.Context, c *after.Cluster) (findings []after.Finding, err
 		return nil, nil
 	}
 	for v, e := range c.Declared() {
-		if e.Undecrypted() {
+		if e.MadeUp() {
 			continue
 		}
 		for _, ref := range referencesIn(e.Manifest) {

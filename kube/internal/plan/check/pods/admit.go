@@ -176,6 +176,7 @@ func (n *namespace) judgePolicies(ctx context.Context, t *trial, h hearing, kind
 	resource, _ := n.Live.Catalog.Preferred(kind)
 	request := policy.Request{
 		Resource: resource, Object: &unstructured.Unstructured{Object: fields}, User: workload.Creator(t.id.GroupKind), Exact: h.object != nil,
+		Admit: n.Admits(t.id),
 	}
 	for _, binding := range bindings {
 		if !all && !n.alters(binding) {

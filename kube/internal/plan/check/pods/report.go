@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,7 +13,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/build"
@@ -29,9 +29,9 @@ func (s *site) report(ctx context.Context, n *namespace, t, was *trial) ([]after
 	case t.refusal == nil && t.limit == nil, !t.edited() && len(s.tighteningIn(n.name)) == 0, t.refusal != nil && !stuck && was.refusal != nil:
 		return nil, nil
 	case t.refusal == nil:
-		limit, blamed := fault.Of(t.limit), s.blame(t)
+		limit, blamed := t.limit, s.blame(t)
 		if !t.edited() {
-			limit.Message = "whether the workloads under it can still make Pods is not known, since " + limit.Message
+			limit = fmt.Errorf("whether the workloads under it can still make Pods is not known, since %w", limit)
 		}
 		return []after.Finding{after.Unverified(limit, blamed.verdict, blamed.Effect)}, nil
 	}
@@ -142,11 +142,11 @@ func (s *site) reason(ctx context.Context, n *namespace, t *trial, base *build.M
 		return redact.Text{}
 	case r.Cause != admission.PodSecurity && n.Secretive(r.By):
 	case t.edited() && isPlain(t.Manifest) && isPlain(base) && isPlain(t.Former) && !s.hidesSizes(n, r):
-		return t.Lens(base).Refusal(errors.New(r.Message), true, t.live)
+		return s.cluster.Env.QuoteOn(ctx, n.Live, t.Manifest.Real, t.Lens(base).Refusal(errors.New(r.Message), true, t.live))
 	case r.Rule != "":
 		return redact.Foreign(r.Rule)
 	case t.edited() && !t.ofClaim && n.refusesStandIn(ctx, t):
-		return redact.Foreign(r.Message)
+		return s.cluster.Env.QuoteOn(ctx, n.Live, t.Manifest.Real, redact.Foreign(r.Message))
 	}
 	if r.Cause == admission.Webhook {
 		return redact.Const("an admission webhook denies it" + withheld)

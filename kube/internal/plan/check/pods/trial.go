@@ -46,7 +46,7 @@ type trial struct {
 func (n *namespace) newTrial(m *member) *trial {
 	t := &trial{member: m, from: m.live, next: m.live}
 	if m.Effect != nil && (!n.isBase || m.Drift) {
-		if t.next, t.unknown = m.After.Real, m.Status != effect.Accepted; m.Action == result.Recreate {
+		if t.next, t.unknown = m.After.Real, m.Status != effect.Accepted || m.Manifest != nil && m.Manifest.Withheld; m.Action == result.Recreate {
 			t.from = nil
 		}
 	}

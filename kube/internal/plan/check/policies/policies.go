@@ -81,6 +81,7 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 	controller := rbac.Account{Namespace: flux.SystemNamespace, Name: flux.KindOf(e.Owner.GroupKind).Controller}
 	request := policy.Request{
 		Resource: e.Resource, Object: object, Old: e.Live, User: cmp.Or(v.Identity.Account, controller).User(), Exact: e.Verified == result.ByServer,
+		Admit: c.On(v.Identity.Cluster).Admits(e.ID),
 	}
 	var refusal *admission.Refusal
 	var err error

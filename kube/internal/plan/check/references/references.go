@@ -223,7 +223,7 @@ func (c cause) lackedBefore(ctx context.Context, id flux.ID, ref refs.Reference)
 
 // isUnsure reports whether an owner declares an object, and preflux cannot tell what becomes of it.
 func (c cause) isUnsure(id flux.ID) bool {
-	return slices.ContainsFunc(c.cluster.Overlay.Declared(c.keyOf(id)), func(e *effect.Effect) bool { return e.Status == effect.Refused || e.Undecrypted() })
+	return slices.ContainsFunc(c.cluster.Overlay.Declared(c.keyOf(id)), func(e *effect.Effect) bool { return e.Status == effect.Refused || e.MadeUp() })
 }
 
 // mayBeRewritten reports whether an object stays as it is only because its owner could not be rendered.

@@ -25,10 +25,17 @@ import (
 // build renders a release. Two sides that read the same share one build.
 func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Build, error) {
 	b := k.builderFor(v, r)
+	if err := b.withhold(ctx); err != nil {
+		return nil, err
+	}
 	found := v.Overlay.FingerprintOf(func(e *effect.Effect) bool { return b.finds(e) && (e.Drift || v.Side == view.Merge) })
 
-	key := memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.undecrypted, r.identity.Cluster.Host, r.identity.Account, found, v.Env.Draft)
-	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
+	key := memo.DigestOf(r.chart.Files.ID("."), b.job, b.standIn, b.apis, r.madeUp(), r.identity.Cluster.Host, r.identity.Account, found, v.Env.Draft)
+	builds := &k.builds
+	if !r.gate.Open() {
+		builds = new(memo.Group[memo.Digest, *build.Build]) // Its gate must see each lookup.
+	}
+	shared, err := builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
 	origin := build.Origin{Files: r.chart.Files, InRepo: func(name string) string {
 		if r.chart.Dir == "" || name == "" {
 			return ""
@@ -36,7 +43,7 @@ func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Buil
 		return v.Env.Revisions.IfSame(path.Join(r.chart.Dir, name), r.chart.Files.ID(name))
 	}}
 	if err != nil {
-		return nil, origin.Locate(r.unlessUndecrypted(err))
+		return nil, origin.Locate(r.madeUp().Doubt(err))
 	}
 	built := shared.From(origin)
 	built.Idle = !r.upgrades()
@@ -105,7 +112,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	rendered.Public, rendered.Undecrypted = b.release.public, b.release.undecrypted
+	rendered.Public, rendered.Templated = b.release.public, true
 	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
 		switch {
 		case object.GetNamespace() != "":
@@ -120,7 +127,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 }
 
 func (b builder) lookups() *lookups {
-	return &lookups{view: b.view, identity: b.release.identity, public: b.release.public, finds: b.finds}
+	return &lookups{view: b.view, gate: b.release.gate, chart: b.release.chart.Files, identity: b.release.identity, public: b.release.public, finds: b.finds}
 }
 
 func (b builder) render(ctx context.Context) (build.Rendering, error) {
@@ -130,6 +137,7 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 		return b.workers.Helm(ctx, job, host)
 	}
 	renders := build.Renders{
+		Gate: b.release.gate, MadeUp: b.release.madeUp(),
 		Real:            func() (*render.Output, error) { return run(b.job, render.HelmHost{Lookup: found.real}) },
 		HasSecretInputs: func() bool { return b.standIn == nil || !reflect.DeepEqual(b.job, *b.standIn) || found.any },
 	}

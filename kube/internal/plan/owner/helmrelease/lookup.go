@@ -6,7 +6,9 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,15 +19,20 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/rights"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // lookups answers a chart's lookup function under the release's identity, and
 // gives all renders of one build the same answers. It serves one render at a time.
 type lookups struct {
 	view     *view.View
+	gate     *secretuse.Gate
+	chart    *tree.Tree
 	identity live.Identity
 	roles    rights.Cache
 	// finds reports whether the chart finds what an effect has done, because the release waits for that.
@@ -68,6 +75,7 @@ func (l *lookups) answer(ctx context.Context, q question, show func(*unstructure
 		if objects, err = l.ask(ctx, q); err != nil {
 			return nil, err
 		}
+		objects = l.pass(q, objects)
 		if l.answers == nil {
 			l.answers = map[question][]*unstructured.Unstructured{}
 		}
@@ -85,6 +93,52 @@ func (l *lookups) answer(ctx context.Context, q question, show func(*unstructure
 	default:
 		return json.Marshal(items[0])
 	}
+}
+
+// pass takes what a lookup has found through the gate. What is withheld is found with its name alone, and a list is empty.
+func (l *lookups) pass(q question, found []*unstructured.Unstructured) []*unstructured.Unstructured {
+	if len(found) == 0 {
+		return nil
+	}
+	id := flux.IDOf(found[0])
+	name := redact.Sprintf("the looked-up %s", redact.LiveObject(found[0]))
+	if q.name == "" {
+		name = redact.Sprintf("a looked-up list of the kind %s", redact.Kind(id.GroupKind))
+	}
+	if !l.gate.Withholds(name) {
+		return found
+	}
+	if q.name == "" {
+		return nil
+	}
+	value := standin.Withheld
+	if id.GroupKind == flux.SecretKind {
+		value = base64.StdEncoding.EncodeToString([]byte(value))
+	}
+	data := map[string]any{}
+	for _, key := range dataKeysIn(l.chart) {
+		data[key] = value
+	}
+	madeUp := &unstructured.Unstructured{Object: map[string]any{"data": data}}
+	madeUp.SetGroupVersionKind(found[0].GroupVersionKind())
+	madeUp.SetNamespace(id.Namespace)
+	madeUp.SetName(id.Name)
+	return []*unstructured.Unstructured{madeUp}
+}
+
+var dataKey = regexp.MustCompile(`\.data\.(\w+)|\bdata["\s)]+"([\w.-]+)"`)
+
+// dataKeysIn returns the keys that a chart's templates ask of some object's data, so that a made-up object can have them.
+func dataKeysIn(chart *tree.Tree) (keys []string) {
+	for name, e := range chart.Files() {
+		if strings.Contains(name, "templates/") {
+			text, _ := e.Read() // The render has read it.
+			for _, match := range dataKey.FindAllStringSubmatch(string(text), -1) {
+				keys = append(keys, match[1]+match[2])
+			}
+		}
+	}
+	return keys
 }
 
 func (l *lookups) ask(ctx context.Context, q question) ([]*unstructured.Unstructured, error) {

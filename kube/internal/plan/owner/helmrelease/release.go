@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -35,8 +35,13 @@ type release struct {
 	// standIn and standInValues are nil if no stand-in render can be made.
 	standIn       *helmv2.HelmRelease
 	standInValues map[string]any
-	// undecrypted is set if some values are made up, because preflux lacks a key.
-	undecrypted bool
+	// input is the HelmRelease with its origins, and inputs are the objects in its valuesFrom.
+	input  view.Input
+	inputs view.Data
+	// secretValues lists those of them that give it a secret, and secretFiles the files of values that are secret as a whole.
+	secretValues []flux.ID
+	secretFiles  []entry
+	gate         *secretuse.Gate
 	// public returns the words of the chart and of the stand-in's spec. A template can
 	// ask only for a key that it spells, so any other key of a secret is secret too.
 	public func() mask.Words
@@ -55,7 +60,7 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 	if err != nil {
 		return nil, err
 	}
-	r := &release{owner: flux.OwnerOf(in.Real), controller: v.Controller(id), undecrypted: in.Undecrypted}
+	r := &release{owner: flux.OwnerOf(in.Real), controller: v.Controller(id), input: in}
 	if r.Object, err = flux.ReadHelmRelease(in.Real); err != nil {
 		return nil, err
 	}
@@ -85,6 +90,9 @@ func readRelease(ctx context.Context, v *view.View, id flux.ID) (*release, error
 	if err == nil {
 		r.public = publicWords(r.chart, in.StandIn)
 		err = r.composeValues(ctx, v)
+	}
+	if err == nil {
+		err = r.decide(ctx, v)
 	}
 	return r, err
 }
@@ -143,10 +151,5 @@ func chartOf(name, version string) result.Chart {
 	return result.Chart{Name: redact.Reference(name), Version: redact.Reference(version)}
 }
 
-// unlessUndecrypted turns a failure that made-up values may have caused into a lasting limit.
-func (r *release) unlessUndecrypted(err error) error {
-	if r.undecrypted && fault.Is(err, fault.Failed) {
-		return fault.Unverifiedf("it cannot be rendered without values that are encrypted to a key that preflux lacks")
-	}
-	return err
-}
+// madeUp says why some of the release's inputs are.
+func (r *release) madeUp() build.MadeUp { return r.input.And(r.inputs.MadeUp) }

@@ -16,18 +16,23 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
 
+// An entry is a key of a ConfigMap or a Secret.
+type entry struct {
+	flux.ID
+	key string
+}
+
 // composeValues merges the release's values, and their stand-ins.
 func (r *release) composeValues(ctx context.Context, v *view.View) (err error) {
-	var inputs view.Data
 	var budget anchors.Budget
 	for _, ref := range r.Object.Spec.ValuesFrom {
 		id := flux.NewID(schema.GroupKind{Kind: ref.Kind}, r.Object.Namespace, ref.Name)
-		err := inputs.Read(ctx, v, id, ref.Optional, func(key, value string) string {
+		err := r.inputs.Read(ctx, v, id, ref.Optional, func(key, value string) string {
 			var document map[string]any
 			if !readsAsFile(r.Object, id, key) || budget.Check([]byte(value)) != nil || yaml.Unmarshal([]byte(value), &document) != nil {
 				return standin.Text(value)
 			}
-			if id.GroupKind == flux.SecretKind {
+			if r.secretFiles = append(r.secretFiles, entry{id, key}); id.GroupKind == flux.SecretKind {
 				v.Env.Ledger.AddSecrets(mask.Strings(document)...)
 			}
 			standIn, _ := json.Marshal(r.public().StandIn(document)) // It came from JSON.
@@ -36,23 +41,29 @@ func (r *release) composeValues(ctx context.Context, v *view.View) (err error) {
 		if err != nil {
 			return err
 		}
+		if key := ref.GetValuesKey(); r.inputs.Real[id][key] != r.inputs.StandIns[id][key] {
+			r.secretValues = append(r.secretValues, id)
+		}
 	}
-	r.undecrypted = r.undecrypted || len(inputs.Undecrypted) > 0
-	if r.Values, err = inputs.Real.Values(ctx, r.Object); err != nil {
-		return r.unlessUndecrypted(err)
+	if r.Values, err = r.inputs.Real.Values(ctx, r.Object); err != nil {
+		return r.madeUp().Doubt(err)
 	}
 	if r.standIn != nil {
-		references := r.Object.DeepCopy()
-		references.Spec.Values = r.standIn.Spec.Values
-		// A path that a secret has made would show as keys.
-		for i := range min(len(references.Spec.ValuesFrom), len(r.standIn.Spec.ValuesFrom)) {
-			references.Spec.ValuesFrom[i].TargetPath = r.standIn.Spec.ValuesFrom[i].TargetPath
-		}
-		if r.standInValues, err = inputs.StandIns.Values(ctx, references); err != nil {
+		if r.standInValues, err = r.standInValuesOf(ctx, r.inputs); err != nil {
 			r.standIn = nil
 		}
 	}
 	return nil
+}
+
+func (r *release) standInValuesOf(ctx context.Context, inputs view.Data) (map[string]any, error) {
+	references := r.Object.DeepCopy()
+	references.Spec.Values = r.standIn.Spec.Values
+	// A path that a secret has made would show as keys.
+	for i := range min(len(references.Spec.ValuesFrom), len(r.standIn.Spec.ValuesFrom)) {
+		references.Spec.ValuesFrom[i].TargetPath = r.standIn.Spec.ValuesFrom[i].TargetPath
+	}
+	return inputs.StandIns.Values(ctx, references)
 }
 
 // readsAsFile reports whether a release reads an entry as a file of values, and never as one value.

@@ -19,8 +19,11 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
@@ -47,7 +50,15 @@ func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Buil
 		sourceKind = resource.GroupVersionKind
 	}
 	standIn, _ := flux.ReadInstance(in.StandIn) // Without one, all values count as secret.
+	gate, err := v.Secrets.Gate(ctx, patchesUse(v, id, spec))
+	if err == nil {
+		err = secretuse.Pass(gate, spec, standIn, in.Secrets()...)
+	}
+	if err != nil {
+		return nil, err
+	}
 	renders := build.Renders{
+		Gate: gate, MadeUp: in.MadeUp,
 		Real:            func() (*render.Output, error) { return k.render(ctx, spec, sourceKind, id.Namespace) },
 		HasSecretInputs: func() bool { return !reflect.DeepEqual(spec, standIn) || in.StandIn.GetNamespace() != id.Namespace },
 	}
@@ -60,7 +71,6 @@ func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Buil
 	if err != nil {
 		return nil, err
 	}
-	rendered.Undecrypted = in.Undecrypted
 	public, _ := yaml.Marshal(standIn) // Plain data always encodes.
 	rendered.Public = build.WordsOf(nil, nil, string(public), sourceKind.String(), kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind).String())
 
@@ -86,6 +96,24 @@ func (k *Kind) Build(ctx context.Context, v *view.View, id flux.ID) (*build.Buil
 	}).From(build.Nowhere)
 	built.Finish(v.Env.Ledger)
 	return built, nil
+}
+
+// patchesUse is the use that an instance's patches make of its spec. It is known unless the change brings one that reads values.
+func patchesUse(v *view.View, id flux.ID, spec *flux.Instance) secretuse.Use {
+	return secretuse.Use{
+		By: redact.Const("a patch that this change brings, and that reads values"),
+		Known: func(ctx context.Context) (bool, error) {
+			var known []kustfile.Reader
+			live, err := v.Env.Flux.Local.Get(ctx, id)
+			if live != nil {
+				if before, err := flux.ReadInstance(live); err == nil {
+					known = kustfile.ReadersInSpec(before.Kustomize.Patches, nil)
+				}
+			}
+			readers := kustfile.ReadersInSpec(spec.Kustomize.Patches, nil)
+			return !slices.ContainsFunc(readers, func(r kustfile.Reader) bool { return !slices.Contains(known, r) }), err
+		},
+	}
 }
 
 func (k *Kind) render(ctx context.Context, spec *flux.Instance, sourceKind schema.GroupVersionKind, namespace string) (*render.Output, error) {

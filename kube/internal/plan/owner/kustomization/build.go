@@ -1,7 +1,6 @@
 package kustomization
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -12,12 +11,35 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // build renders a Kustomization. Two sides that read the same share one build.
 func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, error) {
+	b, err := k.builderFor(ctx, v, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := b.withhold(ctx, v); err != nil {
+		return nil, b.origin.Locate(err)
+	}
+	var keysID memo.Digest
+	if b.keys != nil {
+		keysID = b.keys.id
+	}
+	key := memo.DigestOf(b.content, b.only, b.jobs.digest(), keysID, b.gate.Open(), s.owner.ID, s.commonMetadata(false), s.commonMetadata(true), v.Env.Draft)
+	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
+	if err != nil {
+		return nil, b.origin.Locate(err)
+	}
+	return shared.From(b.origin), nil
+}
+
+// builderFor reads all that a Kustomization is built from.
+func (k *Kind) builderFor(ctx context.Context, v *view.View, s *spec) (*builder, error) {
 	if err := view.CheckSource(s.controller, s.owner); err != nil {
 		return nil, err
 	}
@@ -25,46 +47,45 @@ func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, 
 	if err != nil {
 		return nil, v.SourceFailed(ctx, s.owner.Source, err)
 	}
-	b := builder{kind: k, env: v.Env, spec: s, files: artifact.Files, paths: k.filesOf(s.owner, artifact.Files).Paths()}
+	b := &builder{kind: k, env: v.Env, spec: s, files: artifact.Files, paths: k.filesOf(s.owner, artifact.Files).Paths(), only: v.Only}
+	b.origin = build.Origin{Files: artifact.Files, InRepo: func(name string) string {
+		return v.Env.Revisions.IfSame(view.RepoPath(artifact, name), artifact.Files.ID(name))
+	}}
 	content := make([]string, len(b.paths))
 	for i, name := range b.paths {
 		v.Env.Ledger.AddInput(view.RepoPath(artifact, name))
 		content[i] = artifact.Files.ID(name)
 	}
+	b.content = memo.DigestOf(b.paths, content, s.decrypts(), s.controller.NoRemoteBases)
 	if b.jobs, err = s.jobs(ctx, v); err != nil {
 		return nil, err
 	}
-	var keysID memo.Digest
 	if s.decrypts() {
 		if b.keys, err = k.keyring(ctx, v, s); err != nil {
 			return nil, err
 		}
-		keysID = b.keys.id
 	}
-	b.content, b.only = memo.DigestOf(b.paths, content, s.decrypts(), s.controller.NoRemoteBases), v.Only
-	key := memo.DigestOf(b.content, b.only, b.jobs.digest(), keysID, s.owner.ID, s.commonMetadata(false), s.commonMetadata(true), v.Env.Draft)
-	shared, err := k.builds.Do(ctx, key, func() (*build.Build, error) { return b.build(ctx) })
-
-	origin := build.Origin{Files: artifact.Files, InRepo: func(name string) string {
-		return v.Env.Revisions.IfSame(view.RepoPath(artifact, name), artifact.Files.ID(name))
-	}}
-	if err != nil {
-		return nil, origin.Locate(err)
-	}
-	return shared.From(origin), nil
+	b.decrypted, b.kustomized = &decrypter{keys: b.keys}, new(memo.Group[struct{}, *render.Output])
+	return b, nil
 }
 
 // A builder makes one build.
 type builder struct {
-	kind  *Kind
-	env   *view.Env
-	spec  *spec
-	files *tree.Tree
+	kind   *Kind
+	env    *view.Env
+	spec   *spec
+	files  *tree.Tree
+	origin build.Origin
+	// gate is closed if kustomize itself may have no secret.
+	gate *secretuse.Gate
 	// paths are the files and folders that the build may read.
 	paths []string
 	jobs  jobs
 	// keys is nil if the Kustomization does not decrypt.
-	keys *keyring
+	keys      *keyring
+	decrypted *decrypter
+	// kustomized holds kustomize's output for the real job, so that what is surveyed is also what is built.
+	kustomized *memo.Group[struct{}, *render.Output]
 	// content stands for all that kustomize's output depends on, but for the spec, keys and remote content.
 	content memo.Digest
 	// only repeats [view.View.Only].
@@ -72,13 +93,14 @@ type builder struct {
 }
 
 func (b builder) build(ctx context.Context) (*build.Build, error) {
-	decrypted := &decrypter{keys: b.keys}
-	rendered, err := b.render(ctx, decrypted)
+	rendered, err := b.render(ctx)
 	if b.keys != nil {
 		b.env.Ledger.AddSecrets(b.keys.Plaintexts()...)
 	}
-	if fault.Is(err, fault.Failed) && rendered.Undecrypted && rendered.Disagrees {
-		return nil, cmp.Or(decrypted.fault, fault.Unverifiedf("it cannot be built without values that are encrypted to a key that preflux lacks"))
+	if fault.Is(err, fault.Failed) && rendered.Disagrees {
+		if err = rendered.Doubt(err); b.decrypted.fault != nil {
+			err = b.decrypted.fault
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -90,7 +112,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
 		flux.Prepare(object, id, b.spec.commonMetadata(isStandIn))
 	})
-	built.KeyFault = decrypted.fault
+	built.KeyFault = b.decrypted.fault
 	if b.kind.Rewrite != nil {
 		for _, m := range built.Manifests {
 			m.Object = b.kind.Rewrite(m.Object)

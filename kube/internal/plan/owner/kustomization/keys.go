@@ -56,7 +56,7 @@ func fluxKeys(ctx context.Context, v *view.View, id flux.ID) (keys map[string][]
 		return nil, fault.Unverifiedf("preflux has no key: %v", err).Fix(fix), nil
 	case err != nil:
 		return nil, nil, err
-	case in.Undecrypted:
+	case in.Any():
 		return nil, fault.Unverifiedf("preflux has no key: %s is itself encrypted", id).Fix(fix), nil
 	}
 	keys = map[string][]byte{}

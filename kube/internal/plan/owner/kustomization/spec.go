@@ -6,10 +6,12 @@ import (
 	"reflect"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
+	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -21,9 +23,9 @@ type spec struct {
 	owner  *flux.Owner
 	object *kustomizev1.Kustomization
 	// standIn is nil if a stand-in does not fit its field, so that there can be no stand-in render.
-	standIn     *kustomizev1.Kustomization
-	controller  flux.Controller
-	undecrypted bool
+	standIn    *kustomizev1.Kustomization
+	controller flux.Controller
+	input      view.Input
 }
 
 func readSpec(ctx context.Context, v *view.View, id flux.ID) (*spec, error) {
@@ -31,7 +33,7 @@ func readSpec(ctx context.Context, v *view.View, id flux.ID) (*spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &spec{owner: flux.OwnerOf(in.Real), controller: v.Controller(id), undecrypted: in.Undecrypted}
+	s := &spec{owner: flux.OwnerOf(in.Real), controller: v.Controller(id), input: in}
 	if s.object, err = flux.ReadKustomization(in.Real); err != nil {
 		return nil, err
 	}
@@ -69,13 +71,28 @@ type jobs struct {
 	real render.KustomizeJob
 	// standIn is nil if the inputs hold secrets and no stand-in render can be made of them.
 	standIn *render.KustomizeJob
-	// undecrypted is set if some inputs are made up, because preflux lacks a key.
-	undecrypted bool
+	// secretVars holds, for each variable that is secret, the object that has it.
+	secretVars map[string]flux.ID
+	// madeUp says why some inputs are.
+	madeUp build.MadeUp
 	// variant, if set, is real with other values in the place of those that are made up.
 	variant *render.KustomizeJob
 }
 
-func (j jobs) digest() memo.Digest { return memo.DigestOf(j.real, j.standIn, j.undecrypted, j.variant) }
+func (j jobs) digest() memo.Digest { return memo.DigestOf(j.real, j.standIn, j.madeUp, j.variant) }
+
+// withhold keeps the variables of some operations from the objects that hold those.
+func (j *jobs) withhold(operations []render.Operation) {
+	if len(operations) == 0 {
+		return
+	}
+	j.real.Withheld, j.real.Filler = operations, standin.Withheld
+	for _, job := range []*render.KustomizeJob{j.standIn, j.variant} {
+		if job != nil {
+			job.Withheld, job.Filler = operations, standin.Text(standin.Withheld)
+		}
+	}
+}
 
 // hasSecretInputs reports whether a secret goes into the render.
 func (j jobs) hasSecretInputs() bool {
@@ -97,7 +114,7 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 			}
 		}
 	}
-	j.undecrypted = s.undecrypted || len(inputs.Undecrypted) > 0
+	j.madeUp = s.input.And(inputs.MadeUp)
 	j.real = render.KustomizeJob{
 		Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(),
 		NoNegativeLengths: s.controller.CrashesOnNegativeLength(), ReplaceImages: s.controller.ReplacesImages(),
@@ -105,16 +122,17 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 	if j.real.Vars, err = inputs.Real.Variables(s.object); err != nil {
 		return jobs{}, err
 	}
+	j.secretVars = s.secretVariables(inputs)
 	if s.standIn == nil || (s.standIn.Spec.PostBuild == nil) != (s.object.Spec.PostBuild == nil) {
 		return j, nil
 	}
 	varied := maps.Clone(inputs.Real)
-	for _, id := range inputs.Undecrypted {
+	for _, id := range inputs.Unknown {
 		varied[id] = inputs.StandIns[id]
 	}
-	if vars, err := varied.Variables(s.object); err == nil && !s.undecrypted {
+	if vars, err := varied.Variables(s.object); err == nil && !s.input.Any() {
 		j.variant = new(j.real)
-		j.variant.Vars, j.variant.StandIns = vars, true
+		j.variant.Vars = vars
 	}
 	references := s.object.DeepCopy()
 	if references.Spec.PostBuild != nil {
@@ -125,6 +143,29 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 		j.standIn.Spec, j.standIn.Vars = shaping(s.standIn.Spec), vars
 	}
 	return j, nil
+}
+
+// secretVariables returns the object that each secret variable comes from.
+func (s *spec) secretVariables(inputs view.Data) map[string]flux.ID {
+	secret := map[string]flux.ID{}
+	add := func(from flux.ID, values, standIns map[string]string) {
+		for name, value := range values {
+			if standIn, found := standIns[name]; found && standIn == value {
+				delete(secret, name)
+			} else {
+				secret[name] = from
+			}
+		}
+	}
+	if postBuild := s.object.Spec.PostBuild; postBuild != nil {
+		for _, ref := range postBuild.SubstituteFrom {
+			id := flux.NewID(schema.GroupKind{Kind: ref.Kind}, s.object.Namespace, ref.Name)
+			add(id, inputs.Real[id], inputs.StandIns[id])
+		}
+		inline, _, _ := unstructured.NestedStringMap(s.input.StandIn.Object, "spec", "postBuild", "substitute")
+		add(s.owner.ID, postBuild.Substitute, inline)
+	}
+	return secret
 }
 
 // shaping returns the part of a spec that shapes a render.

@@ -14,8 +14,10 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
 // A set is a ResourceSet on one side of the change, with its objects.
@@ -42,20 +44,34 @@ func (k *Kind) build(ctx context.Context, v *view.View, id flux.ID) (set, error)
 	if err != nil {
 		return set{}, err
 	}
-	r := recipe{Owner: id, Real: formOf(in.Real, providers, provider.real), Undecrypted: in.Undecrypted}
+	r := recipe{Owner: id, Real: formOf(in.Real, providers, provider.real), MadeUp: in.MadeUp}
 	r.StandIn = formOf(in.StandIn, providers, provider.standIn)
+	secrets := in.Secrets()
 	for _, p := range providers {
-		if r.Undecrypted = r.Undecrypted || p.Undecrypted; p.isNew {
+		if r.MadeUp = r.MadeUp.And(p.MadeUp); p.isNew {
 			r.Again = formOf(in.Real, providers, provider.again)
 		}
+		if !reflect.DeepEqual(p.inputs, p.standIns) {
+			secrets = append(secrets, redact.Sprintf("the inputs of %s", redact.Object(flux.IDOf(p.Real))))
+		}
 	}
-	rendered, err := k.renders.Do(ctx, memo.DigestOf(r), func() (*build.Build, error) { return r.render(ctx, k.Workers) })
+	gate, err := v.Secrets.Gate(ctx, templatesUse(v, in.Real))
+	if err == nil {
+		err = secretuse.Pass(gate, r.Real, r.StandIn, secrets...)
+	}
+	if err != nil {
+		return set{}, err
+	}
+	if gate.Withheld() {
+		r.Again = nil // It has the secrets.
+	}
+	rendered, err := k.renders.Do(ctx, memo.DigestOf(r, gate.Withheld()), func() (*build.Build, error) { return r.render(ctx, k.Workers, gate) })
 	if err != nil {
 		return set{}, err
 	}
 	built := rendered.From(build.Nowhere)
 	built.Manifests = slices.Clone(built.Manifests)
-	sources, err := takeData(ctx, v, built.Manifests)
+	sources, err := takeData(ctx, v, built.Manifests, func(from flux.ID) secretuse.Use { return k.takingUse(v, id, from) })
 	if err != nil {
 		return set{}, err
 	}
@@ -78,8 +94,7 @@ type recipe struct {
 	Owner flux.ID
 	// StandIn is nil if a stand-in does not fit its field. Again is set if some inputs are known only after the merge.
 	Real, StandIn, Again *form
-	// Undecrypted is set if some inputs are made up, because preflux lacks a key.
-	Undecrypted bool
+	MadeUp               build.MadeUp
 }
 
 // A form is one version of a set and its inputs: the real one, or one with other values in some places.
@@ -107,8 +122,9 @@ func formOf(object *unstructured.Unstructured, providers []provider, pick func(p
 	return &form{j, spec.CommonMetadata}
 }
 
-func (r recipe) render(ctx context.Context, workers *render.Pool) (*build.Build, error) {
+func (r recipe) render(ctx context.Context, workers *render.Pool, gate *secretuse.Gate) (*build.Build, error) {
 	renders := build.Renders{
+		Gate: gate, MadeUp: r.MadeUp,
 		Real:            func() (*render.Output, error) { return workers.ResourceSet(ctx, r.Real.Job) },
 		HasSecretInputs: func() bool { return !reflect.DeepEqual(r.Real, r.StandIn) },
 	}
@@ -116,8 +132,8 @@ func (r recipe) render(ctx context.Context, workers *render.Pool) (*build.Build,
 		renders.StandIn = func(bool) (*render.Output, error) { return workers.ResourceSet(ctx, r.StandIn.Job) }
 	}
 	rendered, err := renders.Run()
-	if fault.Is(err, fault.Failed) && r.Undecrypted && rendered.Disagrees {
-		return nil, fault.Unverifiedf("it cannot be built without values that are encrypted to a key that preflux lacks")
+	if rendered.Disagrees || rendered.Withheld {
+		err = rendered.Doubt(err)
 	}
 	if err == nil && r.Again != nil {
 		rendered.Again, err = workers.ResourceSet(ctx, r.Again.Job)
@@ -126,7 +142,7 @@ func (r recipe) render(ctx context.Context, workers *render.Pool) (*build.Build,
 		return nil, err
 	}
 	public, _ := yaml.Marshal(r.StandIn) // Plain data always encodes.
-	rendered.Public, rendered.Undecrypted = build.WordsOf(nil, nil, string(public)), r.Undecrypted
+	rendered.Public, rendered.Templated = build.WordsOf(nil, nil, string(public)), true
 	return rendered.Build(r.prepare), nil
 }
 

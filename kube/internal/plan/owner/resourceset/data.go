@@ -21,9 +21,11 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/build"
+	"github.com/preflux/preflux/kube/internal/plan/secretuse"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
+	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/secrecy/standin"
 )
 
@@ -39,11 +41,13 @@ type taker struct {
 	view      *view.View
 	manifests []*build.Manifest
 	sources   []source
+	// use returns the use that the set makes of an object's data.
+	use func(flux.ID) secretuse.Use
 }
 
 // takeData replaces each manifest that takes data with one that has it, and returns what was read from the cluster.
-func takeData(ctx context.Context, v *view.View, manifests []*build.Manifest) ([]source, error) {
-	t := &taker{view: v, manifests: manifests}
+func takeData(ctx context.Context, v *view.View, manifests []*build.Manifest, use func(flux.ID) secretuse.Use) ([]source, error) {
+	t := &taker{view: v, manifests: manifests, use: use}
 	for _, pass := range []struct {
 		key  string
 		fill func(context.Context, *build.Manifest, annotation) error
@@ -51,7 +55,11 @@ func takeData(ctx context.Context, v *view.View, manifests []*build.Manifest) ([
 		for i := range manifests {
 			for _, at := range annotationsOf(manifests[i].Object, pass.key) {
 				manifests[i] = new(*manifests[i])
-				if err := pass.fill(ctx, manifests[i], at); fault.Is(err, fault.Unverified) {
+				err := pass.fill(ctx, manifests[i], at)
+				if manifests[i].Withheld {
+					err = manifests[i].Doubt(err)
+				}
+				if fault.Is(err, fault.Unverified) {
 					manifests[i].Err = fault.Of(err) // The other objects can still be judged.
 				} else if err != nil {
 					return nil, err
@@ -119,14 +127,31 @@ func (t *taker) read(ctx context.Context, m *build.Manifest, at annotation, s so
 		t.sources = append(t.sources, s)
 	}
 	in, err := t.view.Input(ctx, s.ID)
-	takesUnknown(m, in.Undecrypted)
-	return in.Object, err
+	if takesUnknown(m, in.MadeUp); err != nil || s.GroupKind != flux.SecretKind && !in.Tainted() {
+		return in.Object, err
+	}
+	gate, err := t.view.Secrets.Gate(ctx, t.use(s.ID))
+	if err != nil || !gate.Withholds(s.name(at)) {
+		return in.Object, err
+	}
+	takesUnknown(m, build.MadeUp{Withheld: true})
+	empty := &unstructured.Unstructured{}
+	empty.SetGroupVersionKind(in.Real.GroupVersionKind())
+	return mask.New(empty, empty), nil
+}
+
+// name names a source in a note.
+func (s source) name(at annotation) redact.Text {
+	if at.isSecret() {
+		return redact.Sprintf("a %s", redact.Kind(s.GroupKind))
+	}
+	return redact.Object(s.ID)
 }
 
 // takesUnknown marks all of a manifest as made up, if what it takes data from is.
-func takesUnknown(m *build.Manifest, madeUp bool) {
-	if madeUp {
-		m.Undecrypted, m.Unknown = true, []diff.Path{nil}
+func takesUnknown(m *build.Manifest, madeUp build.MadeUp) {
+	if madeUp.Any() {
+		m.MadeUp, m.Unknown = m.And(madeUp), []diff.Path{nil}
 	}
 }
 
@@ -210,7 +235,7 @@ func (t *taker) convert(ctx context.Context, m *build.Manifest, at annotation) e
 		text = cmp.Or(secret["kubeconfig"], secret["value"])
 	}
 	first, valid := firstCluster([]byte(text))
-	if !valid && !m.Undecrypted {
+	if !valid && !m.Any() {
 		return fault.Failf("%s holds no kubeconfig whose clusters each have a server and certificate-authority-data", s.shown).
 			Fix("Put one under the key kubeconfig or value, or name its key as namespace/name:key.")
 	}
@@ -273,7 +298,7 @@ func (t *taker) ownOrRead(ctx context.Context, m *build.Manifest, at annotation,
 	if i < 0 {
 		return t.read(ctx, m, at, s)
 	}
-	takesUnknown(m, t.manifests[i].Undecrypted)
+	takesUnknown(m, t.manifests[i].MadeUp)
 	m.Err = cmp.Or(m.Err, t.manifests[i].Err)
 	return t.manifests[i].Object, nil
 }

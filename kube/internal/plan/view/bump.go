@@ -1,0 +1,32 @@
+package view
+
+import (
+	"context"
+	"slices"
+
+	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/plan/effect"
+)
+
+// OnlyBumped reports whether all that the change does to a live owner is to give it another version from
+// the same publisher. What the owner then applies was written by that publisher, and not by the change's author.
+func (v *View) OnlyBumped(ctx context.Context, id flux.ID) (bool, error) {
+	owner := v.Env.Flux.Owners[id]
+	changes := func(id flux.ID, matters func(diff.Path) bool) bool {
+		return slices.ContainsFunc(v.Overlay.Changes(effect.OnLocal(id)), func(e *effect.Effect) bool { return !e.Drift && e.Alters(matters) })
+	}
+	if owner == nil || owner.Source.Name == "" ||
+		changes(id, func(path diff.Path) bool {
+			return path.Under("spec") && !path.Under("spec", "chart", "spec", "version")
+		}) ||
+		slices.ContainsFunc(owner.Inputs, func(input flux.ID) bool { return changes(input, func(diff.Path) bool { return true }) }) {
+		return false, nil
+	}
+	before, err := OfLive(v.Env).Resolver().Publisher(ctx, owner.Source)
+	if before == "" {
+		return false, err
+	}
+	after, err := New(v.Env, v.Overlay, Merge, id).Resolver().Publisher(ctx, owner.Source)
+	return before == after, err
+}
