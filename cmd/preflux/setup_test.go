@@ -188,6 +188,18 @@ func TestSetupInABrowser(t *testing.T) {
 	browser := startBrowser(t)
 
 	for name, steps := range map[string]func(operator){
+		"going back after a failed exchange finishes the first App": func(o operator) {
+			o.spoilExchange(githubtest.Unavailable)
+			p := o.setup(acme...)
+			o.confirm(p)
+			o.sees(failed)
+			p.await(`503 Service Unavailable.*Reload the page`)
+			o.spoilExchange(nil)
+			o.script("history.go(-2)")
+			o.sees(created)
+			p.ends(0, created, commands)
+			o.hasOneApp()
+		},
 		"a second run finishes the first App, with its webhook": func(o operator) {
 			o.spoilExchange(githubtest.Unavailable)
 			p := o.setup(withWebhook...)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/subtle"
 	_ "embed" // For the page.
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,6 +26,9 @@ const patience = time.Hour
 var pageText string
 
 var page = template.Must(template.New("").Parse(pageText))
+
+// reloadOnReturn keeps the Back button from showing an old offer. Browsers keep a page for it in spite of no-store.
+const reloadOnReturn = `addEventListener("pageshow", event => event.persisted && location.reload())`
 
 // A flow is one run through the pages.
 type flow struct {
@@ -118,13 +123,14 @@ func (f *flow) listen(ctx context.Context) (net.Listener, error) {
 }
 
 func (f *flow) guarded(next http.HandlerFunc) http.HandlerFunc {
-	state := []byte(f.session.State)
+	state, script := []byte(f.session.State), sha256.Sum256([]byte(reloadOnReturn))
+	policy := "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; script-src 'sha256-" + base64.StdEncoding.EncodeToString(script[:]) + "'"
 	return func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.FormValue("state")), state) != 1 {
 			http.Error(w, "Open the whole address that preflux setup printed.", http.StatusForbidden)
 			return
 		}
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("Cache-Control", "no-store")
 		next(w, r)
 	}
@@ -169,7 +175,8 @@ func (f *flow) offer(w http.ResponseWriter) {
 		Manifest                        manifest
 		Purposes                        map[string]string
 		Warnings                        []string
-	}{f.Organization, string(f.dir), f.appsPage() + "/new?state=" + f.session.State, string(encoded), m, purposes, f.warnings})
+		Script                          template.JS
+	}{f.Organization, string(f.dir), f.appsPage() + "/new?state=" + f.session.State, string(encoded), m, purposes, f.warnings, reloadOnReturn})
 }
 
 // appsPage lists the Apps of the account that owns this one.
