@@ -105,7 +105,7 @@ func (p *pod) files(volume corev1.Volume) map[string][]byte {
 		}
 	}
 	// A Pod has ports of its own, and this one shares the machine's.
-	files["config.yaml"] = append(files["config.yaml"], "listen: 127.0.0.1:0\nmetricsListen: 127.0.0.1:0\n"...)
+	files["config.yaml"] = append(files["config.yaml"], "\nlisten: 127.0.0.1:0\nmetricsListen: 127.0.0.1:0\n"...)
 	return files
 }
 
