@@ -1,6 +1,7 @@
 package kube_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -48,4 +49,53 @@ func TestAComponentCutFromASecretIsNotAmongTheInputs(t *testing.T) {
 	newFleet(t, oneApp(fromVars), token).
 		plan(files{"apps/child.yaml": kustomization("child", "child", "components: ['../${TOKEN:0:12}']"), "child/a.yaml": configMap("web/child", "mode: a")}).
 		wantFacts(fact.BuildFailed).hides(oldSecret[:12])
+}
+
+func TestWhatFluxWroteAndGitDoesNotExplainIsHidden(t *testing.T) {
+	const pin, host = "7391", "vault7q.corpx9.example"
+	app := func(replicas, port, image string) string {
+		return strings.Replace(podRunner("shop", 1, "containers: [{name: app, image: '"+image+"', ports: [{containerPort: "+port+"}]}]"), "replicas: 1", replicas, 1)
+	}
+	plain := files{"apps/shop.yaml": app("replicas: 2", "80", "public.example/shop:2")}
+	newWorld := func(t *testing.T, spec string) *fleet {
+		f := newFleet(t, oneApp(spec).with(files{"apps/shop.yaml": app("replicas: 1", pin, host+"/shop:1")}), token)
+		f.cluster.MustApply(t, "autoscaler", object("apps/v1", "Deployment", "web/shop", "spec: {replicas: 17}"))
+		return f
+	}
+	t.Run("the base does not build", func(t *testing.T) {
+		f := newWorld(t, fromVars)
+		f.advance(files{"apps/typo.yaml": "a: [b\n"})
+		f.plan(files{"apps/typo.yaml": ""}.with(plain)).shows("public.example/shop:2", "17").hides(pin, host)
+	})
+	t.Run("the base has moved on", func(t *testing.T) {
+		f := newWorld(t, fromVars)
+		f.advance(files{"apps/shop.yaml": app("replicas: 1", "81", "public.example/shop:1")})
+		f.plan(plain).shows("public.example/shop:2", "17").hides(pin, host)
+	})
+	t.Run("a second owner declares it", func(t *testing.T) {
+		newWorld(t, fromVars).plan(files{"cluster/second.yaml": kustomization("second", "second", ""), "second/shop.yaml": plain["apps/shop.yaml"]}).
+			shows("public.example/shop:2").hides(pin, host)
+	})
+	t.Run("no secret reaches its owner", func(t *testing.T) {
+		f := newWorld(t, "")
+		f.advance(files{"apps/typo.yaml": "a: [b\n"})
+		f.plan(files{"apps/typo.yaml": ""}.with(plain)).shows(pin, host)
+	})
+}
+
+func TestABuildErrorQuotesNoUnencryptedSecret(t *testing.T) {
+	f := newFleet(t, oneApp(""))
+	plain := func(entry string) files {
+		return files{"apps/db.yaml": object("v1", "Secret", "web/db", "stringData:\n  "+entry)}
+	}
+	generated := func(members, env string) files {
+		return files{"apps/kustomization.yaml": "resources: [a.yaml]\nsecretGenerator:\n- name: db\n  " + members + "\n", "apps/db.env": env + "\n"}
+	}
+	for _, value := range []string{oldSecret, "swordfish"} {
+		f.plan(plain("password: *"+value)).shows("apps/db.yaml:7", "starts with a star").hides(value)
+		f.plan(plain("password: !!int " + value)).wantFacts(fact.BuildFailed).hides(value)
+		f.plan(generated("envs: [db.env]", "A=b\nPASSWORD="+value+"\xe9")).shows("apps/db.env:2", "UTF-8").hides(value)
+		f.plan(generated("literals: ['password:"+value+"']", "")).shows("literal 1", "key=value").hides(value)
+		f.plan(generated("literals:\n  - *"+value, "")).wantFacts(fact.BuildFailed).hides(value)
+	}
 }

@@ -45,7 +45,7 @@ func (r Reader) admit(ctx context.Context, b policy.Binding, subject flux.ID, pa
 		return nil
 	}
 	gate, err := v.Secrets.Gate(ctx, secretuse.Use{
-		By: redact.Sprintf("%s, as this change has it", redact.Object(b.Policy())),
+		By: redact.Sprintf("%s, as this change has it", secretuse.Name(b.Policy())),
 		Known: func(ctx context.Context) (known bool, err error) {
 			for _, owner := range causes {
 				if known, err = v.OnlyBumped(ctx, owner); !known {

@@ -55,7 +55,7 @@ func (o *object) passSchema(ctx context.Context) error {
 		return nil
 	}
 	gate, err := v.Secrets.Gate(ctx, secretuse.Use{
-		By:    redact.Sprintf("the schema of %s, as this change has it", redact.Object(definition.ID)),
+		By:    redact.Sprintf("the schema of %s, as this change has it", secretuse.Name(definition.ID)),
 		Place: o.applier.Verdict.Merge.Place(o.Manifest, ""),
 		Known: func(ctx context.Context) (bool, error) { return v.OnlyBumped(ctx, definition.Owner) },
 	})
@@ -71,9 +71,9 @@ func (s *sight) admit(ctx context.Context, b policy.Binding, params []flux.ID) e
 	if secrets.Accepted || !slices.ContainsFunc(s.seen, func(e *effect.Effect) bool { return !e.Drift }) {
 		return nil
 	}
-	gate, err := secrets.Gate(ctx, secretuse.Use{By: redact.Sprintf("%s, as this change has it", redact.Object(b.Policy()))})
+	gate, err := secrets.Gate(ctx, secretuse.Use{By: redact.Sprintf("%s, as this change has it", secretuse.Name(b.Policy()))})
 	fields := secretuse.FieldsOver(s.Live, s.Forms(s.base(ctx))...)
-	if err == nil && gate.Withholds(append(secretuse.NamesIn(s.ID, fields), redact.Objects(params...)...)...) {
+	if err == nil && gate.Withholds(append(secretuse.NamesIn(s.ID, fields), redact.Each(params, secretuse.Name)...)...) {
 		return errWithheld
 	}
 	return err

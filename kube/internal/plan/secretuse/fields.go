@@ -27,6 +27,19 @@ func Names(fields []Field) []redact.Text {
 	return redact.Each(fields, func(f Field) redact.Text { return f.Name })
 }
 
+// NamesIn is [Names] for a note on another object than the one that has the fields.
+func NamesIn(id flux.ID, fields []Field) []redact.Text {
+	return redact.Each(fields, func(f Field) redact.Text { return redact.Sprintf("%s (%s)", f.Name, Name(id)) })
+}
+
+// Name names an object within a sentence.
+func Name(id flux.ID) redact.Text {
+	if id.Namespace == "" {
+		return redact.Sprintf("%s %s", redact.Kind(id.GroupKind), redact.Name(id))
+	}
+	return redact.Sprintf("%s %s/%s", redact.Kind(id.GroupKind), redact.Namespace(id), redact.Name(id))
+}
+
 var variable = regexp.MustCompile(`\$\{#?(\w+)`)
 
 // FieldsOf returns the fields of a rendered object that are derived from a secret.
@@ -79,9 +92,4 @@ func isBookkeeping(path diff.Path) bool {
 	isOwn := strings.Contains(key, "kubernetes.io/") || strings.Contains(key, "helm.sh/") || strings.Contains(key, "fluxcd.")
 	return path.Under("status") || isOwn && key != corev1.LastAppliedConfigAnnotation ||
 		path.Under("metadata") && !path.Under("metadata", "labels") && !path.Under("metadata", "annotations")
-}
-
-// NamesIn is [Names] for a note on another object than the one that has the fields.
-func NamesIn(id flux.ID, fields []Field) []redact.Text {
-	return redact.Each(fields, func(f Field) redact.Text { return redact.Sprintf("%s of %s", f.Name, redact.Object(id)) })
 }

@@ -112,7 +112,7 @@ func Pass[Job any](g *Gate, job, standIn *Job, names ...redact.Text) error {
 	if g.open || reflect.DeepEqual(job, standIn) {
 		return nil
 	}
-	if !g.Withholds(names...) {
+	if !g.Withholds(names...) && !g.Withheld() {
 		g.Withholds(redact.Const("a value that Git does not explain"))
 	}
 	if standIn == nil {

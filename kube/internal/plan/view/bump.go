@@ -2,11 +2,14 @@ package view
 
 import (
 	"context"
+	"io/fs"
+	"regexp"
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
 )
 
 // OnlyBumped reports whether all that the change does to a live owner is to give it another version from
@@ -25,8 +28,30 @@ func (v *View) OnlyBumped(ctx context.Context, id flux.ID) (bool, error) {
 	}
 	before, err := OfLive(v.Env).Resolver().Publisher(ctx, owner.Source)
 	if before == "" {
-		return false, err
+		return err == nil && v.Env.Revisions.bumpsOnlyAddresses(), err
 	}
 	after, err := New(v.Env, v.Overlay, Merge, id).Resolver().Publisher(ctx, owner.Source)
 	return before == after, err
+}
+
+// bumpsOnlyAddresses reports whether the change is to nothing but the versions in the addresses of kustomizations' remote resources.
+func (r *Revisions) bumpsOnlyAddresses() bool {
+	return !slices.ContainsFunc(r.Changed, func(name string) bool {
+		before, errBefore := fs.ReadFile(r.Base, name)
+		after, errAfter := fs.ReadFile(r.Merge, name)
+		return !kustfile.IsName(name) || errBefore != nil || errAfter != nil || withoutVersions(string(before)) != withoutVersions(string(after))
+	})
+}
+
+var (
+	// remoteResource matches an entry with an address. Its groups are the host, with a forge's owner and repository, and the rest.
+	remoteResource = regexp.MustCompile(`(?m)^([ \t]*- ["']?(?:https://|github\.com/)[^/\s]+/[^/\s?]+(?:/[^/\s?]+)?)(\S+)`)
+	version        = regexp.MustCompile(`\d+(\.\d+)+`)
+)
+
+func withoutVersions(kustomization string) string {
+	return remoteResource.ReplaceAllStringFunc(kustomization, func(entry string) string {
+		match := remoteResource.FindStringSubmatch(entry)
+		return match[1] + version.ReplaceAllString(match[2], "")
+	})
 }

@@ -101,7 +101,7 @@ func (l *lookups) pass(q question, found []*unstructured.Unstructured) []*unstru
 		return nil
 	}
 	id := flux.IDOf(found[0])
-	name := redact.Sprintf("the looked-up %s", redact.LiveObject(found[0]))
+	name := redact.Sprintf("the looked-up %s", secretuse.Name(id))
 	if q.name == "" {
 		name = redact.Sprintf("a looked-up list of the kind %s", redact.Kind(id.GroupKind))
 	}

@@ -153,7 +153,7 @@ func (b *builder) withhold(ctx context.Context) error {
 	if b.job.Preserved != nil && r.gate.Withholds(redact.Const("the values that preserveValues keeps")) {
 		b.job.Preserved = nil
 	}
-	r.gate.Withholds(redact.Objects(r.secretValues...)...)
+	r.gate.Withholds(redact.Each(r.secretValues, secretuse.Name)...)
 	if b.standIn != nil {
 		values, standIns, err := r.withoutSecretFiles(ctx)
 		if err != nil {
@@ -161,7 +161,7 @@ func (b *builder) withhold(ctx context.Context) error {
 		}
 		b.job.Values, b.standIn.Values, b.standIn.Preserved = render.EncodeValues(values), render.EncodeValues(standIns), nil
 	}
-	if err := secretuse.Pass(r.gate, &b.job, b.standIn, slices.Concat(redact.Objects(r.secretValues...), r.input.Secrets())...); err != nil {
+	if err := secretuse.Pass(r.gate, &b.job, b.standIn, r.input.Secrets()...); err != nil {
 		return err
 	}
 	b.job.Chart, b.standIn.Chart, b.job.StandIns = r.chart.Files, r.chart.Files, r.gate.Withheld()

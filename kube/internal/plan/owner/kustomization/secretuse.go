@@ -8,6 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -17,6 +18,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // withhold keeps secrets from the two things in a build that can decide on one, where the change brings them:
@@ -131,10 +133,9 @@ func (b *builder) withholdFromOperators(ctx context.Context, v *view.View) error
 			continue
 		}
 		decided = append(decided, op)
-		from := b.jobs.secretVars[op.Variable]
 		use := secretuse.Use{
-			By:    redact.Const("an operator that cuts, replaces or re-cases it, and that the base branch does not apply to it"),
-			Known: func(ctx context.Context) (bool, error) { return b.isAppliedOnBase(ctx, v, op, from) },
+			By:    redact.Const("an operator, as in ${NAME:0:4}, that the base branch does not apply to it"),
+			Known: func(ctx context.Context) (bool, error) { return b.isAppliedOnBase(ctx, v, op) },
 		}
 		if file := b.origin.InRepo(op.File); file != "" {
 			use.Place = result.At(file, op.Line)
@@ -143,7 +144,7 @@ func (b *builder) withholdFromOperators(ctx context.Context, v *view.View) error
 		if err != nil {
 			return err
 		}
-		if gate.Withholds(redact.Sprintf("the variable %s of %s", redact.PublicWords(op.Variable), redact.Object(from))) {
+		if gate.Withholds(redact.Sprintf("the variable %s of %s", redact.PublicWords(op.Variable), secretuse.Name(b.jobs.secretVars[op.Variable]))) {
 			withheld = append(withheld, op)
 		}
 	}
@@ -151,18 +152,20 @@ func (b *builder) withholdFromOperators(ctx context.Context, v *view.View) error
 	return nil
 }
 
-// isAppliedOnBase reports whether any Kustomization of the base applies an operation to the variable of that object.
-func (b builder) isAppliedOnBase(ctx context.Context, v *view.View, op render.Operation, from flux.ID) (bool, error) {
-	own := b.spec.owner.ID
+// isAppliedOnBase reports whether any Kustomization of the base applies an operation to the same
+// secret: to the variable of the same object, which may have a new value, or to one with the same value.
+func (b builder) isAppliedOnBase(ctx context.Context, v *view.View, op render.Operation) (bool, error) {
+	own, name := b.spec.owner.ID, op.Variable
 	others := slices.DeleteFunc(slices.SortedFunc(maps.Keys(v.Env.Flux.Owners), flux.ID.Compare), func(id flux.ID) bool {
-		return id == own || id.GroupKind != own.GroupKind || !slices.Contains(v.Env.Flux.Owners[id].Inputs, from)
+		return id == own || id.GroupKind != own.GroupKind || !v.Env.Flux.Owners[id].ReadsSecrets
 	})
 	for _, id := range append([]flux.ID{own}, others...) {
 		base, err := b.kind.builderOnBase(ctx, v, id)
 		if err != nil {
 			return false, err
 		}
-		if base == nil || base.jobs.secretVars[op.Variable] != from || id != own && !base.mentions(op.Start) {
+		if base == nil || base.jobs.secretVars[name] != b.jobs.secretVars[name] && base.jobs.real.Vars[name] != b.jobs.real.Vars[name] ||
+			id != own && !base.mentions(op.Start) {
 			continue
 		}
 		if known, err := base.secretOperations(ctx); err != nil || slices.ContainsFunc(known, op.Is) {
@@ -174,9 +177,21 @@ func (b builder) isAppliedOnBase(ctx context.Context, v *view.View, op render.Op
 
 // mentions reports whether a file of the build holds a text. That is much quicker to tell than what the build makes.
 func (b builder) mentions(text string) bool {
-	return slices.ContainsFunc(b.paths, func(name string) bool {
-		data, _ := fs.ReadFile(b.files, name) // A folder holds none.
+	holds := func(files *tree.Tree, name string) bool {
+		data, _ := fs.ReadFile(files, name) // What cannot be read holds none.
 		return bytes.Contains(data, []byte(text))
+	}
+	return slices.ContainsFunc(b.paths, func(name string) bool {
+		if !strings.HasSuffix(name, "/") {
+			return holds(b.files, name)
+		}
+		folder := b.files.Sub(tree.Clean(name))
+		for file := range folder.Files() {
+			if kustfile.IsManifest(file) && holds(folder, file) {
+				return true
+			}
+		}
+		return false
 	})
 }
 

@@ -52,7 +52,7 @@ func (k *Kind) build(ctx context.Context, v *view.View, id flux.ID) (set, error)
 			r.Again = formOf(in.Real, providers, provider.again)
 		}
 		if !reflect.DeepEqual(p.inputs, p.standIns) {
-			secrets = append(secrets, redact.Sprintf("the inputs of %s", redact.Object(flux.IDOf(p.Real))))
+			secrets = append(secrets, redact.Sprintf("the inputs of %s", secretuse.Name(flux.IDOf(p.Real))))
 		}
 	}
 	gate, err := v.Secrets.Gate(ctx, templatesUse(v, in.Real))

@@ -145,7 +145,7 @@ func (s source) name(at annotation) redact.Text {
 	if at.isSecret() {
 		return redact.Sprintf("a %s", redact.Kind(s.GroupKind))
 	}
-	return redact.Object(s.ID)
+	return secretuse.Name(s.ID)
 }
 
 // takesUnknown marks all of a manifest as made up, if what it takes data from is.
