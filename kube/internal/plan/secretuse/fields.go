@@ -74,12 +74,19 @@ func FieldsOver(live *unstructured.Unstructured, forms ...mask.Object) (fields [
 	if live == nil {
 		return fields
 	}
+	public := map[string]bool{} // The server copies some values to other fields.
+	for _, form := range forms {
+		for _, text := range mask.Strings(form.StandIn.Object) {
+			public[text] = true
+		}
+	}
 	lens, managersOf := mask.NewLens(forms...), takeover.ManagersOf(live)
 	diff.Walk(live.Object, func(path diff.Path, leaf any) {
-		if _, isText := leaf.(string); !isText || isBookkeeping(path) || lens.Value(path, leaf) == leaf || len(managersOf(path.Pointer())) == 0 {
+		if text, isText := leaf.(string); !isText || public[text] || isBookkeeping(path) || lens.Value(path, leaf) == leaf {
 			return
 		}
-		if !slices.ContainsFunc(fields, func(f Field) bool { return path.Within(f.Path) }) {
+		written := slices.ContainsFunc(managersOf(path.Pointer()), func(manager string) bool { return manager != "kube-controller-manager" })
+		if written && !slices.ContainsFunc(fields, func(f Field) bool { return path.Within(f.Path) }) {
 			fields = append(fields, Field{path, redact.Const("a value that Git does not explain")})
 		}
 	})
