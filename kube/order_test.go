@@ -104,3 +104,17 @@ func TestClaimsGoWithTheirOwners(t *testing.T) {
 	f.plan(files{"apps/w.yaml": "", "apps/x.yaml": ""}).
 		wantChanges("delete Widget/web/one", "delete Widget/web/two", "delete PersistentVolumeClaim/web/deep", "delete PersistentVolumeClaim/web/shared")
 }
+
+func TestAClaimCannotGrowOnceItsClassStopsExpanding(t *testing.T) {
+	disks := func(expands, size string) files {
+		return files{"apps/disks.yaml": stream(
+			object("storage.k8s.io/v1", "StorageClass", "disks", "provisioner: example.com/disks\nallowVolumeExpansion: "+expands),
+			object("v1", "PersistentVolumeClaim", "web/data",
+				"spec: {accessModes: [ReadWriteOnce], storageClassName: disks, volumeName: one, resources: {requests: {storage: "+size+"}}}"),
+		)}
+	}
+	f := newFleet(t, oneApp("").with(disks("true", "1Gi")))
+	f.setStatus(claim("web/data"), `{"phase": "Bound"}`)
+	f.plan(disks("true", "2Gi")).wantFacts()
+	f.plan(disks("false", "2Gi")).wantOwners("failed " + apps).wantChanges("update StorageClass/disks")
+}

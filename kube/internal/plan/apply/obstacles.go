@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -28,7 +29,7 @@ import (
 func (o *object) atStep(ctx context.Context, answer dryrun.Result) (dryrun.Result, error) {
 	refusal := cmp.Or(answer.Forced, answer.Refusal)
 	if refusal == nil {
-		return answer, nil
+		return (&sight{object: o, certain: true}).withoutExpansion(answer), nil
 	}
 	if o.admittedLater(answer.Refusal) {
 		return dryrun.Result{After: o.Manifest.Real, BySchema: true, Recreated: answer.Recreated}, nil
@@ -112,14 +113,38 @@ func (s *sight) withFreedPorts(ctx context.Context, answer dryrun.Result) (dryru
 
 // withExpansion judges a claim at its present size, if an earlier step lets its class expand.
 func (s *sight) withExpansion(ctx context.Context, answer dryrun.Result) (dryrun.Result, error) {
-	class, _ := s.Get(ctx, flux.NewID(flux.StorageClassKind, "", flux.StringAt(s.Live, "spec", "storageClassName"))) // Only a changed one matters.
-	if len(s.seen) == 0 || class == nil || class.Object["allowVolumeExpansion"] != true {
+	if expands, changed := s.classExpands(); !changed || !expands {
 		return answer, nil
 	}
 	s.restOn(s.seen...)
-	size := diff.Keys("spec", "resources", "requests", "storage")
-	present, _ := size.Get(s.Live.Object)
-	return s.withValue(ctx, present, size)
+	present, _ := claimSize.Get(s.Live.Object)
+	return s.withValue(ctx, present, claimSize)
+}
+
+// withoutExpansion refuses a claim's new size if an earlier step keeps its class from expanding.
+func (s *sight) withoutExpansion(answer dryrun.Result) dryrun.Result {
+	resized := func(field diff.Field) bool { return field.Path.Pointer() == claimSize.Pointer() }
+	if s.GroupKind != flux.ClaimKind || s.Live == nil || answer.Recreated || !slices.ContainsFunc(answer.Fields, resized) {
+		return answer
+	}
+	if expands, changed := s.classExpands(); changed && !expands {
+		s.restOn(s.seen...)
+		return dryrun.Result{Refusal: apierrors.NewBadRequest("its storage class does not allow it to grow, once an earlier step of this change is applied")}
+	}
+	return answer
+}
+
+var claimSize = diff.Keys("spec", "resources", "requests", "storage")
+
+// classExpands reports whether an earlier step changes the class of a live claim, and whether that then allows expansion.
+func (s *sight) classExpands() (expands, changed bool) {
+	for _, e := range s.earlier(flux.StorageClassKind) {
+		if e.Name == flux.StringAt(s.Live, "spec", "storageClassName") {
+			s.seen = append(s.seen, e)
+			return e.After.Real != nil && e.After.Real.Object["allowVolumeExpansion"] == true, true
+		}
+	}
+	return false, false
 }
 
 // withValue has the server judge the object with another value in some fields, or with none, and then puts the manifest's values back.

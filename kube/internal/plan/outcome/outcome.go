@@ -58,24 +58,17 @@ func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
 		clone := v.Clone()
 		r.Verdicts, r.byOwner[v.Owner.ID] = append(r.Verdicts, clone), clone
 	}
-	r.run(ctx)
-	// Each stage sees how far the owners get after those before it.
+	run := func(ctx context.Context) error { r.run(ctx); return nil }
+	check := func(ctx context.Context) error { return in.Check(ctx, r.Outcome) }
+	// Each line starts by working out how far the owners get, given the lines above it.
 	for _, stage := range []func(context.Context) error{
-		r.checkDependencies,
-		r.checkHealth,
-		r.goAhead,
-		r.settleMoves,
-		r.attributeDrift,
-		r.closeDeletions,
-		r.listRedefined,
-		func(ctx context.Context) error { return in.Check(ctx, r.Outcome) },
-		r.goAhead,
-		r.noteWaiting,
-		r.findRaces,
-		r.reportRaces,
+		run, r.checkDependencies, r.checkHealth,
+		run, r.goAhead, r.settleMoves,
+		run, r.attributeDrift, r.closeDeletions, r.listRedefined,
+		run, check,
+		run, r.goAhead, r.noteWaiting, r.findRaces, r.reportRaces,
 	} {
-		err := stage(ctx)
-		if r.run(ctx); err != nil {
+		if err := stage(ctx); err != nil {
 			return r.Outcome, err
 		}
 	}

@@ -48,7 +48,7 @@ type merge struct {
 var local = &live.Cluster{Catalog: &cluster.Catalog{}}
 
 // read takes owners such as "a deletes=data; b needs=a adopts=data". After the word "old" comes what one does with its old spec.
-func read(t *testing.T, text string) merge {
+func read(t testing.TB, text string) merge {
 	t.Helper()
 	m := merge{map[flux.ID]*flux.Owner{}, map[flux.ID]*effect.Verdict{}, map[flux.ID]*effect.Verdict{}}
 	actions := map[string]result.Action{"deletes": result.Delete, "adopts": result.Adopt, "updates": result.Update, "drifts": result.Update}
@@ -107,7 +107,7 @@ func effectOf(owner flux.ID, action result.Action, on flux.ID) *effect.Effect {
 }
 
 // resolve returns the changes that take place, and the kinds of the notes.
-func (m merge) resolve(t *testing.T) (told []string) {
+func (m merge) resolve(t testing.TB) (told []string) {
 	t.Helper()
 	in := outcome.Inputs{
 		Env:   &view.Env{Flux: &live.Flux{Owners: m.owners, Local: local}, Live: overlay.New(m.owners, nil, nil)},
@@ -155,6 +155,7 @@ func TestResolve(t *testing.T) {
 
 		"a dependency fails":               {"a fails; b needs=a untouched; c needs=b updates=cm", ""},
 		"it may be too slow to":            {"a source=other fails; b needs=a updates=cm", "race-applies"},
+		"and lose what moves to it":        {"a source=other adopts=data fails; b needs=a deletes=data", "data-deleted, race-deletes"},
 		"it fails today":                   {"a source=other failing untouched; b needs=a updates=cm", "dependency-stuck"},
 		"it fails only under its new spec": {"a updates=b; b fails; c needs=b updates=cm", "race-applies, update b"},
 
@@ -172,5 +173,26 @@ func TestResolve(t *testing.T) {
 				t.Errorf("%s (-want +got):\n%s", test.merge, diff)
 			}
 		})
+	}
+}
+
+// BenchmarkResolve has 1,000 owners in chains of ten, each with 20 changes. Every tenth chain starts with a failure.
+func BenchmarkResolve(b *testing.B) {
+	var owners []string
+	for i := range 1000 {
+		owner := fmt.Sprint("k", i)
+		if i%10 > 0 {
+			owner += fmt.Sprint(" needs=k", i-1)
+		} else if i%100 == 0 {
+			owner += " fails"
+		}
+		for j := range 20 {
+			owner += fmt.Sprint(" updates=cm", i, "-", j)
+		}
+		owners = append(owners, owner)
+	}
+	m := read(b, strings.Join(owners, ";"))
+	for b.Loop() {
+		m.resolve(b)
 	}
 }

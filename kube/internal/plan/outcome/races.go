@@ -29,7 +29,7 @@ func (r *resolver) findRaces(ctx context.Context) error {
 		}
 	}
 	stops := r.Overlay.Order().Run(own)
-	for _, v := range r.Verdicts {
+	for i, v := range r.Verdicts {
 		stop, missing := stops[v.Owner.ID], r.Overlay.Order().Missing(v.Owner.ID)
 		race := effect.Race{Case: stuckCases[stop.Cause], Other: stop.By, Unchecked: stop.Cause == order.Suspended}
 		if len(missing) > 0 && !stop.Today && !slices.ContainsFunc(missing, func(id flux.ID) bool { return r.live[id] == nil }) {
@@ -38,6 +38,11 @@ func (r *resolver) findRaces(ctx context.Context) error {
 			continue
 		}
 		race.Then = slices.DeleteFunc(slices.Clone(v.Effects), func(e *effect.Effect) bool { return !e.Changes() || !r.Held(e) || v.StopsBefore(e) })
+		for _, e := range r.in.Verdicts[i].Effects { // A move that is held back at both ends has left the verdict.
+			if heir := r.heirOf(e.Key); e.Action == result.Delete && heir != nil && !r.restores(heir) && r.Held(e) && !v.StopsBefore(e) {
+				race.Then = append(race.Then, e)
+			}
+		}
 		v.Races = append(v.Races, race)
 	}
 	return nil
