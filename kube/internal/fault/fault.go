@@ -31,6 +31,8 @@ type Error struct {
 	// File and Line locate the cause in the source's tree, where that is known.
 	File string
 	Line int
+	// Missing is the path in that tree whose absence is the cause, if that is it.
+	Missing string
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -57,6 +59,13 @@ func (e *Error) At(file string, line int) *Error {
 	placed := *e
 	placed.File, placed.Line = file, line
 	return &placed
+}
+
+// Lacking returns a copy of e whose cause is that a path is absent.
+func (e *Error) Lacking(path string) *Error {
+	lacking := *e
+	lacking.Missing = path
+	return &lacking
 }
 
 // Of returns err as an Error, with the context that wrapping has added. It returns nil for nil.

@@ -211,6 +211,7 @@ func (o *object) interpret(ctx context.Context, answer dryrun.Result) {
 		o.Verified = result.BySchema
 	}
 	if o.forced = answer.Forced; answer.Refusal != nil {
+		o.RefusedField = mask.Field(answer.Refusal)
 		o.refusedBy(ctx, answer)
 		return
 	}

@@ -2,14 +2,12 @@
 package build
 
 import (
-	"io/fs"
 	"reflect"
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/render/locate"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
@@ -54,12 +52,16 @@ type Build struct {
 	UnknownValues []render.UnknownValue
 	// KeyFault is why some files were not decrypted.
 	KeyFault *fault.Error
+	// Unopened has an error for each file that Flux's own keys fail on.
+	Unopened []*fault.Error
 	// StoredSize is that of a release in Helm's storage.
 	StoredSize int
 	// Idle is set if the controller has no cause to apply it, as with a release that it does not upgrade.
 	Idle bool
 	// Origin is where it was built from.
 	Origin Origin
+	// Reads are the paths in its origin that it rests on.
+	Reads []string
 
 	// public, if a secret went into the build, returns the words that are no secret.
 	public func() mask.Words
@@ -71,6 +73,10 @@ type Origin struct {
 	Files *tree.Tree
 	// InRepo returns where one of the files lies in the repository, or "".
 	InRepo func(name string) string
+	// Edits, if set, returns the lines of one of the files that the change writes.
+	Edits func(name string) []locate.Edit
+	// LeavesOut, if set, reports whether the repository has a path that the files lack.
+	LeavesOut func(name string) bool
 }
 
 // Nowhere is the origin of a build that is made from its owner's spec alone.
@@ -81,6 +87,10 @@ func (o Origin) Locate(err error) *fault.Error {
 	f := fault.Of(err)
 	if f.File = o.InRepo(f.File); f.File == "" {
 		f.Line = 0
+	}
+	if f.Missing != "" && o.LeavesOut != nil && o.LeavesOut(f.Missing) {
+		f.Hint = "The repository has it, but the source leaves it out. Let it through in .sourceignore, or in the source's spec.ignore or spec.sparseCheckout. " +
+			"A source also leaves out symlinks, and one that is pinned serves another commit."
 	}
 	return f
 }
@@ -137,24 +147,6 @@ func (b *Build) WrongKey() bool {
 // SameKeys reports whether two builds lack the same key, or none, and no key is wrong.
 func (b *Build) SameKeys(other *Build) bool {
 	return !b.WrongKey() && reflect.DeepEqual(b.KeyFault, other.KeyFault)
-}
-
-// Place returns where a manifest, which may be nil, or a field of it is written in the repository.
-func (b *Build) Place(m *Manifest, field string) result.Place {
-	return b.place(m, func(data []byte) int { return locate.Line(data, m.Real.GetKind(), m.Real.GetName(), field) })
-}
-
-// PlaceOfText returns where a text first stands in a manifest's file.
-func (b *Build) PlaceOfText(m *Manifest, text string) result.Place {
-	return b.place(m, func(data []byte) int { return locate.Text(data, text) })
-}
-
-func (b *Build) place(m *Manifest, line func(data []byte) int) result.Place {
-	if b == nil || m == nil || b.Origin.InRepo(m.File) == "" {
-		return result.Place{}
-	}
-	data, _ := fs.ReadFile(b.Origin.Files, m.File) // Without the text, the line is the first.
-	return result.At(b.Origin.InRepo(m.File), line(data))
 }
 
 // Touched reports whether one of the changed files of the repository, which are sorted, is one that a manifest is written in.

@@ -68,6 +68,8 @@ type Effect struct {
 
 	// NotRestored is set if the owner would not make the object again, were it deleted.
 	NotRestored bool
+	// RefusedField is the field that the server's refusal names first. It may hold a secret key.
+	RefusedField string
 	// RefusedIfDeleted is set for a skipped object that the owner would fail to make again.
 	RefusedIfDeleted *result.Note
 	// Incidental is set if the owner makes the object without owning it, as Helm does with a hook.

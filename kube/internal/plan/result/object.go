@@ -24,6 +24,8 @@ func ObjectOf(id flux.ID, version string) Object {
 type Place struct {
 	File redact.Text
 	Line int
+	// Edited is set if the line is known to be one that the change writes.
+	Edited bool
 }
 
 // At returns a place, or none if file is empty.
@@ -31,7 +33,7 @@ func At(file string, line int) Place {
 	if file == "" {
 		return Place{}
 	}
-	return Place{redact.Reference(file), line}
+	return Place{File: redact.Reference(file), Line: line}
 }
 
 // IsZero reports whether p is no place.

@@ -6,15 +6,11 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
 
-	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
-	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
@@ -62,35 +58,4 @@ func Of(ctx context.Context, c *after.Cluster, alters func(*effect.Verdict) (boo
 func repeats(c *after.Cluster, e, earlier *effect.Effect) bool {
 	return earlier != nil && earlier.Owner != e.Owner && earlier.Action == e.Action &&
 		c.Outcome.Held(earlier) == c.Outcome.Held(e) && reflect.DeepEqual(earlier.Fields, e.Fields)
-}
-
-// causedBy holds the field of its owner that a kind of note is about.
-var causedBy = map[fact.Kind]string{
-	fact.DependencyMissing: "spec.dependsOn", fact.DependencyCycle: "spec.dependsOn", fact.DependencyStuck: "spec.dependsOn",
-	fact.HealthCheckMissing: "spec.healthChecks",
-}
-
-// placed points those of an owner's notes that have no place at its own manifest.
-func placed(ctx context.Context, c *after.Cluster, v *effect.Verdict, told []effect.Note) []result.Note {
-	parent := sync.OnceValue(func() *build.Build {
-		id := v.Owner.Parent
-		if known := c.Outcome.Verdict(id); known != nil {
-			return known.Merge
-		}
-		if c.Overlay.Owner(id) == nil {
-			return nil
-		}
-		side := view.New(c.Env, c.Overlay, view.Merge, id)
-		side.Only = v.Owner.ID.Name
-		built, _ := c.Env.Build(ctx, side, id) // A note can do without a place.
-		return built
-	})
-	var notes []result.Note
-	for _, note := range told {
-		if note.Place.IsZero() {
-			note.Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(note.SpecField, causedBy[note.Kind]))
-		}
-		notes = append(notes, note.Note)
-	}
-	return notes
 }

@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -67,6 +68,9 @@ type Revisions struct {
 	Repo *git.Repo
 	// Changed lists the files that differ between the sides, sorted.
 	Changed []string
+
+	// edits keeps the answers of [Revisions.EditsIf], by file.
+	edits sync.Map
 }
 
 // IfSame returns a path of the repository if either side has that content

@@ -46,7 +46,7 @@ func (b *build) diagnoseRef(l *layer, ref kustfile.Ref) error {
 	}
 	switch e, child := b.files.entry(p), b.byDir[p]; {
 	case !e.Exists:
-		return fault.Failf("%s does not exist in the source", p.path).
+		return fault.Failf("%s does not exist in the source", p.path).Lacking(p.ownPath()).
 			Fix("%s", b.suggest(p, "Add it, or remove the entry. Flux sees neither symlinks nor what .sourceignore excludes."))
 	case child != nil && child.written == nil:
 		if name := b.misnamedIn(p); name != "" {
@@ -61,6 +61,14 @@ func (b *build) diagnoseRef(l *layer, ref kustfile.Ref) error {
 		return b.diagnoseSyntax(p, e.Data, func(*yaml.Node) error { return nil })
 	}
 	return nil
+}
+
+// ownPath returns p's path if it is in the artifact, and otherwise "".
+func (p place) ownPath() string {
+	if p.tree != 0 {
+		return ""
+	}
+	return p.path
 }
 
 // at points an error at a line of a file, if that is in the artifact.

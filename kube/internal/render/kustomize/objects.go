@@ -2,7 +2,9 @@ package kustomize
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -54,6 +56,7 @@ func (b *build) postBuild(built job.Output) (*job.Output, error) {
 	objects := make([]job.Object, 0, len(built.Objects))
 	seen := make(map[job.ObjectID]bool, len(built.Objects))
 	for _, o := range built.Objects {
+		asBuilt := o
 		place := func(err error, text string) *fault.Error { return b.atObject(o, text, err) }
 		switch plain, err := b.decryptObject(o); {
 		case fault.Is(err, fault.Temporary):
@@ -75,6 +78,8 @@ func (b *build) postBuild(built job.Output) (*job.Output, error) {
 			case err == nil && !bytes.Equal(substituted, o.JSON):
 				o.JSON, o.Template, o.Undefined = substituted, o.JSON, undefined
 			case err == nil || o.Err != nil:
+			case errors.Is(err, errBadExpression):
+				o.Err = cmp.Or(b.findBadExpression(asBuilt, built.Reads), place(err, ""))
 			case len(undefined) > 0:
 				o.Err = place(err, "${"+undefined[0])
 			default:

@@ -51,10 +51,9 @@ func (b *build) substitute(object []byte, vars map[string]string) (substituted [
 	if err != nil {
 		return nil, nil, errInvalid
 	}
-	escape := "Write $${ for a literal ${, or annotate the object with " + substituteKey + ": disabled."
 	template, err := envsubst.Parse(string(text))
 	if err != nil {
-		return nil, nil, fault.Failf("it holds a ${…} that is not a valid expression").Fix("%s", escape)
+		return nil, nil, errBadExpression
 	}
 
 	// Evaluation stops at the first undefined variable, so blank each in turn and try again.
@@ -76,7 +75,7 @@ func (b *build) substitute(object []byte, vars map[string]string) (substituted [
 	}
 	if b.job.Strict && len(undefined) > 0 {
 		return nil, undefined, fault.Failf("${%s} has no value", strings.Join(undefined, "}, ${")).
-			Fix("Define it in postBuild, or give it a default, as in ${%s:=value}. %s", undefined[0], escape)
+			Fix("Define it in postBuild, or give it a default, as in ${%s:=value}. %s", undefined[0], escapeAdvice)
 	}
 	if err := b.checkSubstrings(string(text), vars); err != nil {
 		return nil, nil, err

@@ -18,7 +18,7 @@ import (
 func (b *build) loadTop() error {
 	dir := place{path: tree.Clean(b.job.Spec.Path)}
 	if e := b.files.entry(dir); !e.Exists {
-		return fault.Failf("the path %s does not exist in the source", dir.path).
+		return fault.Failf("the path %s does not exist in the source", dir.path).Lacking(dir.path).
 			Fix("%s", b.suggest(dir, "Restore the folder, or correct spec.path. Git keeps no empty folder."))
 	} else if !e.IsFolder {
 		return fault.Failf("the path %s is a file", dir.path).Fix("Set spec.path to a folder.")

@@ -26,10 +26,12 @@ import (
 // A Keyring holds the keys of one Kustomization, and what they have opened. It
 // must not outlive a plan. Once its keys are imported, it is safe for concurrent use.
 type Keyring struct {
-	age      []age.Identity
-	pgp      openpgp.EntityList
-	services services
-	dataKeys memo.Group[string, []byte]
+	age []age.Identity
+	// overlooked are the age keys in entries that Flux does not read.
+	overlooked []age.Identity
+	pgp        openpgp.EntityList
+	services   services
+	dataKeys   memo.Group[string, []byte]
 
 	mu         sync.Mutex
 	plaintexts map[string]bool
@@ -51,6 +53,9 @@ func (k *Keyring) Import(secretData map[string][]byte) error {
 		case ".asc":
 			err = k.importPGP(data)
 		default:
+			if overlooked := new(Keyring); overlooked.importAge(data) == nil {
+				k.overlooked = append(k.overlooked, overlooked.age...)
+			}
 			err = k.services.importCredentials(name, data)
 		}
 		if err != nil {
@@ -115,6 +120,9 @@ func (k *Keyring) importPGP(data []byte) error {
 var errNoFit = fault.Failf("none of the decryption keys fits it").
 	Fix("Encrypt it for a key that the Kustomization's decryption Secret holds, with `sops updatekeys`.")
 
+var errOverlooked = fault.Failf("its age key is in the decryption Secret, but in an entry whose name does not end in .agekey, which Flux does not read").
+	Fix("Rename that entry of the Secret, for example to age.agekey. The file can stay as it is.")
+
 // dataKey returns the key of a file's values.
 func (k *Keyring) dataKey(ctx context.Context, metadata *sops.Metadata) ([]byte, error) {
 	// Of the reasons why keys did not open, the least final one counts.
@@ -152,7 +160,11 @@ func (k *Keyring) unwrap(ctx context.Context, request *keyservice.DecryptRequest
 	var err error
 	switch wrapped := bytes.NewReader(request.GetCiphertext()); {
 	case request.GetKey().GetAgeKey() != nil:
-		plain, err = age.Decrypt(agearmor.NewReader(wrapped), k.age...)
+		if plain, err = age.Decrypt(agearmor.NewReader(wrapped), k.age...); err != nil {
+			if _, err := age.Decrypt(agearmor.NewReader(bytes.NewReader(request.GetCiphertext())), k.overlooked...); err == nil {
+				return nil, errOverlooked
+			}
+		}
 	case request.GetKey().GetPgpKey() != nil:
 		plain, err = k.openPGP(wrapped)
 	default:

@@ -20,6 +20,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/locate"
 )
 
 // build renders a release. Two sides that read the same share one build.
@@ -42,11 +43,14 @@ func (k *Kind) build(ctx context.Context, v *view.View, r *release) (*build.Buil
 		}
 		return v.Env.Revisions.IfSame(path.Join(r.chart.Dir, name), r.chart.Files.ID(name))
 	}}
+	origin.Edits = func(name string) []locate.Edit {
+		return v.Env.Revisions.EditsIf(origin.InRepo(name), r.chart.Files.ID(name))
+	}
 	if err != nil {
 		return nil, origin.Locate(r.madeUp().Doubt(err))
 	}
 	built := shared.From(origin)
-	built.Idle = !r.upgrades()
+	built.Idle, built.Reads = !r.upgrades(), []string{"values.yaml"}
 	return built, nil
 }
 

@@ -110,6 +110,7 @@ func store(ctx context.Context, a *apply.Applier, r *release) error {
 		revision += r.stored.Latest.Revision
 	}
 	secret := r.ownManifest(a, func(hr *helmv2.HelmRelease) *unstructured.Unstructured { return flux.ReleaseKeyOf(hr).Secret(revision) })
+	earlier := len(a.Verdict.Notes)
 	// The effect is not committed, since a plan does not list Helm's storage.
 	_, err := a.Stage(ctx, flux.ClassStage, []*build.Manifest{secret}, apply.Method{
 		Incidental: true,
@@ -122,6 +123,12 @@ func store(ctx context.Context, a *apply.Applier, r *release) error {
 			return answer, err
 		},
 	})
+	for i := earlier; i < len(a.Verdict.Notes) && r.key.StorageNamespace != r.Object.GetReleaseNamespace(); i++ {
+		if note := &a.Verdict.Notes[i]; note.Kind == fact.NamespaceMissing && note.Hint.IsZero() {
+			note.SpecField = "/spec/storageNamespace"
+			note.Hint = redact.Const("Helm keeps its record of the release there, and never creates that namespace. Add the Namespace to Git, or correct spec.storageNamespace.")
+		}
+	}
 	return err
 }
 

@@ -48,9 +48,7 @@ func (k *Kind) builderFor(ctx context.Context, v *view.View, s *spec) (*builder,
 		return nil, v.SourceFailed(ctx, s.owner.Source, err)
 	}
 	b := &builder{kind: k, env: v.Env, spec: s, files: artifact.Files, paths: k.filesOf(s.owner, artifact.Files).Paths(), only: v.Only}
-	b.origin = build.Origin{Files: artifact.Files, InRepo: func(name string) string {
-		return v.Env.Revisions.IfSame(view.RepoPath(artifact, name), artifact.Files.ID(name))
-	}}
+	b.origin = v.Env.Revisions.OriginOf(artifact)
 	content := make([]string, len(b.paths))
 	for i, name := range b.paths {
 		v.Env.Ledger.AddInput(view.RepoPath(artifact, name))
@@ -99,7 +97,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	}
 	if fault.Is(err, fault.Failed) && rendered.Disagrees {
 		if err = rendered.Doubt(err); b.decrypted.fault != nil {
-			err = b.decrypted.fault
+			err = append(b.decrypted.unopened(b.files, b.paths), b.decrypted.fault)[0]
 		}
 	}
 	if err != nil {
@@ -112,7 +110,7 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	built := rendered.Build(func(object *unstructured.Unstructured, isStandIn bool) {
 		flux.Prepare(object, id, b.spec.commonMetadata(isStandIn))
 	})
-	built.KeyFault = b.decrypted.fault
+	built.KeyFault, built.Unopened = b.decrypted.fault, b.decrypted.unopened(b.files, rendered.Real.Reads)
 	if b.kind.Rewrite != nil {
 		for _, m := range built.Manifests {
 			m.Object = b.kind.Rewrite(m.Object)

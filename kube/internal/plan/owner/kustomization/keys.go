@@ -1,7 +1,10 @@
 package kustomization
 
 import (
+	"bytes"
 	"context"
+	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -9,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/render/sops"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // A keyring is what preflux has to decrypt one Kustomization's files with.
@@ -76,6 +80,30 @@ type decrypter struct {
 	// used is set once it has met a file, and opened once it has decrypted one.
 	used, opened bool
 	fault        *fault.Error
+	// failures are those of Flux's own keys.
+	failures []failure
+}
+
+// A failure is why a file was not decrypted. The file is known by one of its ciphertexts, which kustomize leaves as they are.
+type failure struct {
+	ciphertext []byte
+	err        *fault.Error
+}
+
+var ciphertext = regexp.MustCompile(`ENC\[AES256_GCM,data:[^,]*,iv:[^,]+`)
+
+// unopened returns an error at each of some files that Flux's own keys have failed on.
+func (d *decrypter) unopened(files *tree.Tree, names []string) (errs []*fault.Error) {
+	if len(d.failures) == 0 {
+		return nil
+	}
+	for _, name := range names {
+		data, _ := files.ReadFile(name) // A folder has no text.
+		if i := slices.IndexFunc(d.failures, func(f failure) bool { return bytes.Contains(data, f.ciphertext) }); i >= 0 {
+			errs = append(errs, d.failures[i].err.At(name, 1))
+		}
+	}
+	return errs
 }
 
 func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
@@ -94,6 +122,9 @@ func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) 
 		d.fault = d.keys.missing
 	} else if d.fault == nil || d.fault.Class != fault.Failed {
 		d.fault = fault.Of(err)
+	}
+	if mark := ciphertext.Find(data); mark != nil && d.keys.missing == nil && fault.Is(err, fault.Failed) {
+		d.failures = append(d.failures, failure{mark, fault.Of(err)})
 	}
 	return madeUp, nil
 }

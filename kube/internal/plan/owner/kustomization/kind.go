@@ -4,6 +4,7 @@ package kustomization
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -138,18 +139,21 @@ func applyStages(ctx context.Context, a *apply.Applier, s *spec) error {
 	return nil
 }
 
-// reportWrongKey reports a key that does not fit. One that preflux merely lacks is reported by object.
+// reportWrongKey reports each file that no key fits. A key that preflux merely lacks is reported by object.
 func reportWrongKey(a *apply.Applier) {
-	if !a.Verdict.Merge.WrongKey() {
-		return
+	built := a.Verdict.Merge
+	if built.WrongKey() && len(built.Unopened) == 0 { // The file is in a remote base.
+		a.Report(built.KeyFault, nil)
 	}
-	var about *effect.Effect
-	for _, e := range a.Verdict.Effects {
-		if e.Undecrypted() && (about == nil || e.GroupKind == flux.SecretKind && about.GroupKind != flux.SecretKind) {
-			about = e
+	for _, unopened := range built.Unopened {
+		var about *effect.Effect
+		for _, e := range a.Verdict.Effects {
+			if e.Undecrypted() && (e.Manifest.File == unopened.File || slices.Contains(e.Manifest.Inputs, unopened.File)) {
+				about = cmp.Or(about, e)
+			}
 		}
+		a.Report(built.Origin.Locate(unopened), about)
 	}
-	a.Report(a.Verdict.Merge.KeyFault, about)
 }
 
 // pruning puts the inventory of a live Kustomization up for deletion.
