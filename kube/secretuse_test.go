@@ -126,6 +126,10 @@ var waysOfAsking = map[string]func(asker) (base, change files){
 		}
 		return files{"apps/known.yaml": helmRelease("known", "runs", "1.0.0", "")}, files{"apps/shop.yaml": stream(values, helmRelease("shop", "runs", "1.0.0", spec))}
 	},
+	"a secret within an action": func(asker) (_, _ files) {
+		return files{"apps/known.yaml": helmRelease("known", "runs", "1.0.0", "")},
+			files{"apps/shop.yaml": helmRelease("shop", "runs", "1.0.0", "values: {text: '# {{ .${TOKEN} }}'}")}
+	},
 	"a chart's schema": func(a asker) (_, _ files) {
 		base := gitChart("shop", configMap("answer", "kept: kept")).with(files{"apps/shop.yaml": gitRelease("shop", "values: {token: '${TOKEN}'}")})
 		return base, files{"charts/shop/values.schema.json": `{"properties": {"token": {` + a.pick(`"pattern": "^a"`, `"maxLength": 18`) + "}}}"}.with(nextShop)

@@ -41,6 +41,11 @@ func ResourceSet(value any) Set {
 // were a chart to run them. That leaves out {{ .Release.Name }}, and the labels of an alert.
 func Helm(value any) Set { return find(value, helmActions) }
 
+// AllHelm is [Helm] with the harmless actions too.
+func AllHelm(value any) Set {
+	return find(value, func(text string) []string { return helmAction.FindAllString(text, -1) })
+}
+
 func helmActions(text string) []string {
 	if !strings.Contains(text, "{{") {
 		return nil

@@ -39,9 +39,12 @@ func (r *release) newUse(ctx context.Context, v *view.View) (secretuse.Use, erro
 		return use, err
 	}
 	inValues, readers := actions.Helm(r.Values), readersOf(r.Object)
+	if all := actions.AllHelm(r.Values); !actions.AllHelm(r.standInValues).Within(all) {
+		inValues = all // A secret is part of an action, and must not decide whether that is harmless.
+	}
 	var running actions.Set
 	if r.stored.Deployed != nil {
-		running = actions.Helm(r.stored.Deployed.Values)
+		running = actions.AllHelm(r.stored.Deployed.Values)
 	}
 	if inValues.Within(running) && len(readers) == 0 {
 		return secretuse.Whole, nil
@@ -55,7 +58,7 @@ func (r *release) newUse(ctx context.Context, v *view.View) (secretuse.Use, erro
 		before = cmp.Or(read, before) // After an error, it may lack its values.
 	}
 	switch known := readersOf(before.Object); {
-	case !inValues.Within(running, actions.Helm(before.Values)):
+	case !inValues.Within(running, actions.AllHelm(before.Values)):
 		return secretuse.Use{By: redact.Const("a template that this change puts into its values")}, nil
 	case slices.ContainsFunc(readers, func(reader kustfile.Reader) bool { return !slices.Contains(known, reader) }):
 		return secretuse.Use{By: redact.Const("a post-renderer that this change brings, and that reads values")}, nil
