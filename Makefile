@@ -47,7 +47,7 @@ fidelity: controllers $(SANDBOX) ## Hold plans of generated merges against the r
 record: controllers ## Play the scenarios or cases in CASES under the real controllers, and record what they do
 	go run ./kube/kubetest/internal/fidelity record $(RECORDFLAGS) $(CASES)
 
-controllers: servers $(addprefix .tools/bin/,kube-controller-manager $(notdir $(wildcard .ci/flux/*))) ## Install the controllers of Flux and Kubernetes
+controllers: servers $(addprefix .tools/bin/,kube-controller-manager kube-scheduler $(notdir $(wildcard .ci/flux/*))) ## Install the controllers of Flux and Kubernetes
 
 tools: servers .tools/bin/postgres .tools/bin/chromium $(SANDBOX) .tools/bin/golangci-lint .tools/bin/flux ## Install what the other targets need
 

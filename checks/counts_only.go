@@ -16,7 +16,7 @@ func withoutValues(plan kube.Plan) kube.Plan {
 	for i := range plan.Clusters {
 		cluster := &plan.Clusters[i]
 		cluster.Changes, cluster.Held = namesOnly(cluster.Changes), namesOnly(cluster.Held)
-		cluster.Versions = nil
+		cluster.Versions, cluster.Runs = nil, nil
 		cluster.Owners = slices.Clone(cluster.Owners)
 		for j, o := range cluster.Owners {
 			cluster.Owners[j].Release = withoutVersions(o.Release)
@@ -41,7 +41,8 @@ func factWithoutValues(f kube.Fact) kube.Fact {
 	f.Detail, f.Hint = detailWithoutValues(f), withoutVersions(f.Hint)
 	switch f.Kind {
 	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
-		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid:
+		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid, fact.ImageForeign, fact.ImageUnmatched,
+		fact.ReplicasDropped, fact.ReplicasReset, fact.TargetPortMissing, fact.ProbePortMissing:
 		f.Subject, f.Items = "", nil
 	case fact.ChartNotBumped, fact.SourcePinned:
 		f.Subject = withoutVersions(f.Subject)

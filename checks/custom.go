@@ -43,11 +43,11 @@ func NewCustom(name, when string, level Level, message string) (Custom, error) {
 func (c Custom) Name() string { return c.name }
 
 // judge reports the changes that meet the condition, and those for which it cannot be told whether they do.
-func (c Custom) judge(cluster kube.ClusterPlan) []finding {
+func (c Custom) judge(plan kube.Plan, cluster kube.ClusterPlan) []finding {
 	var facts []kube.Fact
 	for _, change := range cluster.Changes {
 		f := kube.Fact{Owner: change.Owner, Object: change.Object, File: change.File, Line: change.Line}
-		met, err := c.when.Holds(jsonreport.ChangeOf(cluster.Name, change))
+		met, err := c.when.Holds(jsonreport.ChangeOf(plan, cluster, change))
 		if err != nil {
 			f.Detail = err.Error()
 		}

@@ -26,6 +26,7 @@ var rules = []rule{
 	{"pod-refused", podRefused},
 	{"missing-image", missingImage},
 	{"data-loss", dataLoss},
+	{"unschedulable", unschedulable},
 	{"recreate", recreate},
 	{"ownership", ownership},
 	{"race", race},
@@ -63,7 +64,7 @@ func Evaluate(plan *kube.Plan, policy Policy) *Report {
 		if cluster.Err != "" {
 			found = append(found, unfinished(cluster))
 		}
-		for _, f := range slices.Concat(found, policy.judge(cluster)) {
+		for _, f := range slices.Concat(found, policy.judge(judged.Plan, cluster)) {
 			f.Cluster = cluster.Name
 			judged.Findings = append(judged.Findings, f)
 		}
@@ -111,7 +112,7 @@ func unfinished(cluster kube.ClusterPlan) finding {
 }
 
 // judge runs every rule on one cluster's plan.
-func (p Policy) judge(cluster kube.ClusterPlan) []finding {
+func (p Policy) judge(plan kube.Plan, cluster kube.ClusterPlan) []finding {
 	var findings []finding
 	for _, facts := range result.Group(cluster.Facts, func(f kube.Fact) bool { return f.OnceResumed }) {
 		for _, r := range rules {
@@ -123,7 +124,7 @@ func (p Policy) judge(cluster kube.ClusterPlan) []finding {
 		}
 	}
 	for _, custom := range p.Policies {
-		findings = append(findings, p.weigh(custom.name, standing{}, custom.judge(cluster))...)
+		findings = append(findings, p.weigh(custom.name, standing{}, custom.judge(plan, cluster))...)
 	}
 	return findings
 }

@@ -24,6 +24,7 @@ func caution(facts []kube.Fact) []finding {
 		alike(fact.RoleGranted, roleGranted),
 		grouped(ofKind(facts, fact.NotableRemoved), func(f kube.Fact) string { return f.Object.Kind }, notableRemoved),
 		alike(fact.ScaledToZero, scaledToZero),
+		runningApps(facts),
 		alike(fact.MajorVersion, majorVersion),
 	)
 }

@@ -43,11 +43,23 @@ func dataDeleted(group []kube.Fact) finding {
 		message = prose.Say("{} {} be deleted, and {} with {}: {}.",
 			objects(group), will, prose.Count(len(f.Items), "object"), them, prose.Objects(f.Items))
 	case f.Subject != "":
-		message = prose.Say("{} {} be deleted through the change to {}, which owns {}.", objects(group), will, prose.Object(f.Subject), them).Then("{}", costOfDeleting(f.Object))
+		message = prose.Say("{} {} be deleted through the change to {}, which owns {}.", objects(group), will, prose.Object(f.Subject), them).Then("{}", fateOfData(f))
 	case isVolume(f.Object):
-		message = message.Then("{}", costOfDeleting(f.Object))
+		message = message.Then("{}", fateOfData(f))
 	}
 	return aboutAll(group, Warning, message, hint)
+}
+
+// fateOfData says what a deletion costs, by the volume's reclaim policy where that was read.
+func fateOfData(f kube.Fact) prose.Text {
+	switch f.Case {
+	case fact.Retained:
+		return prose.Say("The data stays, because the volume's reclaim policy is `Retain`, but no new claim gets it by itself.")
+	case fact.Reclaimed:
+		return prose.Say("The data on the volume is lost, because its reclaim policy is not `Retain`.")
+	default:
+		return costOfDeleting(f.Object)
+	}
 }
 
 func buildEmptied(f kube.Fact) finding {

@@ -19,6 +19,7 @@ func dependency(facts []kube.Fact) []finding {
 		grouped(ofKind(facts, fact.DependencyCycle), members, dependencyCycle),
 		grouped(ofKind(facts, fact.DependencyStuck), awaited, dependencyStuck),
 		each(facts, fact.HealthCheckMissing, healthCheckMissing),
+		each(facts, fact.ClaimUnused, claimUnused),
 	)
 }
 
@@ -60,4 +61,10 @@ func dependencyStuck(group []kube.Fact) finding {
 		prose.Say("{} {} first.", fix, prose.Object(f.Other)))
 	found.Items, found.Blocks = waiting, true
 	return found
+}
+
+func claimUnused(f kube.Fact) finding {
+	return about(f, Error,
+		prose.Say("{} waits for {} to bind, and will time out. {} has `WaitForFirstConsumer`, and no Pod mounts the claim.", owner(f), object(f), prose.Object(f.Other)),
+		prose.Say("Add the claim together with the workload that mounts it, or give it a class that binds at once."))
 }

@@ -17,6 +17,9 @@ func missingReference(facts []kube.Fact) []finding {
 		grouped(ofKind(facts, fact.ObjectMissing, fact.PullSecretMissing), target, objectMissing),
 		grouped(ofKind(facts, fact.PartMissing), target, partMissing),
 		each(facts, fact.SelectsNothing, selectsNothing),
+		each(facts, fact.TargetPortMissing, targetPortMissing),
+		together(facts, fact.ProbePortMissing, probePortMissing),
+		each(facts, fact.VolumeStillClaimed, volumeStillClaimed),
 		classesMissing(facts),
 	)
 }
@@ -116,4 +119,25 @@ func classesMissing(facts []kube.Fact) []finding {
 				objects(group), prose.Pick(n, "names", "name"), prose.Object(f.Subject), prose.Pick(n, "the object will", "the objects will")),
 			hint)
 	})
+}
+
+// portNamed names a port, which a report without values cannot.
+func portNamed(f kube.Fact) prose.Text { return prose.Say("port").Then("{}", f.Subject) }
+
+func targetPortMissing(f kube.Fact) finding {
+	return about(f, Warning,
+		prose.Say("The `targetPort` of {} names the {}, which none of its Pods will have. Connections to it will fail.", prose.Object(f.Other), portNamed(f)),
+		prose.Say("Give the container's port and the Service's `targetPort` the same name."))
+}
+
+func probePortMissing(group []kube.Fact) finding {
+	return aboutAll(group, Warning,
+		prose.Say("A probe of {} names the {}, which its container will not have. The probe cannot succeed.", objects(group), portNamed(group[0])),
+		prose.Say("Use the name of one of the container's `ports`, or the number."))
+}
+
+func volumeStillClaimed(f kube.Fact) finding {
+	return about(f, Warning,
+		prose.Say("{} will not bind, because the `claimRef` of {} still names an earlier claim. Pods that mount it will not start.", object(f), prose.Object(f.Other)),
+		prose.Say("Keep the earlier claim. Or, if the volume's reclaim policy is `Retain`, remove its `spec.claimRef` with kubectl once the earlier claim is gone."))
 }

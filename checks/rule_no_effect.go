@@ -18,6 +18,11 @@ func noEffect(facts []kube.Fact) []finding {
 	return slices.Concat(
 		grouped(ofKind(facts, fact.SourcePinned), pin, sourcePinned),
 		each(facts, fact.OwnerSuspended, ownerSuspended),
+		each(facts, fact.NotReloaded, notReloaded),
+		together(facts, fact.FieldKept, fieldKept),
+		each(facts, fact.ValueOverridden, valueOverridden),
+		each(facts, fact.ImageUnmatched, imageUnmatched),
+		each(facts, fact.PatchIdle, patchIdle),
 		each(facts, fact.FilesUnread, filesUnread),
 		each(facts, fact.ChartNotBumped, chartNotBumped),
 		together(facts, fact.EditSkipped, editSkipped),

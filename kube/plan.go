@@ -51,6 +51,8 @@ type ClusterPlan struct {
 	Facts     []Fact
 	// Versions are the charts, images and source refs that arrive, move or go.
 	Versions []Version
+	// Runs tell how the charts and images that other clusters get do on this one, as far as that is known.
+	Runs []Run
 	// Images counts the container images that the change brings in, if registries were to be asked for them.
 	Images ImageCount
 	// Stages is the order in which owners come up. Only [Request.Fresh] fills it.

@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/engine"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
@@ -95,6 +97,7 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 		return nil, err
 	}
 	plan := publish(request, made)
+	plan.addRuns(logr.NewContext(ctx, logr.Discard()), made.Clusters)
 	plan.Took = time.Since(started)
 	return plan, nil
 }

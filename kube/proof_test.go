@@ -151,14 +151,15 @@ func TestATenantsRolesTellWhatTheServerWould(t *testing.T) {
 		manifest string
 		want     checks.Conclusion
 	}{
-		"an object that it may write":     {configMap("web/b", "mode: a"), checks.Success},
-		"an invalid object":               {configMap("web/B", "mode: a"), checks.Failure},
-		"another namespace":               {configMap("default/b", "mode: a"), checks.Failure},
-		"another kind":                    {secret("web/b", "a: b"), checks.Failure},
-		"a role with rights that it has":  {role("configmaps"), checks.Success},
-		"a role with more":                {role("secrets"), checks.Failure},
-		"a binding of a role that it has": {binding("Role", "own"), checks.Success},
-		"a binding that makes an admin":   {binding("ClusterRole", "cluster-admin"), checks.Failure},
+		"an object that it may write":      {configMap("web/b", "mode: a"), checks.Success},
+		"an invalid object":                {configMap("web/B", "mode: a"), checks.Failure},
+		"another namespace":                {configMap("default/b", "mode: a"), checks.Failure},
+		"another kind":                     {secret("web/b", "a: b"), checks.Failure},
+		"a role with rights that it has":   {role("configmaps"), checks.Success},
+		"a role with more":                 {role("secrets"), checks.Failure},
+		"a binding of a role that it has":  {binding("Role", "own"), checks.Success},
+		"a role that comes with a binding": {stream(role("configmaps"), binding("Role", "new")), checks.Failure},
+		"a binding that makes an admin":    {binding("ClusterRole", "cluster-admin"), checks.Failure},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := &fleet{t: t, cluster: f.cluster, repo: f.repo}

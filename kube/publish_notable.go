@@ -95,6 +95,7 @@ func cautions(about Fact, change notable.Change, created map[string]bool) []Fact
 	add(len(rights) > 0, fact.RightsGained, "", rights)
 	add(change.Removes(), fact.NotableRemoved, "", nil)
 	add(change.ScalesToZero(), fact.ScaledToZero, "", nil)
+	add(change.SuspendsCronJob(), fact.CronJobSuspended, "", nil)
 
 	// A role that arrives with its binding is judged by its rights.
 	role, subjects := change.Grants()

@@ -140,6 +140,17 @@ metadata: {name: shop, namespace: web}
 spec: {defaultBackend: {service: {name: shop, port: {name: web}}}}`},
 		{name: "references of a Service", manifest: `{apiVersion: v1, kind: Service, metadata: {name: shop, namespace: web}, spec: {type: ClusterIP, clusterIP: None, selector: {"app": MODE}, ports: [{name: http, port: 80}]}}`,
 			companions: stream(strings.ReplaceAll(consumer("", ""), "stable", "MODE"), object("networking.k8s.io/v1", "Ingress", "web/shop", "spec: {defaultBackend: {service: {name: shop, port: {name: web}}}}"))},
+		{name: "what a Pod asks of a node", companions: node("a", "disk: ssd", ""), manifest: `{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop, namespace: web},
+  spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {nodeSelector: {"disk": MODE},
+    containers: [{name: a, image: a, readinessProbe: {tcpSocket: {port: MODE}}}], volumes: [{name: a, persistentVolumeClaim: {claimName: MODE}}]}}}}`},
+		{name: "target port", companions: runsInWeb, manifest: `{apiVersion: v1, kind: Service, metadata: {name: shop, namespace: web},
+  spec: {clusterIP: None, selector: {app: a}, ports: [{port: 80, targetPort: web}]}}`},
+		{name: "disruption budget", companions: runsInWeb, manifest: `{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: shop, namespace: web},
+  spec: {minAvailable: 100%, selector: {matchLabels: {"app": a}}}}`},
+		{name: "egress policy", companions: runsInWeb, manifest: `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: shop, namespace: web},
+  spec: {podSelector: {matchLabels: {"app": a}}, egress: [{to: [{podSelector: {matchLabels: {app: MODE}}}]}]}}`},
+		{name: "reloading", companions: consumer("envFrom: [{configMapRef: {name: settings}}]", ""),
+			manifest: `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: web}, data: {"level": MODE}}`},
 		{name: "unused values", companions: configMap("web/more", "values.yaml: 'mdoe: a'"), manifest: `apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata: {name: shop, namespace: web}

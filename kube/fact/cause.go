@@ -61,4 +61,12 @@ const (
 	// Outage is a rollout that deletes all Pods first, and Claims one whose volume claims are refused.
 	Outage
 	Claims
+
+	// NotSelected and NotTolerated keep a Pod from a node: by its selectors, and by a taint.
+	NotSelected
+	NotTolerated
+
+	// Retained and Reclaimed say whether the data on a deleted claim or volume stays, by its reclaim policy.
+	Retained
+	Reclaimed
 )

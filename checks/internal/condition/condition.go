@@ -19,7 +19,7 @@ import (
 // costLimit is the one that Kubernetes gives an expression, and takes about a tenth of a second to reach.
 const costLimit = 1_000_000
 
-const changeType, fieldType = "preflux.Change", "preflux.Field"
+const changeType, fieldType, versionType, runType = "preflux.Change", "preflux.Field", "preflux.Version", "preflux.Run"
 
 // members declares the JSON's objects, so that a misspelt member does not compile.
 var members = map[string]map[string]*cel.Type{
@@ -28,9 +28,11 @@ var members = map[string]map[string]*cel.Type{
 		"apiVersion": cel.StringType, "kind": cel.StringType, "namespace": cel.StringType, "name": cel.StringType,
 		"action": cel.StringType, "cause": cel.StringType, "verified": cel.StringType, "restarts": cel.BoolType,
 		"fields": cel.ListType(cel.ObjectType(fieldType)), "manifest": cel.DynType, "summary": cel.ListType(cel.StringType),
-		"file": cel.StringType, "line": cel.IntType,
+		"file": cel.StringType, "line": cel.IntType, "versions": cel.ListType(cel.ObjectType(versionType)),
 	},
-	fieldType: {"path": cel.StringType, "before": cel.DynType, "after": cel.DynType, "volatile": cel.BoolType},
+	versionType: {"kind": cel.StringType, "name": cel.StringType, "version": cel.StringType, "elsewhere": cel.ListType(cel.ObjectType(runType))},
+	runType:     {"cluster": cel.StringType, "state": cel.StringType, "since": cel.StringType, "days": cel.IntType},
+	fieldType:   {"path": cel.StringType, "before": cel.DynType, "after": cel.DynType, "volatile": cel.BoolType},
 }
 
 // A provider adds members to CEL's own types. Their values are plain maps.
@@ -112,7 +114,7 @@ func valueOf(change jsonreport.Change) (map[string]any, error) {
 	if err := json.Unmarshal(data, &value); err != nil {
 		return nil, err
 	}
-	fill(value, map[string]any{"namespace": "", "restarts": false, "fields": []any{}, "summary": []any{}, "file": "", "line": 0})
+	fill(value, map[string]any{"namespace": "", "restarts": false, "fields": []any{}, "summary": []any{}, "versions": []any{}, "file": "", "line": 0})
 	for _, field := range value["fields"].([]any) {
 		fill(field.(map[string]any), map[string]any{"volatile": false})
 	}

@@ -68,6 +68,7 @@ type Change struct {
 	Fields     []field         `json:"fields,omitzero"`
 	Manifest   json.RawMessage `json:"manifest,omitempty"`
 	Summary    []string        `json:"summary,omitempty"`
+	Versions   []version       `json:"versions,omitempty"`
 	File       string          `json:"file,omitempty"`
 	Line       int             `json:"line,omitempty"`
 }
@@ -149,7 +150,7 @@ func reportOf(r *result.Result) report {
 		Images: []image{}, Secrets: []secret{}, Findings: []finding{},
 	}
 	for _, c := range r.Plan.Clusters {
-		out.add(c)
+		out.add(r.Plan, c)
 	}
 	for _, f := range r.Findings {
 		out.Findings = append(out.Findings, finding{
@@ -161,7 +162,7 @@ func reportOf(r *result.Result) report {
 	return out
 }
 
-func (out *report) add(c kube.ClusterPlan) {
+func (out *report) add(plan kube.Plan, c kube.ClusterPlan) {
 	row := cluster{Name: c.Name, Required: !c.Optional, Error: c.Err, Unchecked: c.Unchecked, Stages: c.Stages}
 	row.Counts.Unchanged = c.Unchanged
 	out.Counts.Unchanged += c.Unchanged
@@ -169,7 +170,7 @@ func (out *report) add(c kube.ClusterPlan) {
 		out.Owners = append(out.Owners, owner{c.Name, o.ID, o.Outcome, o.Release, o.Hooks})
 	}
 	for _, ch := range c.Changes {
-		out.Changes = append(out.Changes, ChangeOf(c.Name, ch))
+		out.Changes = append(out.Changes, ChangeOf(plan, c, ch))
 		row.Counts.Add(ch.Action)
 		out.Counts.Add(ch.Action)
 		if ch.Drift {
@@ -177,7 +178,7 @@ func (out *report) add(c kube.ClusterPlan) {
 		}
 	}
 	for _, ch := range c.Held {
-		out.Held = append(out.Held, ChangeOf(c.Name, ch))
+		out.Held = append(out.Held, ChangeOf(plan, c, ch))
 	}
 	for _, s := range c.Secrets {
 		out.Secrets = append(out.Secrets, secret{c.Name, s.Namespace, s.Name, s.ExitCode, s.Reason})
@@ -210,9 +211,9 @@ func causeOf(drift bool) string {
 }
 
 // ChangeOf returns a change on a cluster as the JSON has it.
-func ChangeOf(clusterName string, c kube.Change) Change {
+func ChangeOf(plan kube.Plan, on kube.ClusterPlan, c kube.Change) Change {
 	out := Change{
-		Cluster: clusterName, Owner: c.Owner,
+		Cluster: on.Name, Owner: c.Owner, Versions: versionsOf(plan, on, c),
 		APIVersion: c.Object.APIVersion, Kind: c.Object.Kind, Namespace: c.Object.Namespace, Name: c.Object.Name,
 		Action: c.Action, Cause: causeOf(c.Drift), Verified: c.Verified, Restarts: c.Restarts,
 		Manifest: c.Manifest, Summary: c.Summary, File: c.File, Line: c.Line,

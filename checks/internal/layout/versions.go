@@ -18,6 +18,8 @@ type move struct {
 	kube.Version
 	objects  []kube.Object
 	clusters []string
+	// elsewhere says how the new version does on the other clusters.
+	elsewhere prose.Text
 }
 
 var (
@@ -31,7 +33,7 @@ func movesOf(plan kube.Plan) []move {
 	for _, c := range plan.Clusters {
 		for _, v := range c.Versions {
 			if !v.Drift || plan.Audit {
-				m := move{v, []kube.Object{v.Object}, []string{c.Name}}
+				m := move{Version: v, objects: []kube.Object{v.Object}, clusters: []string{c.Name}}
 				m.Object, m.Drift, m.Held = kube.Object{}, false, false
 				each = append(each, m)
 			}
@@ -44,6 +46,7 @@ func movesOf(plan kube.Plan) []move {
 			m.objects, m.clusters = append(m.objects, other.objects...), append(m.clusters, other.clusters...)
 		}
 		m.clusters = slices.Compact(m.clusters)
+		m.elsewhere = elsewhere(plan, m)
 		moves = append(moves, m)
 	}
 	// A source that holds a chart moves with it, and the chart's row says so.
@@ -133,6 +136,10 @@ func (w *writer) versionRows(moves []move) []page.Block {
 		return nil
 	}
 	table := page.Table{Columns: []page.Column{{}, {Title: "From"}, {Title: "To"}, {Title: "Where"}}}
+	compared := slices.ContainsFunc(moves, func(m move) bool { return len(m.elsewhere) > 0 })
+	if compared {
+		table.Columns = append(table.Columns, page.Column{Title: "Elsewhere"})
+	}
 	for _, m := range moves {
 		before, after := m.versions()
 		from, to := prose.Name(before), prose.Name(after)
@@ -144,9 +151,8 @@ func (w *writer) versionRows(moves []move) []page.Block {
 		case m.Major:
 			to = to.Then("(major)")
 		}
-		table.Rows = append(table.Rows, []prose.Text{
-			prose.Say("{} {}", kindTitles[m.Kind], m.Name), from, to, prose.Say("{}{}", places(m.objects), w.where(m.clusters)),
-		})
+		row := []prose.Text{prose.Say("{} {}", kindTitles[m.Kind], m.Name), from, to, prose.Say("{}{}", places(m.objects), w.where(m.clusters)), m.elsewhere}
+		table.Rows = append(table.Rows, row[:len(table.Columns)])
 	}
 	return []page.Block{table}
 }

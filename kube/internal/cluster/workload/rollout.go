@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	scheduling "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
 // A Rollout is what a controller does to bring a workload's Pods to its spec.
@@ -157,15 +153,8 @@ func CountNodes(pod *corev1.Pod, nodes []*corev1.Node) (count int64) {
 	if len(nodes) == 0 {
 		return 1
 	}
-	// Kubernetes' own taints pass, and the controller tolerates most of them.
-	repels := func(taint *corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
-	}
-	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	for _, node := range nodes {
-		attracted, _ := affinity.Match(node) // A term that cannot be parsed matches no node.
-		_, repelled := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, repels, true)
-		if attracted && !repelled && cmp.Or(pod.Spec.NodeName, node.Name) == node.Name {
+		if placement(pod, node) == NoObstacle {
 			count++
 		}
 	}

@@ -4,7 +4,9 @@ package workload
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -54,4 +56,17 @@ func Template(object *unstructured.Unstructured) *corev1.PodTemplateSpec {
 		return nil
 	}
 	return &template
+}
+
+// Lasting lists the kinds whose Pods run until they are replaced.
+var Lasting = []schema.GroupKind{Deployment, StatefulSet, DaemonSet}
+
+// Replicas returns how many Pods a Deployment or a StatefulSet asks for.
+func Replicas(object *unstructured.Unstructured) int64 { return number(object, 1, "spec", "replicas") }
+
+// SelectedBy reports whether a selector, which may be nil, matches the Pods of a workload.
+func SelectedBy(object *unstructured.Unstructured, selector *metav1.LabelSelector) bool {
+	template := Template(object)
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return template != nil && err == nil && parsed.Matches(labels.Set(template.Labels))
 }

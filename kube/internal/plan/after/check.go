@@ -25,6 +25,8 @@ type Finding struct {
 	Verdict *effect.Verdict
 	Effect  *effect.Effect
 	Failure Failure
+	// Key, if set, is the same for findings that tell of one thing.
+	Key string
 	// Race is set if another owner may fail in its place.
 	Race *effect.Race
 }

@@ -48,7 +48,11 @@ func (o *object) asFlux(ctx context.Context) (dryrun.Result, error) {
 	if err != nil || answer.Refusal != nil || o.Live != nil && len(answer.Fields) == 0 {
 		return answer, err
 	}
-	return o.unlessEscalating(ctx, answer)
+	refusal, err := rights.Escalation(ctx, o.applier.View, identity, o.ID, o.Manifest.Real)
+	if refusal != nil {
+		answer = dryrun.Result{Refusal: refusal}
+	}
+	return answer, err
 }
 
 func (o *object) as(ctx context.Context, client *cluster.Client) (dryrun.Result, error) {
@@ -71,17 +75,6 @@ func (o *object) unlessDenied(ctx context.Context, answer dryrun.Result, err err
 		return o.withoutServer(ctx, o.dryRunDenied(), live.UnlessDenied(answer.Refusal, o.Resource))
 	}
 	return answer, err
-}
-
-// unlessEscalating turns an answer into a refusal if the object is a role or a binding that grants more than the account has.
-func (o *object) unlessEscalating(ctx context.Context, answer dryrun.Result) (dryrun.Result, error) {
-	a := o.applier
-	escalates, err := rights.Escalates(ctx, a.View, a.Verdict.Identity, o.ID, o.Manifest.Real, a.Verdict.Merge)
-	if !escalates {
-		return answer, err
-	}
-	reason := fmt.Errorf("user %q is attempting to grant RBAC permissions not currently held", a.Verdict.Identity.Account.User())
-	return dryrun.Result{Refusal: apierrors.NewForbidden(schema.GroupResource{Group: o.Group, Resource: o.Resource.Name}, o.Name, reason)}, nil
 }
 
 // withRights turns an answer into a refusal if the account will lack a right that the controller needs.

@@ -69,7 +69,7 @@ func (o *object) noteHandEdits(ctx context.Context, applied *unstructured.Unstru
 	content := dryrun.Content(o.Live)
 	for _, pointer := range takeover.Edits(o.Live) {
 		path, found := diff.Resolve(content, pointer)
-		if !found {
+		if !found || strings.HasPrefix(path[len(path)-1].Key, "reconcile.fluxcd.io/") { // A request to reconcile is spent at once.
 			continue
 		}
 		was, _ := path.Get(content)

@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/promotion"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -46,6 +47,8 @@ type ClusterPlan struct {
 	Context string
 	Result  result.Cluster
 	Ledger  *redact.Ledger
+	// Running tells which versions the cluster runs.
+	Running promotion.Cluster
 	// unread lists the changed files that are certain not to be read on the cluster.
 	unread []string
 }
@@ -120,6 +123,7 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 	}
 	if err == nil {
 		progress.begin("discover")
+		plan.Running = promotion.Cluster{Flux: env.Flux, Revisions: env.Revisions}
 		env.Live = overlay.New(env.Flux.Owners, nil, nil)
 		env.Ledger.AddServed(env.Flux.Local.Catalog.Kinds())
 		env.Fetcher = e.fetcher.Session(env.Flux.Hosts())

@@ -9,12 +9,19 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/bootstrap"
 	"github.com/preflux/preflux/kube/internal/plan/check/classes"
+	"github.com/preflux/preflux/kube/internal/plan/check/edits"
+	"github.com/preflux/preflux/kube/internal/plan/check/egress"
 	"github.com/preflux/preflux/kube/internal/plan/check/fresh"
 	"github.com/preflux/preflux/kube/internal/plan/check/images"
+	"github.com/preflux/preflux/kube/internal/plan/check/nodes"
 	"github.com/preflux/preflux/kube/internal/plan/check/pods"
 	"github.com/preflux/preflux/kube/internal/plan/check/policies"
+	"github.com/preflux/preflux/kube/internal/plan/check/portnames"
 	"github.com/preflux/preflux/kube/internal/plan/check/ports"
 	"github.com/preflux/preflux/kube/internal/plan/check/references"
+	"github.com/preflux/preflux/kube/internal/plan/check/reload"
+	"github.com/preflux/preflux/kube/internal/plan/check/replicas"
+	"github.com/preflux/preflux/kube/internal/plan/check/volumes"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -33,12 +40,22 @@ import (
 func checks(asked *result.ImageCount) []after.Check {
 	return []after.Check{
 		classes.Check,
+		edits.Kept,
+		edits.Overridden,
+		egress.Check,
 		fresh.Check,
 		images.Check(asked),
+		nodes.Check,
 		pods.Check,
 		policies.Check,
+		portnames.Check,
 		ports.Check,
 		references.Check,
+		reload.Check,
+		replicas.Budgets,
+		replicas.Reset,
+		volumes.Empty,
+		volumes.Unbound,
 	}
 }
 
@@ -104,7 +121,8 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (predictio
 	sum.Images = asked
 	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })
 	unlisted, unlistedErr := l.finder.Unlisted(ctx, settled, resolved.Verdicts)
-	sum.Notes = slices.Concat(sum.Notes, pinned, unlisted)
+	idle, idleErr := l.finder.IdleEdits(ctx, settled, resolved.Verdicts)
+	sum.Notes = slices.Concat(sum.Notes, pinned, unlisted, idle)
 
 	// The plan also rests on the files from which the owners' own specs are made.
 	recorded := map[flux.ID]bool{}
@@ -121,5 +139,5 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (predictio
 		unread = nil // Nothing is certain, or more is told already.
 	}
 	suspended := l.finder.SawSuspendedSource() || slices.ContainsFunc(resolved.Verdicts, func(v *effect.Verdict) bool { return v.Outcome == result.Suspended })
-	return prediction{sum, unread, suspended}, cmp.Or(err, sumErr, pinnedErr, unlistedErr, unreadErr)
+	return prediction{sum, unread, suspended}, cmp.Or(err, sumErr, pinnedErr, unlistedErr, idleErr, unreadErr)
 }

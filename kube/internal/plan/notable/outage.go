@@ -20,3 +20,8 @@ func (c Change) ScalesToZero() bool {
 	before, _ := value(c.Before, "spec", "replicas").(int64)
 	return before > 0 && value(c.After, "spec", "replicas") == int64(0)
 }
+
+// SuspendsCronJob reports whether a CronJob that runs is to be suspended.
+func (c Change) SuspendsCronJob() bool {
+	return c.Kind == schema.GroupKind{Group: "batch", Kind: "CronJob"} && value(c.Before, "spec", "suspend") == false && value(c.After, "spec", "suspend") == true
+}

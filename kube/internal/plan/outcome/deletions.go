@@ -85,7 +85,7 @@ func (c *closure) follow(ctx context.Context, v *effect.Verdict, first *effect.E
 		if err != nil {
 			return nil, err
 		}
-		c.noteLoss(v, l, contents)
+		c.noteLoss(ctx, v, l, contents)
 		pruned, err := c.finalize(ctx, l)
 		if err != nil {
 			return nil, err
@@ -134,17 +134,36 @@ func (c *closure) finalize(ctx context.Context, l loss) (pruned []loss, _ error)
 }
 
 // noteLoss records a deletion of data, unless the note on the object's Namespace or CRD names it.
-func (c *closure) noteLoss(v *effect.Verdict, l loss, contents []loss) {
+func (c *closure) noteLoss(ctx context.Context, v *effect.Verdict, l loss, contents []loss) {
 	if !holdsData(l.ID) || c.lost[l.Key] || l.with != nil && holdsData(l.with.ID) {
 		return
 	}
 	c.lost[l.Key] = true
-	note := result.Note{Kind: fact.DataDeleted, Other: c.racer, OnBase: l.Drift}
+	note := result.Note{Kind: fact.DataDeleted, Case: c.fateOfData(ctx, l), Other: c.racer, OnBase: l.Drift}
 	note.Items = redact.Each(contents, func(l loss) redact.Text { return redact.LiveObject(l.Live) })
 	if l.with != nil && !l.with.IsOwner() {
 		note.Subject = redact.LiveObject(l.with.Live)
 	}
 	v.Add(note, l.Effect)
+}
+
+// fateOfData reads the reclaim policy of a volume, or of a claim's. It has no answer if the change edits the volume too.
+func (c *closure) fateOfData(ctx context.Context, l loss) (unknown fact.Case) {
+	volume := l.Live
+	if name := flux.StringAt(l.Live, "spec", "volumeName"); l.GroupKind == flux.ClaimKind && name != "" {
+		id := flux.NewID(flux.VolumeKind, "", name)
+		volume, _ = l.on.Get(ctx, id) // The finding stands without it.
+		if slices.ContainsFunc(c.Overlay.Changes(effect.On(effect.Key{Host: l.Host, ID: id})), func(e *effect.Effect) bool { return e.Action != result.Delete }) {
+			return unknown
+		}
+	}
+	if volume == nil || flux.IDOf(volume).GroupKind != flux.VolumeKind {
+		return unknown
+	}
+	if flux.StringAt(volume, "spec", "persistentVolumeReclaimPolicy") == "Retain" {
+		return fact.Retained
+	}
+	return fact.Reclaimed
 }
 
 func holdsData(id flux.ID) bool {

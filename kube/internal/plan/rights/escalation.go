@@ -2,45 +2,44 @@ package rights
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/view"
 )
 
-// Escalates reports whether the server keeps an identity from writing an object, because
-// that is a role or a binding which grants more than it has. own is the build that holds the object.
-func Escalates(ctx context.Context, v *view.View, identity live.Identity, id flux.ID, object *unstructured.Unstructured, own *build.Build) (bool, error) {
+// Escalation returns the server's refusal, or nil, if an identity writes a role or a binding which grants more than it has.
+func Escalation(ctx context.Context, v *view.View, identity live.Identity, id flux.ID, object *unstructured.Unstructured) (refusal, _ error) {
 	if !slices.Contains(allKinds, id.GroupKind) {
-		return false, nil
+		return nil, nil
 	}
 	changed := Changed(v, identity.Cluster)
 	held, err := holdings(ctx, identity, changed, id.Namespace)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	verb, roleID, role := "escalate", id, object
 	if IsBinding(id) {
 		verb = "bind"
 		roleID, _ = BoundRole(identity.Account, object)
-		if m := own.Find(roleID); m != nil {
-			role = m.Real
-		} else if role, err = roleAfter(ctx, identity.Cluster, changed, roleID); role == nil {
-			return false, err
+		if role, err = roleAfter(ctx, identity.Cluster, changed, roleID); err != nil {
+			return nil, err
 		}
 	}
-	if through(held, rbac.Request{Verb: verb, Group: rbacv1.GroupName, Resource: strings.ToLower(roleID.Kind) + "s", Name: roleID.Name}) != nil {
-		return false, nil
+	if through(held, rbac.Request{Verb: verb, Group: rbacv1.GroupName, Resource: resourceOf(roleID).Resource, Name: roleID.Name}) != nil {
+		return nil, nil
 	}
-	if !IsBinding(id) && role.Object["aggregationRule"] != nil {
-		return true, nil // It may come to grant anything.
+	if role == nil {
+		return apierrors.NewNotFound(resourceOf(id), roleID.Name), nil
 	}
 	members, err := membersOf(ctx, identity.Cluster, changed, role)
 	var has, grants []rbacv1.PolicyRule
@@ -50,5 +49,14 @@ func Escalates(ctx context.Context, v *view.View, identity live.Identity, id flu
 	for _, member := range members {
 		grants = append(grants, rbac.Rules(member)...)
 	}
-	return err == nil && !rbac.Cover(has, grants...), err
+	mayGrantAnything := !IsBinding(id) && role.Object["aggregationRule"] != nil
+	if err != nil || !mayGrantAnything && rbac.Cover(has, grants...) {
+		return nil, err
+	}
+	reason := fmt.Errorf("user %q is attempting to grant RBAC permissions not currently held", identity.Account.User())
+	return apierrors.NewForbidden(resourceOf(id), id.Name, reason), nil
+}
+
+func resourceOf(id flux.ID) schema.GroupResource {
+	return rbacv1.Resource(strings.ToLower(id.Kind) + "s")
 }

@@ -1,11 +1,14 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 )
@@ -65,4 +68,65 @@ func (s *Session) findImage(ctx context.Context, image name.Reference, access Ac
 		return ImageOffLimits
 	}
 	return ImageUnanswered
+}
+
+// Platforms returns the pairs of system and architecture, as in linux/arm64, that an image is built for.
+// It returns nil if the registry does not tell. Docker Hub counts the question as a pull.
+func (s *Session) Platforms(ctx context.Context, image name.Reference, logins []Access) []string {
+	type platformsKey string
+	if len(logins) == 0 {
+		logins = []Access{{}}
+	}
+	for _, access := range logins {
+		req := request{"the image's platforms", platformsKey(image.Name()), access}
+		platforms, err := fromRegistry(ctx, s, req, image.Context(), func(ctx context.Context, r *registry) ([]string, error) { return r.platforms(ctx, image) })
+		if err == nil {
+			return platforms
+		}
+	}
+	return nil
+}
+
+func (r *registry) platforms(ctx context.Context, ref name.Reference) (platforms []string, _ error) {
+	found, err := r.Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if !found.MediaType.IsIndex() {
+		return r.onlyPlatform(ctx, ref, found.Manifest)
+	}
+	index, err := v1.ParseIndexManifest(bytes.NewReader(found.Manifest))
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range index.Manifests {
+		if entry.Platform == nil {
+			return nil, nil // It may be for any.
+		}
+		platforms = append(platforms, entry.Platform.OS+"/"+entry.Platform.Architecture)
+	}
+	return platforms, nil
+}
+
+// onlyPlatform reads the platform of an image without an index from its configuration.
+func (r *registry) onlyPlatform(ctx context.Context, ref name.Reference, data []byte) ([]string, error) {
+	const maxConfig = 1 << 20
+	manifest, err := v1.ParseManifest(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	blob, err := r.Layer(ctx, ref.Context().Digest(manifest.Config.Digest.String()))
+	if err != nil {
+		return nil, err
+	}
+	content, err := blob.Compressed()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	config, err := v1.ParseConfigFile(io.LimitReader(content, maxConfig))
+	if err != nil || config.OS == "" || config.Architecture == "" {
+		return nil, err
+	}
+	return []string{config.OS + "/" + config.Architecture}, nil
 }

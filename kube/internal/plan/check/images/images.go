@@ -91,6 +91,8 @@ func (u use) judge(ctx context.Context, c *after.Cluster, deadline time.Time) (a
 		return c.Env.Fetcher.FindImage(limited, running, logins) == remote.ImageMissing
 	}
 	switch found := c.Env.Fetcher.FindImage(limited, image, logins); {
+	case found == remote.ImageFound && u.path[len(u.path)-1].Key == "image" && u.runsOnNoNode(limited, c, image, logins):
+		return answer{true, fact.ImageForeign}, nil
 	case found != remote.ImageMissing:
 		return answer{known: found == remote.ImageFound}, context.Cause(ctx)
 	case slices.ContainsFunc(u.runningFrom(image.Context()), missing):
