@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -87,7 +88,7 @@ func obstaclesClearedBy(e *effect.Effect) []flux.Obstacle {
 		return []flux.Obstacle{flux.LackOfRights}
 	case e.Action == result.Create:
 		return nil
-	case e.GroupKind == flux.ServiceKind:
+	case e.GroupKind == flux.ServiceKind && freesPort(e):
 		return []flux.Obstacle{flux.TakenPort}
 	case e.GroupKind == flux.StorageClassKind:
 		return []flux.Obstacle{flux.FixedSize}
@@ -100,6 +101,16 @@ func obstaclesClearedBy(e *effect.Effect) []flux.Obstacle {
 	default:
 		return nil
 	}
+}
+
+func freesPort(service *effect.Effect) bool {
+	kept := cluster.NodePorts(service.After.Real)
+	for port := range cluster.NodePorts(service.Live) {
+		if kept[port] == nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
