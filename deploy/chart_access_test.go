@@ -101,6 +101,11 @@ rbac: {extraRules: [{apiGroups: [metrics.k8s.io], resources: [pods], verbs: [get
 		{Verb: "list", Group: "admissionregistration.k8s.io", Resource: "validatingadmissionpolicies"}:       true,
 		{Verb: "list", Group: "admissionregistration.k8s.io", Resource: "validatingadmissionpolicybindings"}: true,
 
+		// Of aggregated APIs, only OpenShift's are known to enforce the write guard.
+		{Verb: "patch", Group: "route.openshift.io", Resource: "routes"}:                              true,
+		{Verb: "create", Group: "route.openshift.io", Resource: "routes", Subresource: "custom-host"}: true,
+		{Verb: "update", Group: "route.openshift.io", Resource: "routes"}:                             false,
+
 		// Gateway API and Flux Operator may be installed after preflux.
 		{Verb: "list", Group: "gateway.networking.k8s.io", Resource: "gateways"}:                true,
 		{Verb: "list", Group: "gateway.networking.k8s.io", Resource: "httproutes"}:              true,

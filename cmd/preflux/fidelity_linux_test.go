@@ -64,6 +64,7 @@ metadata: {name: web, namespace: web}
 spec: {interval: 1h, path: ./web, prune: true, serviceAccountName: team, sourceRef: {kind: GitRepository, name: fleet}}`
 
 func TestFidelityAMultiTenantFluxInstallsPreflux(t *testing.T) {
+	const guard = "preflux-dry-run-only.preflux.preflux"
 	const settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: web}, data: {color: %s}}"
 	in, ctx := newInstallation(t), t.Context()
 	in.setup("--chart", in.pushChart())
@@ -77,9 +78,15 @@ func TestFidelityAMultiTenantFluxInstallsPreflux(t *testing.T) {
 		_, err := in.repo.Push(branch, files)
 		must(t, err)
 	}
+	exists := func(name string, obj client.Object) bool {
+		err := in.cluster.Client.Get(ctx, client.ObjectKey{Name: name}, obj)
+		must(t, client.IgnoreNotFound(err))
+		return err == nil
+	}
+	install := strings.Replace(written("flux.yaml"), "  layerSelector:", "  insecure: true\n  layerSelector:", 1)
 	in.repo.MakePublic()
 	push("main", map[string]string{
-		"cluster/preflux.yaml":        strings.Replace(written("flux.yaml"), "  layerSelector:", "  insecure: true\n  layerSelector:", 1),
+		"cluster/preflux.yaml":        install,
 		"cluster/preflux-secret.yaml": written("flux-secret.yaml"),
 		"cluster/web.yaml":            fmt.Sprintf(tenant, in.repo.URL),
 		"web/settings.yaml":           fmt.Sprintf(settings, "red"),
@@ -98,19 +105,24 @@ func TestFidelityAMultiTenantFluxInstallsPreflux(t *testing.T) {
 	// The temporary guard came before the role's binding, and the next upgrade removes it.
 	var binding rbacv1.ClusterRoleBinding
 	var temporary admissionv1.ValidatingAdmissionPolicyBinding
-	temporaryName := client.ObjectKey{Name: "preflux-dry-run-only.preflux.preflux.temporary"}
-	must(t, in.cluster.Client.Get(ctx, client.ObjectKey{Name: "preflux.preflux"}, &binding))
-	must(t, in.cluster.Client.Get(ctx, temporaryName, &temporary))
-	if padded := func(o client.Object) string { return fmt.Sprintf("%020s", o.GetResourceVersion()) }; padded(&temporary) > padded(&binding) {
-		t.Error("the role was bound before a guard was")
+	version := func(o client.Object) string { return fmt.Sprintf("%020s", o.GetResourceVersion()) }
+	if !exists("preflux.preflux", &binding) || !exists(guard+".temporary", &temporary) || version(&temporary) > version(&binding) {
+		t.Fatalf("the role was not bound after a guard was: %v, %v", binding.ObjectMeta, temporary.ObjectMeta)
 	}
 	push("main", map[string]string{"cluster/preflux-secret.yaml": written("flux-secret.yaml") + "    logLevel: debug\n"})
 	must(t, flux.Settle(ctx))
-	if err := in.cluster.Client.Get(ctx, temporaryName, &temporary); client.IgnoreNotFound(err) != nil || err == nil {
-		t.Errorf("after an upgrade, the temporary guard is still there: %v", err)
+	if exists(guard+".temporary", &temporary) || !exists(guard, &admissionv1.ValidatingAdmissionPolicyBinding{}) {
+		t.Error("an upgrade does not leave the lasting guard alone in place")
 	}
 
 	in.finish("1 of 1 releases, 2 of 2 Kustomizations", "green", "green")
+
+	rest, _, _ := strings.Cut(install, "---\napiVersion: helm.toolkit")
+	push("main", map[string]string{"cluster/preflux.yaml": rest})
+	must(t, flux.Settle(ctx))
+	if exists("preflux.preflux", &binding) || exists(guard, &admissionv1.ValidatingAdmissionPolicy{}) {
+		t.Error("without its HelmRelease, the role's binding or the guard is still there")
+	}
 }
 
 // pushChart serves the chart from a registry on loopback, and returns its address.
