@@ -10,6 +10,8 @@ import (
 	"github.com/preflux/preflux/kube/fact"
 )
 
+const seeAudit = "Run `preflux audit` in a clone, which says how to mend what fails."
+
 // An obstacle keeps preflux from verifying an owner.
 type obstacle struct{ owner, cause, fix string }
 
@@ -46,15 +48,18 @@ func (c ClusterPlan) obstacles() (all []obstacle) {
 		all = append(all, obstacle{owner, cause, fix})
 	}
 	for _, f := range c.Facts {
-		// Flux would not have applied what does not build, so the cause is likelier preflux's access than Git.
-		if f.Kind == fact.NotVerified || f.Kind == fact.BuildFailed {
+		// On a branch that Flux has applied, a failure can be preflux's alone, such as a login that is refused.
+		switch f.Kind {
+		case fact.NotVerified, fact.BuildFailed:
 			all = append(all, obstacle{f.Owner, f.Detail, f.Hint})
+		case fact.Refused, fact.ReleaseRefused:
+			all = append(all, obstacle{f.Owner, f.Detail, cmp.Or(f.Hint, seeAudit)})
 		}
 	}
 	for _, o := range c.Owners {
 		explained := slices.ContainsFunc(all, func(other obstacle) bool { return other.owner == o.ID })
 		if !explained && (o.Outcome == Failed || o.Outcome == Unverified) {
-			all = append(all, obstacle{o.ID, "the plan does not get it applied", "Run `preflux audit` in a clone to see why."})
+			all = append(all, obstacle{o.ID, "it fails in the plan", seeAudit})
 		}
 	}
 	return all

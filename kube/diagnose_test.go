@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/preflux/preflux/kube"
+	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
 	"github.com/preflux/preflux/kube/internal/source/remote/remotetest"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -29,6 +30,12 @@ func TestAnAuditTellsEachObstacleOnce(t *testing.T) {
 		}
 	}
 	f := newFleet(t, base, byHand...)
+	f.advance(files{
+		"cluster/locked.yaml": kustomization("locked", "locked", "decryption: {provider: sops}"),
+		"locked/db.yaml":      encrypted(t, sopstest.Age(t), secret("web/db", "password: "+oldSecret)),
+		"cluster/tenant.yaml": kustomization("tenant", "tenant", "serviceAccountName: team"),
+		"tenant/b.yaml":       configMap("web/b", "mode: b"),
+	})
 	request := pullRequest(f.repo.Dir, f.cluster)
 	request.Head, request.Audit = kubetest.BaseBranch, true
 	found := f.tryToRun(request).hides(oldSecret).Diagnose()
@@ -37,7 +44,9 @@ func TestAnAuditTellsEachObstacleOnce(t *testing.T) {
 	want := []kube.Diagnosis{
 		{Detail: "HelmRelease/web/closed0, HelmRelease/web/closed1: ", Fix: "networkPolicy.egressPorts"},
 		{Detail: "HelmRelease/web/private0, HelmRelease/web/private1: ", Fix: "secretRef"},
-		{Detail: "2 of 6 releases, 2 of 2 Kustomizations"},
+		{Detail: "Kustomization/flux-system/locked: ", Fix: "sops.keyFile"},
+		{Detail: "Kustomization/flux-system/tenant: ", Fix: "preflux audit"},
+		{Detail: "2 of 6 releases, 2 of 4 Kustomizations"},
 	}
 	if len(found) != len(want) {
 		t.Fatalf("got %d diagnoses, want %d", len(found), len(want))
