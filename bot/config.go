@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preflux/preflux/bot/internal/pattern"
 	"github.com/preflux/preflux/bot/internal/review"
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
@@ -63,7 +64,7 @@ type GitHub struct {
 
 // A Repository says how the pull requests of one repository are checked.
 type Repository struct {
-	// Name has the form owner/name, in any case.
+	// Name has the form owner/name, in any case. With * in its second part, it stands for all that match and have the App installed.
 	Name     string
 	Clusters []kube.Cluster
 	Policy   checks.Policy
@@ -73,6 +74,11 @@ type Repository struct {
 	CheckImages bool
 	// Comments says which pull requests get a comment.
 	Comments Comments
+}
+
+// RepositoryFor returns the entry that applies to the repository owner/name.
+func RepositoryFor(entries []Repository, name string) (Repository, bool) {
+	return pattern.Best(entries, func(r Repository) string { return r.Name }, name)
 }
 
 // Comments is "always", "ready" for all but drafts, or "never". Empty means always.

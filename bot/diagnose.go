@@ -8,11 +8,13 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/mirror"
+	"github.com/preflux/preflux/bot/internal/pattern"
 	"github.com/preflux/preflux/kube"
 )
 
@@ -39,13 +41,16 @@ func Diagnose(ctx context.Context, config Config, planner Diagnoser, tell func(s
 	} else {
 		fetchable = diagnoseGitHub(ctx, config, app, tell)
 	}
+	// A repository that a pattern matches is known only by now.
+	known := slices.Concat(slices.DeleteFunc(slices.Clone(config.Repositories), func(r Repository) bool { return pattern.Is(r.Name) }), fetchable)
 
 	unplannable := map[string]bool{}
 	for _, cluster := range config.clusters() {
 		var urls []string
-		for _, repo := range config.Repositories {
-			if slices.ContainsFunc(repo.Clusters, func(c kube.Cluster) bool { return c.Name == cluster.Name }) {
-				urls = append(urls, strings.TrimSuffix(config.GitHub.URL, "/")+"/"+repo.Name)
+		for _, repo := range known {
+			url := strings.TrimSuffix(config.GitHub.URL, "/") + "/" + repo.Name
+			if slices.ContainsFunc(repo.Clusters, func(c kube.Cluster) bool { return c.Name == cluster.Name }) && !slices.Contains(urls, url) {
+				urls = append(urls, url)
 			}
 		}
 		found := planner.Diagnose(ctx, cluster, urls...)
@@ -85,13 +90,43 @@ func diagnoseGitHub(ctx context.Context, config Config, app *ghapp.App, tell fun
 		found = append(found, diagnoseEvents(grants))
 	}
 	tell(subject, append(found, diagnoseWebhook(ctx, config, app)))
-	for _, repo := range config.Repositories {
-		found := diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL, config.CheckName)
-		if tell("Repository "+repo.Name, found); !failed(found, "repository", "installation", "git") {
-			fetchable = append(fetchable, repo)
+	for _, entry := range config.Repositories {
+		repos, err := expand(ctx, app, entry, config.Repositories)
+		if err != nil {
+			tell("Repository "+entry.Name, []kube.Diagnosis{diagnosis("installation", "", err, "Install the App at "+grants.URL+"/installations/new")})
+		}
+		for _, repo := range repos {
+			found := diagnoseRepo(ctx, app.Repo(repo.Name), grants.URL, config.CheckName)
+			if tell("Repository "+repo.Name, found); !failed(found, "repository", "installation", "git") {
+				fetchable = append(fetchable, repo)
+			}
 		}
 	}
 	return fetchable
+}
+
+// expand returns the repositories that one of the entries applies to.
+func expand(ctx context.Context, app *ghapp.App, entry Repository, entries []Repository) (repos []Repository, err error) {
+	if !pattern.Is(entry.Name) {
+		return []Repository{entry}, nil
+	}
+	names, err := app.Account(path.Dir(entry.Name)).Repositories(ctx)
+	if err != nil && ghapp.Status(err) != http.StatusNotFound {
+		return nil, err
+	}
+	matched := false
+	for _, name := range names {
+		_, matches := RepositoryFor([]Repository{entry}, name)
+		matched = matched || matches
+		if repo, _ := RepositoryFor(entries, name); repo.Name == entry.Name {
+			repo.Name = name
+			repos = append(repos, repo)
+		}
+	}
+	if !matched {
+		return nil, errors.New("the App is installed on no repository that matches")
+	}
+	return repos, nil
 }
 
 func diagnoseRepo(ctx context.Context, repo *ghapp.Repo, appURL, checkName string) []kube.Diagnosis {

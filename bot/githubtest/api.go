@@ -16,8 +16,9 @@ const apiPrefix = "/api/v3"
 
 // What an endpoint needs, besides a token's permission in the form "checks:write".
 const (
-	anyone = ""
-	appJWT = "jwt"
+	anyone   = ""
+	appJWT   = "jwt"
+	anyToken = "token"
 )
 
 // A call is an authorized request to the API. Its endpoint runs with the server locked.
@@ -49,6 +50,9 @@ func (s *Server) routes() http.Handler {
 	route("GET", "/app/hook/deliveries", appJWT, s.listDeliveries)
 	route("POST", "/app/hook/deliveries/{delivery_id}/attempts", appJWT, s.redeliver)
 	route("POST", "/app/installations/{installation_id}/access_tokens", appJWT, s.mintToken)
+	route("GET", "/orgs/{org}/installation", appJWT, s.getAccountInstallation)
+	route("GET", "/users/{username}/installation", appJWT, s.getAccountInstallation)
+	route("GET", "/installation/repositories", anyToken, s.listInstalled)
 	route("GET", repo+"/installation", appJWT, s.getInstallation)
 	route("GET", repo, "metadata:read", s.getRepo)
 	route("GET", repo+"/rules/branches/{branch}", "metadata:read", s.getRules)

@@ -111,6 +111,7 @@ func (s *Server) authorizeToken(token string, repo *Repo, needs string) (status 
 	switch {
 	case time.Now().After(granted.expires), time.Now().Before(granted.valid):
 		return http.StatusUnauthorized, "Bad credentials"
+	case needs == anyToken:
 	case repo == nil, len(granted.Repositories) > 0 && !slices.ContainsFunc(granted.Repositories, repo.isNamed):
 		return http.StatusNotFound, "Not Found"
 	case name != "metadata" && !permits(granted.Permissions, name, level):
@@ -169,6 +170,29 @@ func (s *Server) getInstallation(c call) (int, any) {
 	if c.repo == nil {
 		return notFound()
 	}
+	return s.installation()
+}
+
+// getAccountInstallation knows the accounts that have a repository, each at the route for its type.
+func (s *Server) getAccountInstallation(c call) (int, any) {
+	login := c.PathValue("org") + c.PathValue("username")
+	for name := range s.repos {
+		if strings.EqualFold(path.Dir(name), login) && (login == Person) == (c.PathValue("org") == "") {
+			return s.installation()
+		}
+	}
+	return notFound()
+}
+
+func (s *Server) listInstalled(c call) (int, any) {
+	var all []any
+	for _, name := range slices.Sorted(maps.Keys(s.repos)) {
+		all = append(all, s.repos[name].json())
+	}
+	return http.StatusOK, map[string]any{"total_count": len(all), "repositories": page(c, "page", all)}
+}
+
+func (s *Server) installation() (int, any) {
 	installation := s.app()
 	installation["id"], installation["app_id"] = installationID, AppID
 	installation["html_url"] = fmt.Sprintf("%s/settings/installations/%d", s.URL, installationID)

@@ -28,7 +28,8 @@ var (
 	errRevokedToken = errors.New("GitHub no longer accepts a token")
 )
 
-// A token is an installation token for one repository, which ghinstallation issues and renews.
+// A token is an installation token, which ghinstallation issues and renews.
+// It is for one repository or, if that has no name, for all of its owner's.
 type token struct {
 	repo        *Repo
 	permissions *github.InstallationPermissions // nil for all that the App has
@@ -64,14 +65,22 @@ func (t *token) get(ctx context.Context) (value string, err error) {
 
 func (t *token) newSource(ctx context.Context) (*ghinstallation.Transport, error) {
 	r := t.repo
-	installation, _, err := r.app.api.Apps.FindRepositoryInstallation(ctx, r.owner, r.name)
+	options := &github.InstallationTokenOptions{Permissions: t.permissions}
+	var installation *github.Installation
+	var err error
+	if r.name == "" {
+		installation, err = r.app.installationOn(ctx, r.owner)
+	} else {
+		options.Repositories = []string{r.name}
+		installation, _, err = r.app.api.Apps.FindRepositoryInstallation(ctx, r.owner, r.name)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("finding the App's installation on %s/%s: %w", r.owner, r.name, err)
 	}
 	signer := *r.app.signer // A Transport writes to its signer, so each has its own.
 	source := ghinstallation.NewFromAppsTransport(&signer, installation.GetID())
 	source.BaseURL = r.app.apiURL.String()
-	source.InstallationTokenOptions = &github.InstallationTokenOptions{Repositories: []string{r.name}, Permissions: t.permissions}
+	source.InstallationTokenOptions = options
 	return source, nil
 }
 

@@ -83,9 +83,31 @@ func (r Records[T]) wrap(doing string, err error) error {
 	return fmt.Errorf("%s a %s of %s: %w", doing, r.kind, r.scope, err)
 }
 
-// KeepScopes removes the records of all other scopes.
-func (q *Queue) KeepScopes(ctx context.Context, scopes []string) error {
-	return q.deleteUnless(ctx, "preflux_record", "scope", scopes)
+// Scopes returns those that have records.
+func (q *Queue) Scopes(ctx context.Context) (scopes []string, err error) {
+	rows, err := q.db.QueryContext(ctx, `SELECT DISTINCT scope FROM preflux_record`)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		var scope string
+		if err := rows.Scan(&scope); err != nil {
+			return nil, err
+		}
+		scopes = append(scopes, scope)
+	}
+	return scopes, rows.Err()
+}
+
+// DeleteScopes removes their records.
+func (q *Queue) DeleteScopes(ctx context.Context, scopes []string) error {
+	for _, scope := range scopes {
+		if _, err := q.db.ExecContext(ctx, `DELETE FROM preflux_record WHERE scope = $1`, scope); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (q *Queue) deleteUnless(ctx context.Context, table, column string, keep []string) error {

@@ -102,7 +102,7 @@ func (s *Service) ServePage(w http.ResponseWriter, req *http.Request) {
 	var stored page
 	var err error
 	token := req.PathValue("token")
-	r := s.repos[req.PathValue("owner")+"/"+req.PathValue("name")]
+	r := s.served()[req.PathValue("owner")+"/"+req.PathValue("name")]
 	if r != nil && strings.Trim(token, tokenAlphabet) == "" {
 		stored, err = r.pages.Get(req.Context(), token)
 	}

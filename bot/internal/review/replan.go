@@ -51,7 +51,7 @@ func (j *job) askToReplan(ctx context.Context, s state, tip string) error {
 	}
 	_, err := j.service.add(ctx,
 		task.Task{Kind: task.Replan, Delivery: j.task.Delivery, Repo: j.id, Pull: s.Number, Subject: key, Base: tip},
-		queue.Job{Lane: planLane(j.id), Priority: priority, Key: fmt.Sprint(key, " ", s.Run.Basis.Planned.UnixNano(), " ", tip)})
+		queue.Job{Lane: j.lane, Priority: priority, Key: fmt.Sprint(key, " ", s.Run.Basis.Planned.UnixNano(), " ", tip)})
 	return err
 }
 

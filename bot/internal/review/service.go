@@ -13,15 +13,11 @@ package review
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"path/filepath"
-	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -83,7 +79,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// A Repository says how the pull requests of owner/name are checked.
+// A Repository says how the pull requests of owner/name, or of all that match a pattern, are checked.
 type Repository struct {
 	Name           string
 	Clusters       []kube.Cluster
@@ -97,14 +93,18 @@ type Repository struct {
 type Service struct {
 	Options
 	Queue *queue.Queue
-	repos map[string]*repo // by lower-case name
+	// accounts are those that a pattern names, by lower-case login.
+	accounts map[string]*ghapp.Account
+
+	reposMu sync.Mutex
+	repos   map[string]*repo // by lower-case name
 }
 
 // A repo is a Repository with its parts.
 type repo struct {
 	Repository
 	service   *Service
-	id        string
+	id, lane  string
 	github    *ghapp.Repo
 	mirror    *mirror.Mirror
 	states    queue.Records[state]
@@ -120,36 +120,23 @@ type repo struct {
 	pageExpiries queue.Records[time.Time]
 	// unservable is set while the repository is moved or archived, and the log has said so.
 	unservable atomic.Bool
+	// matched says that a pattern names the repository. It is then not polled while it is gone from the App's installation.
+	matched bool
+	gone    atomic.Bool
 }
 
 // Open returns a Service, whose Queue must be closed.
 func Open(ctx context.Context, o Options) (*Service, error) {
-	s := &Service{Options: o, repos: map[string]*repo{}}
+	s := &Service{Options: o, accounts: map[string]*ghapp.Account{}, repos: map[string]*repo{}}
 	lanes := map[string]int{eventLane: eventWidth, mergeLane: mergeWidth}
 	for _, r := range o.Repositories {
-		lanes[planLane(strings.ToLower(r.Name))] = o.Concurrency
+		lanes[planLane(r)] = o.Concurrency
 	}
 	var err error
 	if s.Queue, err = queue.Open(ctx, queue.Options{Database: o.Database, Lanes: lanes, Work: s.work, Log: o.Log}); err != nil {
 		return nil, err
 	}
-	for _, r := range o.Repositories {
-		id, github := strings.ToLower(r.Name), o.App.Repo(r.Name)
-		s.repos[id] = &repo{
-			Repository: r, service: s, id: id, github: github,
-			mirror:       mirror.New(filepath.Join(o.Mirrors, id+".git"), github.URL(), github.WithGitToken),
-			states:       queue.NewRecords[state](s.Queue, id, "state"),
-			results:      queue.NewRecords[result](s.Queue, id, "result"),
-			probes:       queue.NewRecords[probe](s.Queue, id, "probe"),
-			bookmarks:    queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
-			expectations: queue.NewRecords[expectation](s.Queue, id, "expectation"),
-			comments:     queue.NewRecords[string](s.Queue, id, "comment"),
-			merges:       queue.NewRecords[merge](s.Queue, id, "merge"),
-			pages:        queue.NewRecords[page](s.Queue, id, "page"),
-			pageExpiries: queue.NewRecords[time.Time](s.Queue, id, "page-expiry"),
-		}
-	}
-	if err := s.Queue.KeepScopes(ctx, slices.Collect(maps.Keys(s.repos))); err != nil {
+	if err := s.serveKnown(ctx); err != nil {
 		s.Queue.Close()
 		return nil, fmt.Errorf("forgetting repositories that are no longer served: %w", err)
 	}
@@ -157,18 +144,13 @@ func Open(ctx context.Context, o Options) (*Service, error) {
 	return s, nil
 }
 
-// planLane returns a name that River takes, whatever the repository's.
-func planLane(repo string) string {
-	sum := sha256.Sum256([]byte(repo))
-	return fmt.Sprintf("plans-%x", sum[:8])
-}
-
 // Accept stores a webhook's task, unless its repository is not served or its delivery is a repeat.
 func (s *Service) Accept(ctx context.Context, t task.Task) error {
 	if t.Kind == task.Sweep {
 		return s.sweepAll(ctx)
 	}
-	if s.repos[t.Repo] == nil {
+	r := s.serve(t.Repo)
+	if r == nil {
 		s.Log.InfoContext(ctx, "ignored an event of a repository that is not configured", "delivery", t.Delivery, "repository", t.Repo)
 		return nil
 	}
@@ -176,7 +158,7 @@ func (s *Service) Accept(ctx context.Context, t task.Task) error {
 	if t.Kind == task.Rebase {
 		// The pushes of one period make one job, which runs after the last of them.
 		job.Key = fmt.Sprint(t.Branch, " ", time.Now().Truncate(s.ReplanDelay).UnixNano())
-		job.Lane, job.Priority, job.Delay = planLane(t.Repo), forUpkeep, s.ReplanDelay
+		job.Lane, job.Priority, job.Delay = r.lane, forUpkeep, s.ReplanDelay
 	}
 	_, err := s.add(ctx, t, job)
 	return err
@@ -207,7 +189,7 @@ func (s *Service) work(ctx context.Context, attempt queue.Attempt) error {
 	if err := json.Unmarshal(attempt.Payload, &t); err != nil {
 		return err
 	}
-	r := s.repos[t.Repo]
+	r := s.serve(t.Repo)
 	if r == nil {
 		return fmt.Errorf("this replica does not serve %s", t.Repo)
 	}

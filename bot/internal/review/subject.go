@@ -185,7 +185,7 @@ func (s *subject) settle(ctx context.Context) error {
 		var err error
 		if s.Run.Job, err = s.service.add(ctx,
 			task.Task{Kind: task.Plan, Delivery: s.Run.Cause, Repo: s.id, Pull: s.Number, Subject: s.key, Run: s.Run.jobTag()},
-			queue.Job{Lane: planLane(s.id), Priority: s.Run.Priority, Key: s.Run.jobTag()},
+			queue.Job{Lane: s.lane, Priority: s.Run.Priority, Key: s.Run.jobTag()},
 		); err != nil {
 			return err
 		}

@@ -22,7 +22,10 @@ func (s *Service) sweepAll(ctx context.Context) error {
 
 // askAll adds tasks for each repository.
 func (s *Service) askAll(ctx context.Context, kinds ...task.Kind) error {
-	for id := range s.repos {
+	for id, r := range s.served() {
+		if r.gone.Load() {
+			continue
+		}
 		for _, kind := range kinds {
 			if _, err := s.add(ctx, task.Task{Kind: kind, Repo: id}, queue.Job{Lane: eventLane, Priority: forUpkeep}); err != nil {
 				return err
@@ -59,7 +62,7 @@ func (j *job) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = j.service.add(ctx, task.Task{Kind: task.Rebase, Repo: j.id}, queue.Job{Lane: planLane(j.id), Priority: forUpkeep})
+	_, err = j.service.add(ctx, task.Task{Kind: task.Rebase, Repo: j.id}, queue.Job{Lane: j.lane, Priority: forUpkeep})
 	return errors.Join(err, j.sweepPulls(ctx, pulls, states), j.sweepCommands(ctx, pulls, comments, read), j.sweepMerges(ctx), j.forgetOutages(ctx))
 }
 

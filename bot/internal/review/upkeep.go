@@ -41,11 +41,11 @@ func (s *Service) repeat(ctx context.Context, pause time.Duration, work func(con
 }
 
 func (s *Service) poll(ctx context.Context) error {
-	err := s.sweepAll(ctx)
+	err := errors.Join(s.discover(ctx), s.sweepAll(ctx))
 	if s.Webhook {
 		err = errors.Join(err, s.redeliver(ctx))
 	}
-	for _, r := range s.repos {
+	for _, r := range s.served() {
 		err = errors.Join(err, r.tidy(ctx), r.deleteExpiredPages(ctx))
 	}
 	return err
@@ -75,7 +75,7 @@ func (r *repo) tidy(ctx context.Context) error {
 // removeOtherMirrors only warns of one that it cannot remove, such as another user's.
 func (s *Service) removeOtherMirrors(ctx context.Context) {
 	served := map[string]bool{}
-	for _, r := range s.repos {
+	for _, r := range s.served() {
 		served[r.mirror.Dir] = true
 	}
 	dirs, err := filepath.Glob(filepath.Join(s.Mirrors, "*", "*.git"))

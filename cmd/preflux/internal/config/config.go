@@ -145,14 +145,14 @@ func (f *File) Repositories() []bot.Repository {
 	return all
 }
 
-// Repository returns the entry whose owner/name ends a Git URL, in any spelling.
+// Repository returns the entry for the owner/name that ends a Git URL, in any spelling.
 func (f *File) Repository(url string) (bot.Repository, error) {
 	name := ownerAndName(url)
+	if repo, found := bot.RepositoryFor(f.Repositories(), name); found {
+		return repo, nil
+	}
 	var names []string
 	for _, repo := range f.Repositories() {
-		if strings.EqualFold(repo.Name, name) {
-			return repo, nil
-		}
 		names = append(names, repo.Name)
 	}
 	return bot.Repository{}, fmt.Errorf("%s lists %s, but not %q: add it under repositories, or name another with --repo-url",

@@ -186,11 +186,13 @@ var mistakes = map[string]string{
 	"workers: 1\n---\nworkers: 2":                 `2: a second YAML document`,
 	"- a":                                         `1: want keys with values`,
 	"repositories:\n  fleet: {}":                  `2: repositories: "fleet" is not owner/name`,
+	"repositories:\n  '*/b': {}":                  `"*/b" is not owner/name`,
 	"repositories:\n  a/b: {}":                    `2: repositories.a/b: no cluster to plan on`,
 
 	"clusters: {a: {sources: {OciRepository/a/b: {}}}}":                                `did you mean "OCIRepository"?`,
 	"clusters: {a: {sources: {Bucket/a/b: {path: ../c}}}}":                             `"../c" is outside the repository`,
 	"clusters: {staging: {}}\nrepositories:\n  a/b:\n    clusters:\n    - stagin":      `5: repositories.a/b.clusters[0]: unknown cluster "stagin"; did you mean "staging"?`,
+	"clusters: {c: {sources: {Bucket/a/b: {}}}}\nrepositories: {a/*: {clusters: [c]}}": `name the repository in full`,
 	"clusters: {c: {}}\nrepositories:\n  a/b: {clusters: [c, c]}":                      `3: repositories.a/b.clusters[1]: "c" is listed twice`,
 	"clusters: {c: {}}\nrepositories:\n  A/b: {clusters: [c]}\n  a/b: {clusters: [c]}": `4: repositories.a/b: GitHub takes this for A/b`,
 	"clusters: {c: {}}\nrepositories:\n  a/b: {clusters: [c], rules: {build: }}":       `3: repositories.a/b.rules.build: want error, warning`,

@@ -199,6 +199,9 @@ func (r *reader) crossCheck(doc document) {
 			if slices.Index(repo.Clusters, cluster) < i {
 				fail(item, fmt.Errorf("%q is listed twice; keep one", cluster))
 			}
+			if strings.Contains(string(name), "*") && len(doc.Clusters[cluster].Sources) > 0 {
+				fail(item, fmt.Errorf("%q has sources, which every repository that matches would stand in for; name the repository in full", cluster))
+			}
 		}
 		repo.checkRules(func(key string, err error) { fail(path+"."+key, err) })
 	}

@@ -88,11 +88,11 @@ func (s *sourceID) UnmarshalText(text []byte) error {
 	return oneOf("kind of source", parts[0], []string{"Bucket", "ExternalArtifact", "GitRepository", "OCIRepository"})
 }
 
-var repositoryPattern = regexp.MustCompile(`^[\w.-]+/[\w.-]+$`)
+var repositoryPattern = regexp.MustCompile(`^[\w.-]+/[\w.*-]+$`)
 
 func (r *repositoryName) UnmarshalText(text []byte) error {
 	if !repositoryPattern.Match(text) {
-		return fmt.Errorf("%q is not owner/name, such as acme/fleet", text)
+		return fmt.Errorf("%q is not owner/name, such as acme/fleet or acme/*", text)
 	}
 	*r = repositoryName(text)
 	return nil
