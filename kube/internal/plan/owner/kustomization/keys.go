@@ -45,7 +45,7 @@ func (k *Kind) keyring(ctx context.Context, v *view.View, s *spec) (*keyring, er
 
 // fluxKeys returns the entries of the Secret with Flux's keys, or the lasting limit that keeps preflux from them.
 func fluxKeys(ctx context.Context, v *view.View, id flux.ID) (keys map[string][]byte, missing *fault.Error, err error) {
-	const fix = "Let preflux read Flux's key, or give it a key file of its own."
+	const fix = "Let preflux read Flux's key, or give it a key of its own with sops.keyFile."
 	if id.Name == "" {
 		return nil, fault.Unverifiedf("Flux decrypts with its controller's own identity, which preflux does not have").Fix(fix), nil
 	}
