@@ -317,6 +317,12 @@ func TestANewUseSaysWhichSecretWouldGoWhereAndShowsTheRest(t *testing.T) {
 		shows("the variable TOKEN of Secret", "apps/b.yaml:9")
 	f.unaccepted(files{"apps/b.yaml": port("b", "${TOKEN:0:4}"), "apps/c.yaml": port("c", "70000")}).wantOwners("failed " + apps)
 
+	image := podRunner("shop", 1, "containers: [{name: app, image: 'shop:{{ if not (contains \"wr\" .Values.token) }}not a tag{{ end }}1'}]")
+	request := f.propose(gitChart("shop", image).with(files{"apps/shop.yaml": gitRelease("shop", "values: {token: '${TOKEN}'}")}))
+	request.WithholdNewSecretUses, request.CheckImages = true, true
+	f.settings.Offline = true
+	f.run(request).wantFacts(fact.SecretUsed)
+
 	copies := object("v1", "Secret", "web/copy", "  annotations: {fluxcd.controlplane.io/copyFrom: flux-system/vars}")
 	f.unaccepted(files{"apps/set.yaml": resourceSet("", copies)}).wantFacts(fact.SecretUsed).wantSecrets("web/copy 2").shows("flux-system/vars", "copyFrom")
 }

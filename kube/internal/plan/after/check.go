@@ -45,8 +45,11 @@ const (
 	FailsAfterwards
 )
 
-// Record adds the finding to its verdict.
+// Record adds the finding to its verdict, unless stand-ins for withheld secrets may have caused it.
 func (f Finding) Record() {
+	if f.Effect != nil && f.Effect.Manifest != nil && f.Effect.Manifest.Withheld {
+		return
+	}
 	v := f.Verdict
 	v.Add(f.Note, f.Effect)
 	if f.Race != nil {

@@ -21,7 +21,7 @@ import (
 // noteUnusedValues records the values that the change sets, or that the old chart knew, and that the chart neither declares nor reads.
 // It fails only on a temporary error.
 func (k *Kind) noteUnusedValues(ctx context.Context, a *apply.Applier, r *release, built *build.Build) error {
-	if a.View.Side != view.Merge || r.standIn == nil || r.gate.Withheld() || len(built.UnknownValues) == 0 {
+	if a.View.Side != view.Merge || r.standIn == nil || r.gate.Withheld() || r.madeUp().Withheld || len(built.UnknownValues) == 0 {
 		return nil
 	}
 	// A key that the stand-in lacks is part of a secret.
