@@ -32,6 +32,7 @@ var rules = []rule{
 	{"race", race},
 	{"adoption", adoption},
 	{"hand-edit", handEdit},
+	{"server-warning", serverWarning},
 	{"patch-drops-fields", patchDropsFields},
 	{"undefined-variable", undefinedVariable},
 	{"missing-reference", missingReference},

@@ -13,6 +13,7 @@ import (
 func dryRun(facts []kube.Fact) []finding {
 	return slices.Concat(
 		grouped(ofKind(facts, fact.Refused), causeAndKind, refused),
+		together(facts, fact.DeletionRefused, deletionRefused),
 		each(facts, fact.RefusedOnceStripped, refusedOnceStripped),
 		grouped(ofKind(facts, fact.KindMissing), causeAndKind, kindMissing),
 		each(facts, fact.ReleaseRefused, releaseRefused),
@@ -27,6 +28,15 @@ func refused(group []kube.Fact) finding {
 		refusalHint(f))
 	found.Quote = withoutContext(found.Quote)
 	return found
+}
+
+func deletionRefused(group []kube.Fact) finding {
+	f := group[0]
+	hint := prose.Say("Something protects the object. Keep it in Git, or, if it really is to go, do what the error asks in an earlier pull request.")
+	if f.Cause == fact.WebhookDown {
+		hint = refusalHint(f)
+	}
+	return aboutAll(group, Error, prose.Say("The cluster refuses to delete {}, so {} will fail.", objects(group), owner(f)), hint)
 }
 
 // withoutContext keeps only the changed lines of the diff that the API server

@@ -1,14 +1,10 @@
 package kube_test
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -167,16 +163,4 @@ func TestATenantsRolesTellWhatTheServerWould(t *testing.T) {
 			f.planAsLimited(files{"apps/new.yaml": test.manifest}).wantConclusion(test.want)
 		})
 	}
-}
-
-func TestAPolicyThatLetsOnlyFluxWriteIsUnverified(t *testing.T) {
-	f := newFleet(t, oneApp(""))
-	f.cluster.MustApply(t, "admin", strings.ReplaceAll(
-		policyOn("configmaps", `validations: [{expression: "request.userInfo.username.endsWith('kustomize-controller')", message: only Flux may write}]`, ""), "NS", "web"))
-	must(t, wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		return f.cluster.Client.Create(ctx, kubetest.Object(t, configMap("web/probe", "")), client.DryRunAll) != nil, nil
-	}))
-	f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b"), "apps/b.yaml": configMap("web/b", "mode: b")}).
-		wantConclusion(checks.ActionRequired).wantChanges("update ConfigMap/web/a", "create ConfigMap/web/b").shows("only Flux may write")
-	f.plan(files{"apps/service.yaml": invalidService}).wantConclusion(checks.Failure)
 }

@@ -32,6 +32,8 @@ var (
 	BuildFailed = declare("build-failed")
 	// Refused: the server or a CRD's schema refuses Object, with Detail and for its [Cause].
 	Refused = declare("refused")
+	// DeletionRefused: admission refuses to delete Object, with Detail and for its [Cause].
+	DeletionRefused = declare("deletion-refused")
 	// RefusedOnceStripped: Object is refused, with Detail, after Flux has
 	// removed the fields Items, which kubectl had set.
 	RefusedOnceStripped = declare("refused-once-stripped")
@@ -141,6 +143,8 @@ var (
 var (
 	// APIDeprecated: the server warns, with Detail, that Object's API version is deprecated.
 	APIDeprecated = declare("api-deprecated")
+	// ServerWarns: the server accepts the change to Object with the warning Detail, which is empty if it may quote a secret.
+	ServerWarns = declare("server-warns")
 	// VariableBlank: Object uses the variables Items, which have no value and are blanked.
 	VariableBlank = declare("variable-blank")
 	// ClassMissing: Object names the class Subject (Kind/name), which will

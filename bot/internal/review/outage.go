@@ -89,7 +89,7 @@ func awaitedOn(c kube.ClusterPlan) (what, cause string) {
 	switch {
 	case i < 0:
 		return c.Name, ""
-	case c.Facts[i].Kind == fact.Refused:
+	case c.Facts[i].Kind == fact.Refused, c.Facts[i].Kind == fact.DeletionRefused:
 		return "an admission webhook on " + c.Name, c.Facts[i].Detail
 	}
 	return fmt.Sprintf(server, c.Name), c.Facts[i].Detail

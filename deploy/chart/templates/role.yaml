@@ -18,7 +18,7 @@ rules:
   {{- range $group, $resources := $custom }}
   - apiGroups: [{{ $group | quote }}]
     resources: {{ sortAlpha $resources | toJson }}
-    verbs: [get, list, create, patch]
+    verbs: [get, list, create, patch, delete]
   {{- end }}
   {{- with .Values.rbac.extraRules }}
   {{- toYaml . | nindent 2 }}

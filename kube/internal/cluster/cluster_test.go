@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -47,18 +48,31 @@ func TestNoWriteLeavesWithoutDryRun(t *testing.T) {
 		"patch":                   failure(maps.Patch(ctx, "kept", types.MergePatchType, patch, metav1.PatchOptions{})),
 		"patch with another mode": failure(maps.Patch(ctx, "kept", types.MergePatchType, patch, metav1.PatchOptions{DryRun: []string{"None"}})),
 		"delete":                  maps.Delete(ctx, "kept", metav1.DeleteOptions{}),
-		"delete collection":       maps.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+		"delete with options in a body": core.RESTClient().Delete().Namespace("default").Resource("configmaps").Name("kept").
+			Param("dryRun", "All").Body(&metav1.DeleteOptions{}).Do(ctx).Error(),
+		"delete with a dry run in the body": maps.Delete(ctx, "kept", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}),
+		"delete collection":                 maps.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
 	} {
 		if !errors.Is(err, cluster.ErrWrite) {
 			t.Errorf("%s: got %v, want the transport's refusal", verb, err)
 		}
 	}
 	must(t, failure(maps.Update(ctx, edited, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})))
+	must(t, core.RESTClient().Delete().Namespace("default").Resource("configmaps").Name("kept").Param("dryRun", "All").Do(ctx).Error())
 
 	after, err := maps.List(ctx, metav1.ListOptions{})
 	must(t, err)
 	if len(after.Items) != 1 || after.Items[0].ResourceVersion != before.ResourceVersion {
 		t.Errorf("the cluster now holds %v", after.Items)
+	}
+}
+
+func TestAutopilotsRefusalIsNoLackOfRights(t *testing.T) {
+	const reason = `User "preflux" cannot patch resource "configmaps" in API group "" in the namespace "kube-system"`
+	for suffix, denied := range map[string]bool{"": true, ": GKE Warden authz [denied by managed-namespaces-limitation]": false} {
+		if err := apierrors.NewForbidden(schema.GroupResource{Resource: "configmaps"}, "a", errors.New(reason+suffix)); cluster.Denied(err) != denied {
+			t.Errorf("%v: a lack of rights = %v", err, !denied)
+		}
 	}
 }
 

@@ -102,19 +102,28 @@ var ErrWrite = errors.New("preflux never writes to a cluster: the request lacks 
 type dryRunOnly struct{ next http.RoundTripper }
 
 func (t dryRunOnly) RoundTrip(request *http.Request) (*http.Response, error) {
-	switch request.Method {
-	case http.MethodGet, http.MethodHead:
+	if harmless(request) {
 		return t.next.RoundTrip(request)
-	case http.MethodPost, http.MethodPut, http.MethodPatch:
-		// DELETE is left out, since options in its body would override the query.
-		if slices.Equal(request.URL.Query()["dryRun"], []string{"All"}) {
-			return t.next.RoundTrip(request)
-		}
 	}
 	if request.Body != nil {
 		_ = request.Body.Close() // A RoundTripper must, even when it fails.
 	}
 	return nil, ErrWrite
+}
+
+func harmless(request *http.Request) bool {
+	dryRun := slices.Equal(request.URL.Query()["dryRun"], []string{"All"})
+	switch request.Method {
+	case http.MethodGet, http.MethodHead:
+		return true
+	case http.MethodPost, http.MethodPut, http.MethodPatch:
+		return dryRun
+	case http.MethodDelete:
+		// If it has a body, the server takes its options from there, and ignores the query.
+		return dryRun && (request.Body == nil || request.Body == http.NoBody)
+	default:
+		return false
+	}
 }
 
 // WrappedRoundTripper lets client-go find the connections to close.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,7 @@ import (
 var (
 	storageFault   = regexp.MustCompile(`etcdserver: (request timed out|leader changed|no leader|too many requests)|rpc error: code = (Unavailable|DeadlineExceeded)|storage is \(re\)initializing`)
 	webhookFault   = regexp.MustCompile(`failed calling webhook|^admission webhook "[^"]+" denied the request`)
+	noDryRun       = regexp.MustCompile(`^admission webhook "[^"]+" does not support dry run`)
 	immutableField = regexp.MustCompile(`immutable|updates to statefulset spec|cannot change roleRef|may not change once set`)
 	quotaTerms     = regexp.MustCompile(`failed quota: [^:]+: must specify`)
 	rbacDenial     = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|(\(groups=.*\) )?is attempting to grant RBAC permissions)`)
@@ -40,8 +42,12 @@ func Refusal(err error) bool {
 
 // Denied reports whether RBAC, rather than admission, refused the request.
 func Denied(err error) bool {
-	return apierrors.IsForbidden(err) && rbacDenial.MatchString(err.Error())
+	// GKE Autopilot refuses in RBAC's words what no role can allow.
+	return apierrors.IsForbidden(err) && rbacDenial.MatchString(err.Error()) && !strings.Contains(err.Error(), "GKE Warden authz")
 }
+
+// WantsNoDryRun reports whether an admission webhook has refused a request for being a dry run.
+func WantsNoDryRun(err error) bool { return err != nil && noDryRun.MatchString(err.Error()) }
 
 // WebhookDown reports whether an admission webhook gave no answer, or answered with an error of its own.
 func WebhookDown(err error) bool {

@@ -46,7 +46,9 @@ func Diagnose(ctx context.Context, e *engine.Engine, target engine.Target, repos
 		diagnoseFlux(found),
 		diagnoseRole(ctx, found),
 		diagnoseGuard(guarded),
+		diagnoseAdmission(ctx, found),
 	}
+	all = append(all, diagnoseKyverno(ctx, found.Local)...)
 	for _, url := range repositoryURLs {
 		d := Diagnosis{Check: "source", Detail: "follows " + url}
 		if err := found.Follows(ctx, url, target.Sources); err != nil {
@@ -83,6 +85,7 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 		}
 	}
 	var lacking []string
+	deletes := true
 	checked := 0
 	for _, resource := range found.Local.Catalog.Resources() {
 		// The role leaves admission policies out on purpose: the write guard cannot protect them.
@@ -90,12 +93,14 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 			continue
 		}
 		checked++
-		for _, verb := range []string{"get", "create", "patch"} {
+		for _, verb := range []string{"get", "create", "patch", "delete"} {
 			allowed, err := found.Local.Client.May(ctx, verb, resource, "", "")
 			if err != nil {
 				return Diagnosis{Check: "role", Err: err.Error(), Fix: "Let preflux create SelfSubjectAccessReviews."}
 			}
-			if !allowed {
+			if verb == "delete" {
+				deletes = deletes && allowed
+			} else if !allowed {
 				lacking = append(lacking, resource.GroupKind().String())
 				break
 			}
@@ -110,6 +115,9 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 		d.Err, d.Fix = "the CustomResourceDefinitions cannot be checked: "+err.Error(), "Check that preflux has its shipped role."
 	case len(uncovered) > 0:
 		d.Detail += ", but not " + strings.Join(uncovered, ", ") + ", so changes to those would be unverified"
+		d.Fix = live.WidenRole
+	case !deletes:
+		d.Detail += ", but allows no dry run of a deletion, so those that a webhook judges would be unverified"
 		d.Fix = live.WidenRole
 	}
 	return d

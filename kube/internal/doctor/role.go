@@ -65,7 +65,7 @@ func rulesFor(crds []metav1.PartialObjectMetadata) []rbacv1.PolicyRule {
 		rules = append(rules, rbacv1.PolicyRule{
 			APIGroups: []string{group},
 			Resources: resources[group],
-			Verbs:     []string{"get", "list", "create", "patch"},
+			Verbs:     []string{"get", "list", "create", "patch", "delete"},
 		})
 	}
 	return rules

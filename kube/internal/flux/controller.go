@@ -27,7 +27,8 @@ const (
 // A Controller is the version and flags of one of Flux's controllers.
 // Its zero value is Flux 2.9 without flags.
 type Controller struct {
-	Namespace string
+	// Account is the service account that it runs as, in Namespace.
+	Namespace, Account string
 	// Version is "" if the image has no version for a tag.
 	Version          string
 	DefaultAccount   string
@@ -54,10 +55,9 @@ func ReadController(object *unstructured.Unstructured) Controller {
 	}
 	manager := containers[max(0, slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == "manager" }))]
 	c := withFlags(manager.Args)
-	c.Namespace = deployment.Namespace
-	image, _, _ := strings.Cut(manager.Image, "@")
-	if version, err := semver.StrictNewVersion(strings.TrimPrefix(image[strings.LastIndex(image, ":")+1:], "v")); err == nil {
-		c.Version = semver.New(version.Major(), version.Minor(), version.Patch(), "", "").String()
+	c.Namespace, c.Account = deployment.Namespace, deployment.Spec.Template.Spec.ServiceAccountName
+	if version := ImageVersion(manager.Image); version != nil {
+		c.Version = version.String()
 	}
 	for _, variable := range manager.Env { // Flux Operator prefers these to its flags.
 		switch {
@@ -69,6 +69,16 @@ func ReadController(object *unstructured.Unstructured) Controller {
 		}
 	}
 	return c
+}
+
+// ImageVersion returns the version in an image's tag, without its suffix, or nil.
+func ImageVersion(image string) *semver.Version {
+	image, _, _ = strings.Cut(image, "@")
+	version, err := semver.StrictNewVersion(strings.TrimPrefix(image[strings.LastIndex(image, ":")+1:], "v"))
+	if err != nil {
+		return nil
+	}
+	return semver.New(version.Major(), version.Minor(), version.Patch(), "", "")
 }
 
 // withFlags returns a controller of no particular version that runs with these arguments.

@@ -72,7 +72,7 @@ func (c Controller) Under(name string, before, after *unstructured.Unstructured)
 			return c
 		}
 	}
-	flags.Namespace, flags.Version = after.GetNamespace(), c.Version
+	flags.Namespace, flags.Account, flags.Version = after.GetNamespace(), c.Account, c.Version
 	return flags
 }
 

@@ -6,7 +6,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"regexp"
+	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -51,6 +55,8 @@ type Result struct {
 	Recreated bool
 	// BySchema is set if the server could not judge the object in its real place.
 	BySchema bool
+	// Elsewhere is set if the server has judged it in the [StandInNamespace], which a policy may treat otherwise.
+	Elsewhere bool
 	// Stripped are the fields that go because Flux takes them over from kubectl.
 	Stripped []diff.Path
 	// Ignored is set if an ignore rule holds a difference back.
@@ -113,7 +119,7 @@ func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, l
 	}
 	// Where today's schema accepts the object too, the server knows more: field owners and admission.
 	result, err := t.byServer(ctx, request)
-	if result.Refusal != nil && !apierrors.IsForbidden(result.Refusal) && !admission.MatchString(result.Refusal.Error()) {
+	if result.Refusal != nil && !apierrors.IsForbidden(result.Refusal) && !byPolicyOrWebhook(result.Refusal) {
 		result = Result{After: after}
 	}
 	if result.After != nil && t.Today != nil {
@@ -125,40 +131,49 @@ func (t Target) bySchema(ctx context.Context, request cluster.DryRun, desired, l
 	return result, err
 }
 
-var (
-	admission      = regexp.MustCompile(`admission webhook|ValidatingAdmissionPolicy`)
-	aboutNamespace = regexp.MustCompile(`(?i)namespace|\bdefault\b`)
-)
+// byPolicyOrWebhook reports whether a refusal is that of a policy or a webhook.
+func byPolicyOrWebhook(refusal error) bool {
+	cause := admission.Read(refusal, "").Cause
+	return cause == admission.Policy || cause == admission.Webhook
+}
+
+// StandInNamespace is where an object is judged whose own namespace does not exist yet.
+const StandInNamespace = metav1.NamespaceDefault
 
 // elsewhere creates the object in a namespace that exists, as preflux itself.
 func (t Target) elsewhere(ctx context.Context, request cluster.DryRun, desired *unstructured.Unstructured) (Result, error) {
 	moved := desired.DeepCopy()
-	moved.SetNamespace(metav1.NamespaceDefault)
+	moved.SetNamespace(StandInNamespace)
 	t.Client = t.Client.As("")
 	result, err := t.create(ctx, moved, request.Manager, request.Patch == types.ApplyPatchType)
-	if result.Refusal != nil && fromSubstitute(result.Refusal) {
+	if result.Refusal != nil && ofNamespace(result.Refusal) {
 		result = Result{After: moved}
 	}
 	if result.After != nil {
 		result.After.SetNamespace(desired.GetNamespace())
 	}
-	result.BySchema = true
+	if status, ok := errors.AsType[*apierrors.StatusError](result.Refusal); ok {
+		// A policy that names the object has been told of the wrong namespace.
+		name := "/" + desired.GetName()
+		status.ErrStatus.Message = strings.ReplaceAll(status.ErrStatus.Message, StandInNamespace+name, desired.GetNamespace()+name)
+	}
+	result.Warnings = slices.DeleteFunc(result.Warnings, func(warning string) bool { return strings.HasPrefix(warning, "would violate PodSecurity ") })
+	result.BySchema, result.Elsewhere = true, true
 	return result, err
 }
 
-// fromSubstitute reports whether a refusal is about the namespace that stood
-// in, such as its quota, its Pod Security level or its labels.
-func fromSubstitute(refusal error) bool {
-	switch message := refusal.Error(); {
-	case cluster.Denied(refusal):
-		return false
-	case admission.MatchString(message):
-		return aboutNamespace.MatchString(message)
-	case apierrors.IsInvalid(refusal):
-		cause, _ := apierrors.StatusCause(refusal, metav1.CauseTypeForbidden)
-		return aboutNamespace.MatchString(cause.Message)
+// ofNamespace reports whether a refusal comes from a part of the server that goes by the
+// namespace alone: by its Pod Security level, or by the quotas, limits, accounts and roles in it.
+func ofNamespace(refusal error) bool {
+	switch read := admission.Read(refusal, StandInNamespace); read.Cause {
+	case admission.LimitRange, admission.PodSecurity, admission.QuotaTerms, admission.Quota:
+		return true
+	case admission.Missing:
+		return read.By.Namespace != ""
+	case admission.Invalid:
+		return apierrors.IsNotFound(refusal)
 	default:
-		return apierrors.IsForbidden(refusal) || apierrors.IsNotFound(refusal)
+		return false
 	}
 }
 

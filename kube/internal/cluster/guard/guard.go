@@ -19,8 +19,8 @@ import (
 	"github.com/preflux/preflux/kube/internal/fault"
 )
 
-// prefix starts the name of each guard. Each release of the chart has its own.
-const prefix = "preflux-dry-run-only"
+// Prefix starts the name of each guard. Each release of the chart has its own.
+const Prefix = "preflux-dry-run-only"
 
 // A State says whether the cluster itself keeps preflux from writing.
 type State struct {
@@ -82,9 +82,9 @@ func list[T any](ctx context.Context, c *live.Cluster, kind string, into *[]T) e
 }
 
 func judge(user string, policies []admissionv1.ValidatingAdmissionPolicy, bindings []admissionv1.ValidatingAdmissionPolicyBinding) State {
-	state := State{User: user, Fault: fmt.Sprintf("no ValidatingAdmissionPolicy %s* names %s, so the cluster itself would let it write", prefix, user)}
+	state := State{User: user, Fault: fmt.Sprintf("no ValidatingAdmissionPolicy %s* names %s, so the cluster itself would let it write", Prefix, user)}
 	for _, policy := range policies {
-		if !strings.HasPrefix(policy.Name, prefix) || !names(policy.Spec, user) {
+		if !strings.HasPrefix(policy.Name, Prefix) || !names(policy.Spec, user) {
 			continue
 		}
 		denies := func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {

@@ -55,6 +55,12 @@ func Load(ctx context.Context, reader Reader) ([]Binding, error) {
 	return bindings, err
 }
 
+// Reading returns the binding as it judges with another reader.
+func (b Binding) Reading(reader Reader) Binding {
+	b.reader = reader
+	return b
+}
+
 // ID names the binding.
 func (b Binding) ID() flux.ID { return flux.NewID(admission.BindingKind, "", b.binding.Name) }
 
@@ -78,7 +84,7 @@ func (b Binding) Judge(ctx context.Context, r Request) (*admission.Refusal, erro
 	if isSecret {
 		r.Object, r.Old, r.Exact = withoutData(r.Object), withoutData(r.Old), false
 	}
-	attributes := r.attributes()
+	attributes := r.Attributes()
 	namespace, err := b.namespaceOf(ctx, r)
 	if err != nil || !selects(b.policy.Spec.MatchConstraints, attributes, namespace) || !selects(b.binding.Spec.MatchResources, attributes, namespace) {
 		return nil, err

@@ -24,6 +24,8 @@ import (
 type Request struct {
 	Resource    cluster.Resource
 	Object, Old *unstructured.Unstructured
+	// Deletes makes it the deletion of Object.
+	Deletes bool
 	// User is the service account that sends it, as system:serviceaccount:namespace:name.
 	User string
 	// Exact is set if Object is what the server made of it, defaults and mutations included.
@@ -32,17 +34,25 @@ type Request struct {
 	Admit func(ctx context.Context, b Binding, params []flux.ID) error
 }
 
-func (r Request) attributes() admission.Attributes {
-	var old, options runtime.Object = nil, &metav1.CreateOptions{}
+// Exemption says how to have a policy that asks who writes let preflux's dry runs through.
+const Exemption = "Exempt preflux's dry runs from it, with the match condition `!request.dryRun || request.userInfo.username != 'USER'`, " +
+	"where USER is the name that `preflux doctor` prints."
+
+// Attributes returns the request as admission sees it.
+func (r Request) Attributes() admission.Attributes {
+	var object, old, options runtime.Object = r.Object, nil, &metav1.CreateOptions{}
 	operation := admission.Create
-	if r.Old != nil {
+	switch {
+	case r.Deletes:
+		object, old, options, operation = nil, r.Object, &metav1.DeleteOptions{}, admission.Delete
+	case r.Old != nil:
 		old, options, operation = r.Old, &metav1.UpdateOptions{}, admission.Update
 	}
 	sender := &user.DefaultInfo{Name: r.User, Groups: []string{user.AllAuthenticated}}
 	if namespace, _, err := serviceaccount.SplitUsername(r.User); err == nil {
 		sender.Groups = append(serviceaccount.MakeGroupNames(namespace), sender.Groups...)
 	}
-	return admission.NewAttributesRecord(r.Object, old, r.Resource.GroupVersionKind, r.Object.GetNamespace(), r.Object.GetName(),
+	return admission.NewAttributesRecord(object, old, r.Resource.GroupVersionKind, r.Object.GetNamespace(), r.Object.GetName(),
 		r.Resource.GroupVersion().WithResource(r.Resource.Name), "", operation, options, false, sender)
 }
 

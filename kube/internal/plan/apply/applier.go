@@ -10,6 +10,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/cluster/policy"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -30,6 +31,8 @@ type Shared struct {
 	roles rights.Cache
 	// served holds the schemas of the kinds that preflux may not dry-run.
 	served memo.Group[servedKey, *crd.Schema]
+	// bindings holds each cluster's admission policies, by its host.
+	bindings memo.Group[string, []policy.Binding]
 }
 
 // Traits are the ways in which a controller treats all objects of an owner.

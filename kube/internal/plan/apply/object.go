@@ -7,9 +7,11 @@ import (
 
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster"
+	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/cluster/policy"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -176,6 +178,9 @@ func (o *object) dryRun(ctx context.Context) error {
 			// That is told even of an unaltered object, since Flux may yet fail on it, and so not apply the rest.
 			limit := ownLimit(result.Note{Detail: o.redactRefusal(ctx, answer.Refusal), Place: o.applier.Verdict.Merge.Place(o.Manifest, "")})
 			limit.Items = redact.Objects(o.ID)
+			if admission.Read(answer.Refusal, o.Namespace).Cause == admission.Webhook {
+				limit.Hint = redact.Sprintf("The webhook probably refuses preflux, and not the object. %s", redact.Const(policy.Exemption))
+			}
 			o.applier.Note(limit, nil)
 			answer, err = o.withoutServer(ctx, result.Note{}, errOwnRefusal)
 		}

@@ -15,7 +15,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/policy"
-	"github.com/preflux/preflux/kube/internal/cluster/rbac"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -27,6 +26,10 @@ import (
 
 // atStep turns the server's answer, which is about today's cluster, into the one that it gives at the object's step.
 func (o *object) atStep(ctx context.Context, answer dryrun.Result) (dryrun.Result, error) {
+	answer, err := o.underAdmission(ctx, answer)
+	if err != nil {
+		return answer, err
+	}
 	refusal := cmp.Or(answer.Forced, answer.Refusal)
 	if refusal == nil {
 		return (&sight{object: o, certain: true}).withoutExpansion(answer), nil
@@ -215,8 +218,7 @@ func (s *sight) withAdmission(ctx context.Context, answer dryrun.Result) (dryrun
 }
 
 func (s *sight) denies(ctx context.Context, on policy.Reader) (bool, error) {
-	controller := rbac.Account{Namespace: flux.SystemNamespace, Name: flux.KindOf(s.Owner.GroupKind).Controller}
-	request := policy.Request{Resource: s.Resource, Object: s.Manifest.Real, Old: s.Live, User: cmp.Or(s.applier.Verdict.Identity.Account, controller).User()}
+	request := policy.Request{Resource: s.Resource, Object: s.Manifest.Real, Old: s.Live, User: s.applier.sender()}
 	request.Admit = s.admit
 	bindings, err := policy.Load(ctx, on)
 	for _, binding := range bindings {

@@ -43,6 +43,7 @@ func (a *Applier) Prune(ctx context.Context, p Pruning) ([]*effect.Effect, error
 	}
 	stale := slices.DeleteFunc(slices.Clone(p.Earlier), func(entry flux.Entry) bool { return declared[entry.ID] })
 	slices.SortFunc(stale, func(a, b flux.Entry) int { return a.Compare(b.ID) })
+	p.Earlier = stale
 	return inParallel(ctx, stale, func(ctx context.Context, entry flux.Entry) (*effect.Effect, error) { return a.prune(ctx, p, entry) })
 }
 
@@ -79,6 +80,9 @@ func (a *Applier) prune(ctx context.Context, p Pruning, entry flux.Entry) (*effe
 	e.Delete(current)
 	if e.Drift = e.Base == nil && a.prunesOnBase(ctx); p.Removal != nil {
 		e.Drift = p.Removal.Drift
+	}
+	if admitted, err := a.admitsDeletion(ctx, e, p.Earlier); !admitted {
+		return nil, err
 	}
 	a.noteUnfollowed(e)
 	return e, nil

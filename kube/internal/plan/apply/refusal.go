@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -88,21 +87,14 @@ func (o *object) noteForce(ctx context.Context, stageFails bool) {
 
 // redactRefusal returns what may be told of a refusal.
 func (o *object) redactRefusal(ctx context.Context, refusal error) redact.Text {
-	return o.lens(ctx).Refusal(refusal, flux.BuiltIn(o.Resource.GroupVersionKind) != nil, o.Live)
+	return o.quote(ctx, o.lens(ctx).Refusal(refusal, flux.BuiltIn(o.Resource.GroupVersionKind) != nil, o.Live))
 }
 
-var deprecation = regexp.MustCompile(`^\S+/?v\d\S* \S+ is deprecated|^v\d\S* \S+ is deprecated`)
-
-// noteWarnings records that the server calls the object's API version deprecated.
-func (o *object) noteWarnings(ctx context.Context, warnings []string) {
-	for _, warning := range warnings {
-		if deprecation.MatchString(warning) && !strings.ContainsAny(warning, `"`) {
-			base := o.base(ctx)
-			o.note(result.Note{
-				Kind: fact.APIDeprecated, Detail: redact.Foreign(warning),
-				OnBase: base != nil && base.Real.GetAPIVersion() == o.Manifest.Real.GetAPIVersion(),
-			})
-			return
-		}
+// quote passes on the cluster's words about the object.
+func (o *object) quote(ctx context.Context, words redact.Text) redact.Text {
+	about := o.Live
+	if o.Manifest != nil {
+		about = o.Manifest.Real
 	}
+	return o.applier.View.Env.QuoteOn(ctx, o.applier.Cluster(), about, words)
 }
