@@ -2,6 +2,7 @@ package bot_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -120,4 +121,25 @@ func TestPlanThatRunsOutOfTimeSaysWhatWasNotChecked(t *testing.T) {
 	if strings.Contains(run.Title, "try again") {
 		t.Errorf("the check waits, although the limit would be met again: %s", run.Title)
 	}
+}
+
+func TestObjectThatRotsInTheMirrorIsFetchedAnew(t *testing.T) {
+	w := newWorld(t)
+	recorded, pull := w.load(t, "basic-image-bump")
+	w.spawn(w.config, &kube.Settings{})
+	w.expect(pull.Head(), 0, "success")
+
+	// No plan has read this object, and no fetch will.
+	next := strings.ReplaceAll(recorded.Base["apps/shop.yaml"], "shop:1.0", "shop:1.2")
+	head := must(w.repo.Push("next", map[string]string{"apps/shop.yaml": next}))
+	w.expect(must(w.repo.Push(kubetest.HeadBranch, map[string]string{"README.md": "More."})), 0, "success")
+	mirror := filepath.Join(w.config.DataDir, "mirrors", "acme", "fleet.git")
+	id := strings.TrimSpace(string(must(exec.Command("git", "-C", mirror, "rev-parse", head+":apps/shop.yaml").Output())))
+	object := filepath.Join(mirror, "objects", id[:2], id[2:])
+	check(os.Remove(object))
+	check(os.WriteFile(object, make([]byte, 40), 0o600))
+
+	must(w.repo.Open("next", "wes"))
+	contains(t, w.expect(head, 0, "success").Summary, "shop:1.2")
+	contains(t, w.log.String(), "was damaged")
 }

@@ -8,6 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/preflux/preflux/bot/githubtest"
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -67,5 +71,43 @@ func TestFidelityMergesAreConfirmedByWhatFluxDoes(t *testing.T) {
 	contains(t, line, "`Kustomization flux-system/apps`", "HealthCheckFailed")
 	if strings.Contains(line, "timeout waiting") {
 		t.Errorf("the line has Flux's message: %s", line)
+	}
+}
+
+// Flux polls its source once a minute, so the second pull request is checked and queued before the first has reached the cluster.
+func TestFidelityDependentPullRequestsGoThroughAMergeQueue(t *testing.T) {
+	w, cluster := newWorld(t), kubetest.Shared(t)
+	w.repo.MakePublic()
+	const configMap = `{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: %s}}`
+	must(w.repo.Push("main", map[string]string{
+		"cluster/infra.yaml": strings.ReplaceAll(fmt.Sprintf(appsKustomization, ""), "apps", "infra"),
+		"cluster/apps.yaml":  fmt.Sprintf(appsKustomization, "dependsOn: [{name: infra}]"),
+		"infra/keep.yaml":    fmt.Sprintf(configMap, "infra", "default"),
+		"apps/keep.yaml":     fmt.Sprintf(configMap, "apps", "default"),
+	}))
+	flux := must(cluster.StartControllers(w.ctx, kubetest.ControllerOptions{}))
+	defer flux.Stop()
+	check(flux.Bootstrap(w.ctx, w.repo.URL, "./cluster"))
+	source := kubetest.Object(t, `{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {name: flux-system, namespace: flux-system}}`)
+	check(cluster.Client.Patch(w.ctx, source, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"interval": "1m"}}`))))
+	check(flux.Settle(w.ctx))
+	w.config.Repositories[0].Clusters = []kube.Cluster{{Name: "production", Kubeconfig: cluster.Kubeconfig}}
+	w.config.ReplanDelay = time.Millisecond
+	w.spawn(w.config, &kube.Settings{Watch: true})
+
+	must(w.repo.Push("namespace", map[string]string{"infra/shop.yaml": `{apiVersion: v1, kind: Namespace, metadata: {name: shop}}`}))
+	must(w.repo.Push("settings", map[string]string{"apps/settings.yaml": fmt.Sprintf(configMap, "settings", "shop")}))
+	first, second := must(w.repo.Open("namespace", "wes")), must(w.repo.Open("settings", "wes"))
+	w.expect(first.Head(), 0, "success")
+	run := w.expect(second.Head(), 0, "failure")
+	w.expect(enqueueBehind(first, ""), 0, "success")
+	must(first.Merge("merge", time.Now()))
+
+	contains(t, w.expect(second.Head(), run.ID, "success").Summary, "It now passes", "Flux had yet to apply 1 change")
+	w.expect(enqueueBehind(second, ""), 0, "success")
+	must(second.Merge("merge", time.Now()))
+	w.deliver()
+	for _, pull := range []*githubtest.Pull{first, second} {
+		contains(t, w.told(pull, "Applied on production"), "as planned")
 	}
 }

@@ -96,6 +96,12 @@ func (s *script) Plan(ctx context.Context, request kube.Request) (*kube.Plan, er
 			}
 		case "lose", "lose-other":
 			lose(word)
+		case "use-secret", "use-other-secret":
+			if request.WithholdNewSecretUses {
+				cluster.Facts = append(cluster.Facts, kube.Fact{Kind: fact.SecretUsed, Owner: owner, Subject: "a chart", Items: []string{word}})
+			} else {
+				change("real-values")
+			}
 		case "lose-if-tightened":
 			if tightened {
 				lose(word)

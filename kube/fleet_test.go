@@ -101,9 +101,7 @@ func (f *fleet) tryToReconcile(namespace, name string) error {
 		err = f.cluster.ReconcileObjects(f.t.Context(), namespace, name, objects...)
 	}
 	if err == nil {
-		commit, _ := f.repo.Git(f.t.Context(), "rev-parse", "HEAD")
-		status := fmt.Appendf(nil, `{"status": {"lastAppliedRevision": "main@sha1:%s"}}`, strings.TrimSpace(commit))
-		err = f.cluster.Client.Status().Patch(f.t.Context(), owner, client.RawPatch(types.MergePatchType, status))
+		f.tellApplied(owner)
 	}
 	for _, child := range objects {
 		if err == nil && child.GetKind() == kustomizev1.KustomizationKind && (child.GetName() != name || child.GetNamespace() != namespace) {
@@ -111,6 +109,13 @@ func (f *fleet) tryToReconcile(namespace, name string) error {
 		}
 	}
 	return err
+}
+
+// tellApplied has a Kustomization say that it has applied the commit that is checked out.
+func (f *fleet) tellApplied(owner *unstructured.Unstructured) {
+	commit, _ := f.repo.Git(f.t.Context(), "rev-parse", "HEAD")
+	status := fmt.Appendf(nil, `{"status": {"lastAppliedRevision": "main@sha1:%s"}}`, strings.TrimSpace(commit))
+	must(f.t, f.cluster.Client.Status().Patch(f.t.Context(), owner, client.RawPatch(types.MergePatchType, status)))
 }
 
 func (f *fleet) build(owner *unstructured.Unstructured) ([]*unstructured.Unstructured, error) {

@@ -57,12 +57,11 @@ type ClusterPlan struct {
 	Images ImageCount
 	// Stages is the order in which owners come up. Only [Request.Fresh] fills it.
 	Stages [][]string
+	// Unapplied counts the changes that are merged and that Flux has yet to apply. The plan takes them as done.
+	Unapplied int
 	// Marks stand for the states of Flux's objects that the plan rests on.
 	Marks []Mark
 }
-
-// A Mark is a digest that names nothing. A plan is outdated once one of its marks no longer holds.
-type Mark string
 
 // An ImageCount says of how many new images a registry told whether they exist.
 type ImageCount struct{ New, Answered int }

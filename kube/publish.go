@@ -22,7 +22,11 @@ func publish(request Request, made engine.Plan) *Plan {
 	for i, cluster := range made.Clusters {
 		p, asked := publisher{cluster.Ledger.Seal(request.ShowLiveValues), request.Audit}, request.Clusters[i]
 		plan.Clusters[i] = p.cluster(cluster.Result)
+		if cluster.Unapplied != nil {
+			plan.Clusters[i].startFrom(p.cluster(*cluster.Unapplied))
+		}
 		plan.Clusters[i].Name, plan.Clusters[i].Optional = cmp.Or(asked.Name, cluster.Context, asked.Context, "cluster"), asked.Optional
+		plan.Clusters[i].Marks = marksOf(cluster.Marks)
 		inputs = append(inputs, p.all(cluster.Result.Inputs)...)
 	}
 	plan.Inputs = distinct(inputs)

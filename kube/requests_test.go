@@ -76,6 +76,7 @@ func newFleetOfApps(t *testing.T, key sopstest.Key, size int) *fleet {
 	f := newFleet(t, base, byHand...)
 	f.cluster.MustApply(t, "admin", kustomization("flux-system", "cluster", fromVars+decrypts))
 	f.advance(files{"apps/0/db.yaml": encrypted(t, key, base["apps/0/db.yaml"])})
+	f.tellApplied(kubetest.Object(t, base["cluster/app0.yaml"]))
 	return f
 }
 

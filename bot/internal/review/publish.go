@@ -72,7 +72,8 @@ func withoutCircumstances(plan *kube.Plan) *kube.Plan {
 	bare := *plan
 	bare.Took, bare.Clusters = 0, slices.Clone(plan.Clusters)
 	for i := range bare.Clusters {
-		bare.Clusters[i].Unchanged = 0
+		c := &bare.Clusters[i]
+		c.Unchanged, c.Unapplied, c.Images = 0, 0, kube.ImageCount{}
 	}
 	return &bare
 }

@@ -74,12 +74,9 @@ func (j *job) watchReviews(ctx context.Context, pulls []state) error {
 
 // watchPlans asks for a new plan where the last is about to be too old, or rests on something that Flux has moved on from.
 func (j *job) watchPlans(ctx context.Context, pulls []state) (err error) {
-	pulls = slices.DeleteFunc(pulls, func(s state) bool { return !s.planned() })
-	if len(pulls) == 0 {
-		return nil
-	}
+	// The clusters are asked even with no pull request open, so that the planner knows their owners if they go down.
 	current := j.currentMarks(ctx)
-	for _, s := range pulls {
+	for _, s := range slices.DeleteFunc(pulls, func(s state) bool { return !s.planned() }) {
 		due := time.Since(s.Run.Basis.Planned) > j.service.RefreshInterval-j.service.watchPause()
 		for name, holds := range current {
 			due = due || slices.ContainsFunc(s.Run.Basis.Marks[name], func(m kube.Mark) bool { return !holds[m] })

@@ -120,6 +120,7 @@ func (d *digest) page(b budget, m medium) []page.Block {
 		w.impact(),
 		w.counts(),
 		w.coverage(),
+		w.unapplied(),
 		w.newFaults(&w.left.warnings, w.isRemark),
 		w.secretCodes(),
 	)

@@ -63,3 +63,17 @@ func (w *writer) coverage() []page.Block {
 	}
 	return []page.Block{page.Paragraph{Text: prose.Say("Checked {}.", prose.And(parts))}}
 }
+
+// unapplied says how much was merged and not yet applied when the plan was made.
+func (w *writer) unapplied() []page.Block {
+	var parts []prose.Text
+	for _, c := range w.result.Plan.Clusters {
+		if c.Unapplied > 0 {
+			parts = append(parts, prose.Say("{} on {}", prose.Count(c.Unapplied, "change"), prose.Name(c.Name)))
+		}
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return []page.Block{page.Paragraph{Text: prose.Say("Flux had yet to apply {} from earlier merges. This plan takes that as done, and leaves it out.", prose.And(parts))}}
+}

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/preflux/preflux/kube/internal/memo"
 )
 
 // OptOutAnnotation lists the rules whose warnings an object, or all that an owner applies, does without.
@@ -56,6 +58,8 @@ type Owner struct {
 	Ready bool
 	// Commit is the commit or digest of its source that it applied last, if its status tells.
 	Commit string
+	// Progress is another for each object, for each spec that its controller has dealt with, and for each revision of a release.
+	Progress memo.Digest
 	// Failing is set if its last reconciliation failed by a fault of its own.
 	Failing bool
 	// FailsLate is set if it had applied all its objects by then.
@@ -102,6 +106,7 @@ type ownerJSON struct {
 	Metadata struct {
 		reference
 		Labels      map[string]string `json:"labels"`
+		UID         string            `json:"uid"`
 		Generation  int64             `json:"generation"`
 		Annotations struct {
 			OptOut    string `json:"preflux.dev/ignore"`
@@ -140,6 +145,11 @@ type ownerJSON struct {
 		Conditions []metav1.Condition            `json:"conditions"`
 		Inventory  kustomizev1.ResourceInventory `json:"inventory"`
 		Revision   string                        `json:"lastAppliedRevision"`
+		Observed   int64                         `json:"observedGeneration"`
+		History    []struct {
+			Version int    `json:"version"`
+			Status  string `json:"status"`
+		} `json:"history"`
 	} `json:"status"`
 }
 
@@ -174,6 +184,9 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	if o.Failing {
 		ready := apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition)
 		o.Obstacles, o.FailsLate = obstaclesIn(ready.Message), slices.Contains([]string{meta.HealthCheckFailedReason, meta.PruneFailedReason, "TestFailed"}, ready.Reason)
+	}
+	if o.Progress = memo.DigestOf(in.Metadata.UID, in.Status.Observed, len(o.inventory)); kind == HelmReleaseKind {
+		o.Progress = memo.DigestOf(o.Progress, in.Status.History)
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace

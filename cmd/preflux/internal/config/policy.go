@@ -38,7 +38,7 @@ func (r repository) policy() checks.Policy {
 
 // checkRules finds the mistakes in the policies, and where rules are named. Fail takes a key within the repository.
 func (r repository) checkRules(fail func(key string, err error)) {
-	known := slices.Compact(slices.Sorted(slices.Values(slices.Concat(checks.Rules(), checks.DefaultReview()))))
+	known := checks.Rules()
 	for i, p := range r.Policies {
 		key := fmt.Sprintf("policies[%d]", i)
 		switch _, err := p.compile("true"); {

@@ -96,7 +96,7 @@ func (l *loop) pending(ctx context.Context, o *overlay.Overlay) ([]flux.ID, erro
 		stopped, interrupted := l.unchecked[id]
 		switch v := l.verdicts[id]; {
 		case o.Owner(id) == nil, v == nil && l.evaluator.TooDeep() && o.RepeatsAncestor(id):
-		case interrupted && o.Differs(stopped.reads), v != nil && o.Differs(v.Reads), !interrupted && v == nil && l.reachAll:
+		case interrupted && o.Differs(stopped.reads), v != nil && o.Differs(v.Reads), !interrupted && v == nil && (l.reachAll || slices.Contains(l.env.Behind, id)):
 			pending = append(pending, id)
 		case !interrupted && v == nil:
 			others = append(others, id)

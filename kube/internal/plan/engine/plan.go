@@ -12,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/guard"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/promotion"
 	"github.com/preflux/preflux/kube/internal/plan/result"
@@ -49,6 +50,10 @@ type ClusterPlan struct {
 	Ledger  *redact.Ledger
 	// Running tells which versions the cluster runs.
 	Running promotion.Cluster
+	// Unapplied is the result of the base alone, if Flux has yet to apply a part of that which bears on the change.
+	Unapplied *result.Cluster
+	// Marks stand for the states of the owners that the plan rests on.
+	Marks []memo.Digest
 	// unread lists the changed files that are certain not to be read on the cluster.
 	unread []string
 }
@@ -110,6 +115,9 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 		plan.Context = connection.Name
 		env.Flux, err = connection.Discover(ctx)
 	}
+	if err != nil {
+		plan.Marks = []memo.Digest{unreachable}
+	}
 	if connection != nil && fault.Retryable(err) {
 		if revisions, err := merged(); err == nil && !mode.Audit && !mode.Bootstraps() && e.missesCluster(ctx, connection.LastKnown(), target, revisions) {
 			return plan
@@ -131,7 +139,9 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 		env.Remotes = &live.Remotes{Concurrency: target.Concurrency, Ledger: env.Ledger}
 		defer env.Remotes.Close()
 		err = fault.RecoverPanic(func() (err error) {
-			plan.Result, plan.unread, err = e.predictSuspendedToo(ctx, env, progress)
+			var made prediction
+			made, plan.Marks, err = e.predictFromCluster(ctx, env, progress)
+			plan.Result, plan.Unapplied, plan.unread = made.Cluster, made.unapplied, made.unread
 			return err
 		})
 	}

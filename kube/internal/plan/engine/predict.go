@@ -62,16 +62,25 @@ func checks(asked *result.ImageCount) []after.Check {
 // A prediction is one cluster's result, with what the engine needs to complete the plan.
 type prediction struct {
 	result.Cluster
+	basis
+	unapplied *result.Cluster
 	// unread lists the changed files that no owner reads.
 	unread []string
 	// suspended is set if the suspension of an owner or a source may hold a part of the change back.
 	suspended bool
 }
 
+// newKinds returns the kinds of owners for one plan, Kustomizations first.
+func (e *Engine) newKinds() owner.Kinds {
+	return owner.Kinds{
+		&kustomization.Kind{Tools: e.kustomizations}, &helmrelease.Kind{Workers: e.workers},
+		&resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers},
+	}
+}
+
 // predict makes one cluster's plan. After an error, the result still holds what was checked.
 func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress) (prediction, error) {
-	kustomizations := &kustomization.Kind{Tools: e.kustomizations}
-	kinds := owner.Kinds{kustomizations, &helmrelease.Kind{Workers: e.workers}, &resourceset.Kind{Workers: e.workers}, &instance.Kind{Workers: e.workers}}
+	kinds := e.newKinds()
 	env.Build = kinds.Build
 	env.Cycles = view.NewCycles(env)
 	for id := range env.Flux.Owners {
@@ -86,7 +95,7 @@ func (e *Engine) predict(ctx context.Context, env *view.Env, progress *progress)
 		if err != nil {
 			return prediction{}, err
 		}
-		l.seeds, kustomizations.Rewrite = made.Seeds, made.KeepRoot
+		l.seeds, kinds[0].(*kustomization.Kind).Rewrite = made.Seeds, made.KeepRoot
 	} else if err := env.Flux.Follows(ctx, env.Revisions.URL, env.Mapped); err != nil {
 		return prediction{}, err
 	}
@@ -124,20 +133,11 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (predictio
 	idle, idleErr := l.finder.IdleEdits(ctx, settled, resolved.Verdicts)
 	sum.Notes = slices.Concat(sum.Notes, pinned, unlisted, idle)
 
-	// The plan also rests on the files from which the owners' own specs are made.
-	recorded := map[flux.ID]bool{}
-	for id := range l.verdicts {
-		for _, ancestor := range settled.Ancestors(id) {
-			if l.verdicts[ancestor] == nil && !recorded[ancestor] {
-				recorded[ancestor] = true
-				l.finder.RecordInputs(ctx, settled, settled.Owner(ancestor))
-			}
-		}
-	}
 	unread, unreadErr := l.finder.Unread(ctx, settled, resolved.Verdicts)
 	if len(l.unchecked) > 0 || len(unlisted) > 0 {
 		unread = nil // Nothing is certain, or more is told already.
 	}
 	suspended := l.finder.SawSuspendedSource() || slices.ContainsFunc(resolved.Verdicts, func(v *effect.Verdict) bool { return v.Outcome == result.Suspended })
-	return prediction{sum, unread, suspended}, cmp.Or(err, sumErr, pinnedErr, unlistedErr, idleErr, unreadErr)
+	made := prediction{Cluster: sum, basis: l.basis(ctx, settled), unread: unread, suspended: suspended}
+	return made, cmp.Or(err, sumErr, pinnedErr, unlistedErr, idleErr, unreadErr)
 }

@@ -7,8 +7,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/view"
-	"github.com/preflux/preflux/kube/internal/source/git"
-	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // sortFailures decides what each failure of a verdict means, by trying the base too.
@@ -53,17 +51,10 @@ func (ev *Evaluator) hasAppliedBase(ctx context.Context, onBase *view.View, base
 	if today == nil || !today.Ready || today.Suspended || len(base.Deps) > 0 || !base.Release.IsZero() {
 		return false, nil
 	}
-	if today.Commit == "" || today.Commit == revisions.BaseCommit {
-		return true, nil
-	}
-	commit, _ := revisions.Repo.Find(ctx, git.Ref{Kind: git.Commit, Value: today.Commit})
-	if commit == "" {
-		return true, context.Cause(ctx) // Its source is not this repository, or is ahead of this copy.
-	}
-	applied, err := revisions.Repo.Tree(ctx, commit)
-	if err != nil {
-		return false, err
+	changed, err := revisions.ChangedSince(ctx, today.Commit)
+	if len(changed) == 0 {
+		return err == nil, err
 	}
 	files, err := ev.Kinds.Of(today.ID).Reads(ctx, onBase, onBase, today, revisions.Base)
-	return err == nil && !slices.ContainsFunc(tree.Changed(applied, revisions.Base), files.Touches), err
+	return err == nil && !slices.ContainsFunc(changed, files.Touches), err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
+	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
@@ -17,6 +18,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/source"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/remote"
+	"github.com/preflux/preflux/kube/internal/source/tree"
 )
 
 // An Env is what all views of one cluster's plan share.
@@ -38,6 +40,9 @@ type Env struct {
 	Provides  []string
 	Fetcher   *remote.Session
 	Artifacts *source.Cache
+
+	// Behind lists owners that have yet to apply the base. They are evaluated whether or not the change reaches them.
+	Behind []flux.ID
 
 	// Build renders an owner of any kind as a view has it.
 	Build func(context.Context, *View, flux.ID) (*build.Build, error)
@@ -71,6 +76,32 @@ type Revisions struct {
 
 	// edits keeps the answers of [Revisions.EditsIf], by file.
 	edits sync.Map
+	since memo.Group[string, []string]
+}
+
+// ChangedSince returns the files in which the base differs from a commit that Flux has applied. There are
+// none if that is no earlier commit of this repository: it is then another source's, or ahead of this copy.
+func (r *Revisions) ChangedSince(ctx context.Context, commit string) ([]string, error) {
+	if commit == "" || commit == r.BaseCommit {
+		return nil, nil
+	}
+	return r.since.Do(ctx, commit, func() ([]string, error) {
+		if earlier, err := r.Repo.Lacks(ctx, commit, r.BaseCommit); !earlier {
+			return nil, err
+		}
+		applied, err := r.Repo.Tree(ctx, commit)
+		if err != nil {
+			return nil, err
+		}
+		return tree.Changed(applied, r.Base), nil
+	})
+}
+
+// WithoutChange returns the base as both sides.
+func (r *Revisions) WithoutChange() *Revisions {
+	base := *r.Merged
+	base.HeadCommit, base.Head, base.Merge = base.BaseCommit, base.Base, base.Base
+	return &Revisions{Merged: &base, Repo: r.Repo}
 }
 
 // IfSame returns a path of the repository if either side has that content

@@ -126,6 +126,16 @@ func (r *Repo) Find(ctx context.Context, ref Ref) (string, error) {
 	return r.latest(ctx, names)
 }
 
+// Lacks reports whether this copy of the repository has a commit, and that commit does not have another in its history.
+func (r *Repo) Lacks(ctx context.Context, commit, other string) (bool, error) {
+	id, err := r.commit(ctx, commit)
+	if id == "" {
+		return false, err
+	}
+	missing, err := r.git(ctx, "rev-list", "--max-count=1", other, "^"+id)
+	return missing != "", err
+}
+
 // latest returns the most recent of the commits that the revisions name, or "".
 func (r *Repo) latest(ctx context.Context, revisions []string) (string, error) {
 	if len(revisions) == 1 {

@@ -53,7 +53,13 @@ func (*Kind) Reads(ctx context.Context, base, merge *view.View, o *flux.Owner, _
 			return owner.Files{}, err
 		}
 	}
-	return owner.Files{Touches: func(name string) bool {
+	paths := func() (paths []string) {
+		for _, name := range folders {
+			paths = append(paths, tree.Clean(name), tree.Clean(name)+"/") // It may be a file of values.
+		}
+		return paths
+	}
+	return owner.Files{Paths: paths, Touches: func(name string) bool {
 		return slices.ContainsFunc(folders, func(folder string) bool {
 			_, within := tree.Within(tree.Clean(folder), name)
 			return within
