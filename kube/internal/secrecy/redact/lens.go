@@ -39,9 +39,6 @@ func (l Lens) Over(live *unstructured.Unstructured, byFlux func(diff.Path) bool)
 	return l
 }
 
-// Hides reports whether no render vouches for the value at a path, and it is not one of the kinds that are shown anyway.
-func (l Lens) Hides(path diff.Path, value any) bool { return l.masks().Value(path, value) != value }
-
 // Tainted reports whether a secret went into any form of the object.
 func (l Lens) Tainted() bool { return l.isSecret || slices.ContainsFunc(l.forms, mask.Object.Tainted) }
 
