@@ -105,6 +105,18 @@ func TestClaimsGoWithTheirOwners(t *testing.T) {
 		wantChanges("delete Widget/web/one", "delete Widget/web/two", "delete PersistentVolumeClaim/web/deep", "delete PersistentVolumeClaim/web/shared")
 }
 
+func TestAPolicyJudgesByTheParametersThatComeFirst(t *testing.T) {
+	const unique = `paramKind: {apiVersion: example.com/v1, kind: Widget}
+  validations: [{expression: "params.metadata.name == object.metadata.name || params.spec.size != object.spec.size"}]`
+	sizes := func(late, early string) files {
+		return files{"apps/w.yaml": widget("web/late", "size: "+late), "infra/w.yaml": widget("web/early", "size: "+early)}
+	}
+	f := newFleet(t, twoApps("dependsOn: [{name: infra}]", "").with(sizes("1", "2")), widgets("size: {type: integer}"))
+	f.cluster.MustApply(t, "admin", strings.ReplaceAll(policyOn("widgets", unique, "paramRef: {selector: {}, parameterNotFoundAction: Allow}"), "NS", "web"))
+	f.plan(sizes("2", "3")).wantChanges("update Widget/web/late", "update Widget/web/early").wantFacts()
+	f.plan(sizes("3", "3")).wantOwners("applied Kustomization/flux-system/infra", "failed "+apps).wantChanges("update Widget/web/early").shows("judges it by")
+}
+
 func TestAClaimCannotGrowOnceItsClassStopsExpanding(t *testing.T) {
 	disks := func(expands, size string) files {
 		return files{"apps/disks.yaml": stream(

@@ -35,9 +35,10 @@ var (
 	}
 	oneFile = []round{
 		{"get gitrepositories": 1},
-		{"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2},
+		{"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2, "list validatingadmissionpolicybindings": 1},
 		{"patch namespaces": 1},
 		{"patch configmaps": 2, "patch secrets": 1},
+		{"list deployments": 1, "list daemonsets": 1, "list statefulsets": 1},
 	}
 )
 

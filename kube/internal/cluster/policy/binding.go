@@ -33,6 +33,8 @@ type Binding struct {
 	binding *registration.ValidatingAdmissionPolicyBinding
 	policy  *policy
 	reader  Reader
+	// only, if set, is the one parameter that the policy is evaluated with.
+	only *unstructured.Unstructured
 }
 
 // Load returns the bindings of a cluster that deny.
@@ -49,7 +51,7 @@ func Load(ctx context.Context, reader Reader) ([]Binding, error) {
 	var bindings []Binding
 	for _, binding := range cluster.Typed[registration.ValidatingAdmissionPolicyBinding](listed...) {
 		if p := policies[binding.Spec.PolicyName]; p != nil && p.Spec.MatchConstraints != nil && slices.Contains(binding.Spec.ValidationActions, registration.Deny) {
-			bindings = append(bindings, Binding{binding, p, reader})
+			bindings = append(bindings, Binding{binding: binding, policy: p, reader: reader})
 		}
 	}
 	return bindings, err
@@ -71,6 +73,18 @@ func (b Binding) Policy() flux.ID { return flux.NewID(admission.PolicyKind, "", 
 func (b Binding) ParamKind() schema.GroupKind {
 	kind := cmp.Or(b.policy.Spec.ParamKind, &registration.ParamKind{})
 	return schema.FromAPIVersionAndKind(kind.APIVersion, kind.Kind).GroupKind()
+}
+
+// With returns the binding as far as it judges by one object, and reports whether that can be a parameter of it.
+func (b Binding) With(param *unstructured.Unstructured) (Binding, bool) {
+	b.only = param
+	ref := b.binding.Spec.ParamRef
+	return b, ref != nil && (ref.Namespace == "" || ref.Namespace == param.GetNamespace()) && picks(ref, param)
+}
+
+func picks(ref *registration.ParamRef, object *unstructured.Unstructured) bool {
+	selector, err := metav1.LabelSelectorAsSelector(ref.Selector) // One that is not valid picks nothing.
+	return object.GetName() == ref.Name || err == nil && selector.Matches(labels.Set(object.GetLabels()))
 }
 
 // AsksWho reports whether the policy may answer preflux's dry run otherwise than a controller's request.
@@ -152,13 +166,18 @@ func (b Binding) params(ctx context.Context, namespace string) (params []runtime
 	if namespace = cmp.Or(ref.Namespace, namespace); !b.reader.Namespaced(kind) {
 		namespace = ""
 	}
+	if b.only != nil {
+		if namespace == b.only.GetNamespace() {
+			params = append(params, b.only)
+		}
+		return params, "", nil
+	}
 	objects, err := b.reader.List(ctx, kind, namespace)
-	selector, selectorErr := metav1.LabelSelectorAsSelector(ref.Selector)
-	if selectorErr != nil {
+	if _, invalid := metav1.LabelSelectorAsSelector(ref.Selector); invalid != nil {
 		return nil, "", fault.Unverifiedf("an admission policy's binding has a selector that is not valid")
 	}
 	for _, object := range objects {
-		if object.GetName() == ref.Name || selector.Matches(labels.Set(object.GetLabels())) {
+		if picks(ref, object) {
 			params = append(params, object)
 		}
 	}

@@ -3,6 +3,7 @@ package evaluate
 import (
 	"context"
 
+	"github.com/preflux/preflux/kube/internal/cluster/admission"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 )
@@ -10,6 +11,7 @@ import (
 // prefetch starts the reads that an owner's evaluation would make one after the other:
 // what it is built from, the same for the owners that explain its spec, and its objects.
 func (ev *Evaluator) prefetch(ctx context.Context, o *overlay.Overlay, id flux.ID) {
+	go func() { _, _ = ev.Env.Flux.Local.List(ctx, admission.BindingKind, "") }() // The check of policies needs them, and meets any error.
 	for _, built := range append([]flux.ID{id}, o.Ancestors(id)...) {
 		owner := o.Owner(built)
 		if owner == nil {

@@ -1,4 +1,4 @@
-// Package policies finds the objects that a ValidatingAdmissionPolicy denies once the change has brought it in.
+// Package policies finds the objects that a ValidatingAdmissionPolicy denies once the change has brought it, or a parameter of it, in.
 package policies
 
 import (
@@ -14,28 +14,29 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// An arrival is a binding that the change brings in or alters, or whose policy it does.
+// An arrival is a binding that the change brings in or alters, or whose policy or parameter it does.
 type arrival struct {
 	policy.Binding
-	// cause is the effect on either.
+	// cause is the effect on one of them.
 	cause *effect.Effect
 }
 
 // Check is an [after.Check]. It judges the objects of the owners that the change reaches.
 func Check(ctx context.Context, c *after.Cluster) (findings []after.Finding, err error) {
 	byHost := map[string][]arrival{}
-	for v, e := range c.Effects(arrives) {
-		if _, known := byHost[e.Host]; known {
+	for v, e := range c.Effects(isWritten) {
+		if _, known := byHost[e.Host]; known && !arrives(e) {
 			continue
 		}
-		if byHost[e.Host], err = arrivalsOn(ctx, c.On(v.Identity.Cluster)); fault.Is(err, fault.Unverified) {
-			findings = append(findings, after.Unverified(err, v, e))
-		} else if err != nil {
+		if byHost[e.Host], err = arrivalsOn(ctx, c.On(v.Identity.Cluster)); fault.Is(err, fault.Temporary) {
 			return findings, err
+		} else if err != nil && arrives(e) {
+			findings = append(findings, after.Unverified(err, v, e))
 		}
 	}
 	for v, e := range c.Declared() {
@@ -56,6 +57,10 @@ func Check(ctx context.Context, c *after.Cluster) (findings []after.Finding, err
 	return findings, nil
 }
 
+func isWritten(e *effect.Effect) bool {
+	return e.After.Real != nil && !e.Drift && e.Action != result.Adopt
+}
+
 func arrives(e *effect.Effect) bool {
 	return e != nil && (e.GroupKind == admission.PolicyKind || e.GroupKind == admission.BindingKind) && e.After.Real != nil && !e.Drift && e.Alters(effect.InSpec())
 }
@@ -66,16 +71,32 @@ func arrivalsOn(ctx context.Context, on after.Reader) (arrivals []arrival, err e
 		causes := []*effect.Effect{on.Changed(b.ID()), on.Changed(b.Policy())}
 		if i := slices.IndexFunc(causes, arrives); i >= 0 {
 			arrivals = append(arrivals, arrival{b, causes[i]})
+			continue
+		}
+		for _, e := range on.ChangedOf(b.ParamKind()) {
+			if !isWritten(e) {
+				continue
+			}
+			if narrowed, takes := b.With(e.After.Real); takes {
+				arrivals = append(arrivals, arrival{narrowed, e})
+			}
 		}
 	}
 	return arrivals, err
+}
+
+// yieldsTo reports whether an object is a parameter too, and is written first, so that the other is the one to be denied.
+// Of two that nothing orders, the plan has the earlier name go first.
+func (a arrival) yieldsTo(graph *order.Graph, e *effect.Effect) bool {
+	return e.GroupKind == a.cause.GroupKind && isWritten(e) &&
+		(graph.May(e.At, a.cause.At) || !graph.May(a.cause.At, e.At) && e.Compare(a.cause.ID) <= 0)
 }
 
 // judge holds the policy against the apply that follows the merge, if the policy may be in force by
 // then, and against a Kustomization's next one. That dry-runs every object, whether or not it changes.
 func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict, e *effect.Effect) ([]after.Finding, error) {
 	object := cmp.Or(e.After.Real, e.Live)
-	if object == nil {
+	if object == nil || a.yieldsTo(c.Overlay.Order(), e) {
 		return nil, nil
 	}
 	controller := rbac.Account{Namespace: flux.SystemNamespace, Name: flux.KindOf(e.Owner.GroupKind).Controller}
@@ -103,6 +124,9 @@ func (a arrival) judge(ctx context.Context, c *after.Cluster, v *effect.Verdict,
 		Detail: redact.Sprintf("%s denies it: %s", redact.Object(refusal.By), redact.Foreign(refusal.Rule)),
 		Hint: redact.Const("This change brings that policy in, and Flux cannot apply the object once it is in force. " +
 			"Make the object meet the policy, or set the binding's validationActions to Warn until it does."),
+	}
+	if !arrives(a.cause) {
+		note.Hint = redact.Sprintf("The policy judges it by %s, which this change writes too. Change one of the two, so that they fit.", redact.Object(a.cause.ID))
 	}
 	if c.On(v.Identity.Cluster).Secretive(refusal.By) {
 		note.Detail = redact.Sprintf("%s denies it", redact.Object(refusal.By))
