@@ -127,3 +127,65 @@ func TestPageSaysWhenItsVerdictIsNotTheNewest(t *testing.T) {
 	w.idle()
 	contains(t, page(), "no longer open")
 }
+
+func TestAnOldLinkShowsThePresentStateAndItsCommit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.PublicURL = publicURL
+	w.serve()
+	pull := w.open("bump", "pass")
+	link := w.expect(pull.Head(), 0, "success").Details
+	page := func() string {
+		_, text := get(pageAt(w.config, link))
+		return text
+	}
+	contains(t, page(), `<h1 class="good">`, `href="`+w.repo.URL+`/pull/1"`, `href="`+w.repo.URL+"/commit/"+pull.Head()+`"`, "checked on")
+
+	pull.Close()
+	w.idle()
+	contains(t, page(), `<h1 class="earlier">`)
+	pull.Reopen()
+	w.idle()
+	head := w.push("bump", "fail")
+	if next := w.expect(head, 0, "failure").Details; next != link {
+		t.Errorf("the link changed from %s to %s", link, next)
+	}
+	contains(t, page(), `<h1 class="bad">`, "/commit/"+head)
+
+	head = w.push("bump", "conflict")
+	w.expect(head, 0, "failure")
+	contains(t, page(), "has a conflict in", "/commit/"+head)
+
+	pull.Comment("ada", "/preflux override urgent")
+	w.idle()
+	contains(t, page(), `<h1 class="earlier">`, "ada has overridden the check of the commit "+head[:7])
+
+	w.push("theirs", "pass")
+	fork := must(w.repo.OpenFromFork("theirs", "mallory"))
+	waiting := w.expect(fork.Head(), 0, "action_required")
+	fork.Comment("ada", "/recheck")
+	link = w.expect(fork.Head(), waiting.ID, "success").Details
+	head = w.push("theirs", "pass again")
+	w.expect(head, 0, "action_required")
+	contains(t, page(), `<h1 class="earlier">`, "The commit "+head[:7]+" comes from a fork")
+}
+
+func TestPageIsServedCompressedUnderThePublicPath(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.config.PublicURL = publicURL + "/ci/preflux"
+	w.serve()
+	address := pageAt(w.config, w.expect(w.open("bump", "pass").Head(), 0, "success").Details)
+	for _, address := range []string{address, strings.Replace(address, "/ci/preflux", "", 1)} {
+		resp := must(http.Get(address))
+		if check(resp.Body.Close()); resp.StatusCode != http.StatusOK || !resp.Uncompressed {
+			t.Errorf("%s answers %d, compressed: %t", address, resp.StatusCode, resp.Uncompressed)
+		}
+	}
+	for end := strings.Index(address, "/reports") + len("/reports"); end < len(address); end++ {
+		status, text := get(address[:end])
+		if status != http.StatusNotFound || !strings.Contains(text, "There is no report at this address") {
+			t.Errorf("%s answers %d: %s", address[:end], status, text)
+		}
+	}
+}

@@ -22,7 +22,7 @@ func TestPullRequestGetsOneCommentAndACheckPerHead(t *testing.T) {
 	w.script.release()
 	run := w.expect(pull.Head(), 0, "success")
 	first := w.comment(pull)
-	contains(t, first.Body, "<!-- preflux:preflux -->\n", "web/settings", pull.Head()[:7]+"` merged into `main`", "/recheck")
+	contains(t, first.Body, "<!-- preflux:preflux -->\n", "web/settings", pull.Head()[:7]+"` as if merged into `main`", "/recheck")
 	contains(t, run.Summary, "web/settings")
 	if run.Name != "preflux" {
 		t.Errorf("the check is named %q", run.Name)

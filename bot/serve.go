@@ -59,7 +59,9 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 	public.HandleFunc("GET /{$}", alive) // A load balancer asks here, unless it is told otherwise.
 	public.Handle("GET /readyz", readiness(ctx, service.Queue.Ping))
 	if config.PublicURL != "" {
-		public.HandleFunc(review.PageRoute, service.ServePage)
+		for _, route := range review.PageRoutes(config.PublicURL) {
+			public.Handle(route, service.Pages())
+		}
 	}
 	private := http.NewServeMux()
 	private.Handle("GET /metrics", meters.Handler(service.Queue.Depth))

@@ -52,9 +52,12 @@ func startBrowser(t *testing.T) context.Context {
 	return ctx
 }
 
+var origin = checks.Origin{Repository: "acme/fleet", URL: "https://github.com/acme/fleet", Pull: 42, Head: "a1b2c3d4"}
+
 func newTab(browser context.Context, t *testing.T, plan *kube.Plan) *tab {
 	t.Helper()
-	page, tab := htmlOf(t, checks.Evaluate(plan, checks.Policy{})), &tab{t: t}
+	report := checks.Evaluate(plan, checks.Policy{}).WithOrigin(origin).WithTime(time.Date(2026, 3, 4, 5, 6, 0, 0, time.UTC))
+	page, tab := htmlOf(t, report), &tab{t: t}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/favicon.ico" {
 			tab.requests.Add(1)
@@ -82,11 +85,17 @@ func (tab *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	tab.must(nil, chromedp.Do(tab.ctx, steps...))
 }
 
-// expect compares the value of a JavaScript expression, as text.
-func (tab *tab) expect(expression, want string) {
+// value returns that of a JavaScript expression, as text.
+func (tab *tab) value(expression string) string {
 	tab.t.Helper()
 	got, err := chromedp.Run(tab.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	if tab.must(nil, err); got != want {
+	tab.must(nil, err)
+	return got
+}
+
+func (tab *tab) expect(expression, want string) {
+	tab.t.Helper()
+	if got := tab.value(expression); got != want {
 		tab.t.Errorf("%s is %q, want %q", expression, got, want)
 	}
 }
@@ -133,9 +142,9 @@ func TestPageInABrowser(t *testing.T) {
 		tab.expect(shownIDs, "production/ConfigMap/web/unused,staging/ConfigMap/web/unused")
 
 		// A finding's link to an object leads there, although the filter hides it.
-		tab.do(chromedp.Click(chromedp.CSS(`#finding-2 a[href*="settings"]`)))
+		tab.do(chromedp.Click(chromedp.CSS(`.finding.caution a[href^="#"][href*="settings"]`)))
 		tab.expect(`document.querySelector(":target").id + " " + `+shownObjects+".length", "production/ConfigMap/web/settings 18")
-		tab.do(chromedp.Click(chromedp.CSS(`#finding-2 a[href^="#rule"]`)))
+		tab.do(chromedp.Click(chromedp.CSS(`.finding.caution a[href^="#rule"]`)))
 		tab.expect(`document.querySelector(":target h3").textContent`, "hand-edit")
 		if n := tab.requests.Load(); n != 1 {
 			t.Errorf("the page made %d requests", n)
@@ -144,7 +153,8 @@ func TestPageInABrowser(t *testing.T) {
 
 	t.Run("a link into a fold opens it", func(t *testing.T) {
 		tab := newTab(browser, t, busyPlan())
-		tab.do(chromedp.Navigate(tab.url + "#finding-3"))
+		tab.do(chromedp.Navigate(tab.url))
+		tab.do(chromedp.Navigate(tab.url + "/again#" + tab.value(`document.querySelector("details .finding").id`)))
 		tab.expect(`document.querySelector("details :target").checkVisibility()`, "true")
 	})
 

@@ -32,13 +32,13 @@ func withoutValues(plan kube.Plan) kube.Plan {
 func namesOnly(changes []kube.Change) []kube.Change {
 	changes = slices.Clone(changes)
 	for i := range changes {
-		changes[i].Fields, changes[i].Manifest, changes[i].Summary = nil, nil, nil
+		changes[i].Fields, changes[i].Manifest, changes[i].Summary, changes[i].Edits = nil, nil, nil, nil
 	}
 	return changes
 }
 
 func factWithoutValues(f kube.Fact) kube.Fact {
-	f.Detail, f.Hint = detailWithoutValues(f), withoutVersions(f.Hint)
+	f.Detail, f.Hint, f.Edits = detailWithoutValues(f), withoutVersions(f.Hint), nil
 	switch f.Kind {
 	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
 		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid, fact.ImageForeign, fact.ImageUnmatched,

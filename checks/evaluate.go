@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
 	"github.com/preflux/preflux/kube"
@@ -56,7 +57,7 @@ func Rules() []string {
 
 // Evaluate runs the rules on a plan, which it does not change.
 func Evaluate(plan *kube.Plan, policy Policy) *Report {
-	judged := result.Result{Plan: *plan}
+	judged := result.Result{Plan: *plan, Diffs: new(fielddiff.Memo)}
 	if policy.CountsOnly {
 		judged.Plan = withoutValues(*plan)
 	}

@@ -25,7 +25,7 @@ func about(given kube.Fact, level Level, message, hint prose.Text) finding {
 	return finding{
 		Level: level, Blocks: level == Error,
 		Owner: given.Owner, Object: given.Object.String(), File: given.File, Line: given.Line,
-		Message: message, Quote: given.Detail, Hint: hint, Items: given.Items,
+		Message: message, Quote: given.Detail, Hint: hint, Items: given.Items, Edits: given.Edits,
 	}
 }
 

@@ -117,7 +117,7 @@ func inert(t *testing.T, comment string) {
 
 // ownTag matches the tags of the page's template and of the manual.
 var ownTag = regexp.MustCompile(`^</?(a|article|b|body|code|details|div|em|fieldset|footer|h[1-3]|header|html|input|kbd|label|li|main|mark|nav|output|p|pre|` +
-	`search|section|small|span|strong|summary|table|tbody|td|th|thead|tr|ul|ol)( (class|id|data-action|aria-label|type|value|for|placeholder|autocomplete|tabindex|style)="[^"<>]*"| href="#[^"<>]*"| open| hidden)*>$`)
+	`search|section|small|span|strong|summary|table|tbody|td|th|thead|tr|ul|ol)( (class|id|data-action|data-column|aria-label|type|value|for|placeholder|autocomplete|tabindex|style)="[^"<>]*"| href="#[^"<>]*"| open| hidden)*>$`)
 
 // inertPage fails unless all of a page's body is text or preflux's own markup, and every link stays on the page.
 func inertPage(t *testing.T, page string) {

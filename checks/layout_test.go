@@ -175,3 +175,56 @@ func TestAnOwnerThatHasLongBeenStuckShowsNoDiffs(t *testing.T) {
 	contains(t, comment, "1 change held back", "ConfigMap web/old", "of: new")
 	lacks(t, comment, "of: old")
 }
+
+func TestWorkloadsOutlastBoilerplate(t *testing.T) {
+	var cluster kube.ClusterPlan
+	for i := range 300 {
+		cluster.Changes = append(cluster.Changes, change(apps, kube.Update, core("ServiceAccount", fmt.Sprint("account", i)), field("/metadata/labels/a", i, -i)))
+	}
+	cluster.Changes = append(cluster.Changes, change(release, kube.Update, deployment("shop"), field("/spec/template/spec/containers/0/image", "shop:1.0", "shop:1.1")),
+		change(infra, kube.Update, deployment("proxy"), field("/spec/template/spec/containers/0/image", "proxy:1.0", "proxy:1.1")))
+	report := checks.Evaluate(planOf(cluster), checks.Policy{})
+	contains(t, report.Markdown(20_000), "Shortened", "image: shop:1.1", "image: proxy:1.1")
+	contains(t, report.Markdown(2000), "`Deployment web/shop`", "`Deployment web/proxy`")
+}
+
+func TestOneEditToManyNewObjectsIsOneEntry(t *testing.T) {
+	var cluster kube.ClusterPlan
+	for i := range 28 {
+		job := change(apps, kube.Create, core("Job", fmt.Sprint("job", i)))
+		job.Manifest, job.Edits = raw(map[string]int{"own": i}), []kube.Field{field("/spec/ttlSecondsAfterFinished", 86400, 600)}
+		cluster.Changes = append(cluster.Changes, job)
+	}
+	comment := commentOn(cluster)
+	contains(t, comment, "28 objects alike", "(compared with the base branch)", "- spec.ttlSecondsAfterFinished: 86400")
+	if n := strings.Count(comment, "```diff"); n != 1 {
+		t.Errorf("%d diffs, want 1:\n%s", n, comment)
+	}
+}
+
+func TestARemoteClusterIsNamed(t *testing.T) {
+	var cluster kube.ClusterPlan
+	for _, remote := range []string{"fleet/east", "fleet/west"} {
+		c := change(apps, kube.Delete, deployment("shop"))
+		c.Remote = remote
+		cluster.Changes = append(cluster.Changes, c)
+	}
+	contains(t, commentOn(cluster), "`Deployment web/shop` on the remote cluster `fleet/east`, `Deployment web/shop` on the remote cluster `fleet/west` are deleted")
+}
+
+func TestAVersionThatIsHeldBackDoesNotMove(t *testing.T) {
+	held := image("shop", "1.0", "1.1")
+	held.Held = true
+	comment := commentOn(kube.ClusterPlan{Versions: []kube.Version{held}, Held: []kube.Change{change(apps, kube.Update, deployment("shop"))}})
+	contains(t, comment, "1 change held back on production", "| 1.0 | 1.1 (held back) |")
+	lacks(t, comment, "→")
+}
+
+func TestARefusalKeepsItsLastWords(t *testing.T) {
+	dump := `{"Args":["a}: b","\"}: "],"Env":[` + strings.Repeat(`{"Name":"A"},`, 200) + `{}]}`
+	comment := commentOn(kube.ClusterPlan{Facts: []kube.Fact{{
+		Kind: fact.Refused, Owner: apps, Object: core("Job", "a"), Edits: []kube.Field{field("/spec/completions", 1, 2)},
+		Detail: `[spec.selector: Invalid value: {"a":"b"}: is wrong, spec.template: Invalid value: ` + dump + `: field is immutable]`,
+	}}})
+	contains(t, comment, `[spec.selector: Invalid value: {"a":"b"}: is wrong, spec.template: Invalid value: {…}: field is immutable]`, "+ spec.completions: 2")
+}

@@ -86,6 +86,16 @@ func (r *Report) WithPage(address string) *Report {
 	return &linked
 }
 
+// An Origin is the pull request or merge group that a report is about.
+type Origin = result.Origin
+
+// WithOrigin returns a report whose web page names its origin, and links to that and to its files.
+func (r *Report) WithOrigin(origin Origin) *Report {
+	placed := *r
+	placed.result.Origin = origin
+	return &placed
+}
+
 // WithTime returns a report whose footer names the base commit, and when the plan was made.
 func (r *Report) WithTime(planned time.Time) *Report {
 	dated := *r
@@ -93,7 +103,7 @@ func (r *Report) WithTime(planned time.Time) *Report {
 	return &dated
 }
 
-// WithNotice puts plain text at the top of a page that [Report.WriteHTML] wrote.
+// WithNotice puts plain text at the top of a page that [Report.WriteHTML] wrote, and marks its verdict as an earlier one.
 func WithNotice(page []byte, text string) []byte { return webpage.WithNotice(page, text) }
 
 // WriteJSON writes the whole report as JSON. Equal plans give equal bytes.

@@ -112,7 +112,7 @@ func TestCountsOnly(t *testing.T) {
 		lacks(t, form, "shop:1.", "→", "shop-1.0.0", "cache 60", "6379", "lenient", "70000", "coupon", "platinum", "9.8.7")
 		contains(t, form, "spec.ports[0].port: Invalid value", "shop/templates/a.yaml:3:4", "HSOT")
 	}
-	contains(t, report.Markdown(0), "| production | 1 | 5 | 0 | 1 | 1 | 37 |", "| `web/db` | 0 (same) |")
+	contains(t, report.Markdown(0), "| production and staging, each | 1 | 5 | 0 | 1 | 1 | 37 |", "| `web/db` | 0 (same) |")
 	if diff := cmp.Diff(plan(), given); diff != "" {
 		t.Errorf("the plan was changed:\n%s", diff)
 	}

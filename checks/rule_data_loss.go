@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,8 +12,19 @@ import (
 
 // dataLoss reports deletions that Git cannot undo.
 func dataLoss(facts []kube.Fact) []finding {
+	forced := map[kube.Object]bool{}
+	for _, f := range ofKind(facts, fact.ForceDeletes) {
+		forced[f.Object] = true
+	}
+	key := func(f kube.Fact) string { return fmt.Sprint(causeAndKind(f), forced[f.Object]) }
 	return slices.Concat(
-		grouped(ofKind(facts, fact.DataDeleted), causeAndKind, dataDeleted),
+		grouped(ofKind(facts, fact.DataDeleted), key, func(group []kube.Fact) finding {
+			found := dataDeleted(group)
+			if forced[group[0].Object] {
+				found.Hint = prose.Say("Force deletes an object whatever its annotations say. Undo the change to the field that cannot change in place.")
+			}
+			return found
+		}),
 		each(facts, fact.BuildEmptied, buildEmptied),
 	)
 }
@@ -32,10 +44,13 @@ func dataDeleted(group []kube.Fact) finding {
 	case isRelease(f.Other):
 		will = "may"
 		hint = prose.Say("That happens if {} is upgraded before the rest of this change takes effect.", prose.Object(f.Other)).Then("{}", hint)
+	case isOperators(f.Other):
+		will = "may"
+		hint = prose.Say("That happens if {} prunes before the rest of this change takes effect.", prose.Object(f.Other)).Then("{}", hint)
 	case f.Other != "":
 		will = "may"
 		hint = prose.Say("That happens if {} prunes before the rest of this change takes effect, as it usually does. "+
-			"First merge a change that sets `prune: false` on it, and wait until Flux has applied it.", prose.Object(f.Other))
+			"First merge a change that sets `prune: false` on it and removes any `deletionPolicy`, and wait until Flux has applied it.", prose.Object(f.Other))
 	}
 	message := prose.Say("{} {} be deleted.", objects(group), will)
 	switch {

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
@@ -26,7 +25,7 @@ func refused(group []kube.Fact) finding {
 	found := aboutAll(group, Error,
 		prose.Say("The cluster refuses {}, so {} will fail.", objects(group), owner(f)),
 		refusalHint(f))
-	found.Quote = withoutContext(found.Quote)
+	found.Quote = gist(found.Quote)
 	return found
 }
 
@@ -37,47 +36,6 @@ func deletionRefused(group []kube.Fact) finding {
 		hint = refusalHint(f)
 	}
 	return aboutAll(group, Error, prose.Say("The cluster refuses to delete {}, so {} will fail.", objects(group), owner(f)), hint)
-}
-
-// withoutContext keeps only the changed lines of the diff that the API server
-// appends to some refusals. The others differ from object to object, and say nothing.
-func withoutContext(refusal string) string {
-	message, diff, found := strings.Cut(refusal, "\n@@ ")
-	if !found {
-		return refusal
-	}
-	lines := strings.Split(diff, "\n")[1:]
-	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" || line[0] == ' ' || line[0] == '@' })
-	return strings.Join(append([]string{message}, lines...), "\n")
-}
-
-// refusalHint knows the refusals whose fix is not a better value.
-func refusalHint(f kube.Fact) prose.Text {
-	switch f.Cause {
-	case fact.Immutable:
-		return immutableHint(f)
-	case fact.Denied:
-		return prose.Say("If {} should manage this object, give its service account the right that the error names. Otherwise remove the object.", owner(f))
-	case fact.WebhookDown:
-		return prose.Say("Bring the admission webhook back, and check again.")
-	default:
-		return prose.Say("Correct what the error names in {}.", manifest(f))
-	}
-}
-
-func immutableHint(f kube.Fact) prose.Text {
-	cost := costOfDeleting(f.Object)
-	switch {
-	case isVolume(f.Object):
-		return prose.Say("This field cannot change, so undo the change. To get the new setting, add a second claim and copy the data to it. "+
-			"Do not force the change or rename the object, since both delete it.").Then("{}", cost)
-	case isRelease(f.Owner):
-		return prose.Say("Helm cannot change this field in place. Undo the change, or have the chart give the object a new name, "+
-			"which deletes the old one.").Then("{}", cost)
-	default:
-		return prose.Say("This field cannot change in place. Undo the change, or annotate the object with "+
-			"{} to have Flux delete it and create it again.", markerPrefix(f.Owner)+"force: enabled").Then("{}", cost)
-	}
 }
 
 func refusedOnceStripped(f kube.Fact) finding {

@@ -37,7 +37,7 @@ func declaredTwice(group []kube.Fact) finding {
 		prose.Say("{} and {} both declare {}. Each undoes the other's changes, and either may delete {}.",
 			owner(f), prose.Object(f.Other), prose.Objects(f.Items), prose.Pick(len(f.Items), "it", "them")),
 		prose.Say("Declare each object in only one of them. Before you remove it from the other, merge a change that annotates it with {}, "+
-			"or Flux may delete it and its data.", keepMarker(f.Owner)))
+			"or Flux may delete it and its data.", prose.List(distinct([]string{keepMarker(f.Owner), keepMarker(f.Other)}))))
 }
 
 func moveDeletes(f kube.Fact) finding {
@@ -54,7 +54,7 @@ func moveDeletes(f kube.Fact) finding {
 
 // moveInTwoSteps says how to take some objects from an owner without their being deleted.
 func moveInTwoSteps(from string, objects int) prose.Text {
-	protect := prose.Say("sets `prune: false` on {}", prose.Object(from))
+	protect := prose.Say("sets `prune: false` on {} and removes any `deletionPolicy`", prose.Object(from))
 	if isRelease(from) || isOperators(from) {
 		protect = prose.Say("annotates {} with {}", prose.Pick(objects, "it", "them"), keepMarker(from))
 	}

@@ -26,7 +26,7 @@ func recreate(facts []kube.Fact) []finding {
 			hint = prose.Say("Correct {} before you merge. With force, Flux deletes an object whenever the cluster calls its update invalid.", manifest(f))
 		}
 		found := aboutAll(group, Warning, message.Then("{}", costOfDeleting(f.Object)), hint)
-		found.Quote = withoutContext(found.Quote)
+		found.Quote = gist(found.Quote)
 		return found
 	})
 }

@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -70,10 +71,13 @@ func waitsOf(f finding) []Wait {
 	return waits
 }
 
-// keyed gives a finding a key for each of its facts and their items. Files and lines
+// keyed gives a finding the places of its facts, and a key for each fact and item. Files and lines
 // are no part of a key, since a move of the base branch may shift them.
 func keyed(found finding, facts ...kube.Fact) finding {
 	for _, f := range facts {
+		found.Places = append(found.Places, result.Place{
+			ID: cmp.Or(f.Object.String(), f.Owner), File: f.File, Line: f.Line, Topic: fmt.Sprintf("%s %q %q", f.Kind, f.Subject, f.Other),
+		})
 		key := fmt.Sprintf("%q", []string{fmt.Sprint(f.Kind, f.Case), f.Owner, f.Object.String(), f.Subject, f.Other, f.Detail})
 		if len(f.Items) == 0 {
 			found.Keys = append(found.Keys, key)

@@ -14,19 +14,37 @@ import (
 
 // arrange sorts and merges a plan's lists by what they show, so that neither tells anything of what is masked.
 func (p *ClusterPlan) arrange() {
+	p.dropRefusedRestarts()
 	slices.Sort(p.Unchecked)
 	sortShown(p.Owners, func(o Owner) string { return o.ID })
 	for _, changes := range [][]Change{p.Changes, p.Held} {
 		for _, change := range changes {
 			sortMaskedFields(change.Fields)
+			sortMaskedFields(change.Edits)
 		}
 		sortShown(changes, func(c Change) string { return c.Owner + "\x00" + c.Object.String() })
 	}
 	sortShown(p.Versions, func(v Version) string { return v.Name + "\x00" + v.Object.String() })
+	for _, f := range p.Facts {
+		sortMaskedFields(f.Edits)
+	}
 	p.Facts = mergeLimits(p.Facts)
 	sortShown(p.Facts, func(f Fact) string { return f.Owner + "\x00" + f.Object.String() })
 	sortShown(p.Secrets, func(s Secret) string { return s.Namespace + "\x00" + s.Name })
 	p.Secrets = mergeReplacedSecrets(p.Secrets)
+}
+
+// dropRefusedRestarts takes back the restart of each workload that will get no new Pod.
+func (p *ClusterPlan) dropRefusedRestarts() {
+	refused := map[[2]string]bool{}
+	for _, f := range p.Facts {
+		if f.Kind == fact.PodRefused && f.Case != fact.Racing && !f.OnceResumed {
+			refused[[2]string{f.Owner, f.Object.String()}] = true
+		}
+	}
+	for i, c := range p.Changes {
+		p.Changes[i].Restarts = c.Restarts && !refused[[2]string{c.Owner, c.Object.String()}]
+	}
 }
 
 // sortShown sorts by a key, and then by all that the items hold.

@@ -53,6 +53,23 @@ func TestAnErrorPointsAtTheLineThatTheChangeEdits(t *testing.T) {
 	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", inSpec)}).wantPlaces(fact.Refused, "cluster/apps.yaml:6")
 }
 
+func TestOnlyAnObjectThatIsAcceptedAnewIsToBeForced(t *testing.T) {
+	const force = "force: enabled"
+	deployment := func(app, replicas string) string {
+		return object("apps/v1", "Deployment", "web/shop", "spec: {replicas: "+replicas+", selector: {matchLabels: {app: "+app+"}}, "+
+			"template: {metadata: {labels: {app: "+app+"}}, spec: {containers: [{name: a, image: 'shop:1'}]}}}")
+	}
+	f := newFleet(t, oneApp("").with(files{"apps/d.yaml": deployment("a", "1")}))
+	f.plan(files{"apps/d.yaml": deployment("b", "1")}).shows(force, "- spec.selector.matchLabels.app: a", "+ spec.selector.matchLabels.app: b")
+	f.plan(files{"apps/d.yaml": deployment("b", "-1")}).wantFacts(fact.Refused).lacks(force)
+	f.plan(files{"apps/s.yaml": object("v1", "Service", "web/s", "spec: {type: immutable, ports: [{port: 80}]}")}).wantFacts(fact.Refused).lacks(force)
+}
+
+func TestAClaimThatForceDeletesIsNotKeptByAnAnnotation(t *testing.T) {
+	f := newFleet(t, oneApp("force: true").with(files{"apps/c.yaml": claim("web/data")}))
+	f.plan(files{"apps/c.yaml": strings.Replace(claim("web/data"), "Once", "Many", 1)}).shows("data-loss", "Undo the change").lacks("prune: disabled")
+}
+
 func TestABadExpressionIsQuotedFromGit(t *testing.T) {
 	f := newFleet(t, oneApp("postBuild: {substitute: {ZONE: a}}"))
 	data := func(value string) string { return "data:\n  one: ${ZONE:=${ZONE}} $${ kept }\n  two: " + value }

@@ -29,4 +29,6 @@ type Fact struct {
 	Items          []string
 	// Detail and Hint are another program's or a lower layer's words for the cause and the fix.
 	Detail, Hint string
+	// Edits say how the change alters the manifest of an object that is refused.
+	Edits []Field
 }

@@ -119,7 +119,8 @@ func TestALiveKubeconfigLeadsToTheOtherCluster(t *testing.T) {
 	f := newFleet(t, oneApp(""), secret("flux-system/remote", "value: "+strconv.Quote(string(kubeconfig))+", plugin: "+strconv.Quote(withPlugin)))
 
 	change := files{"cluster/spoke.yaml": kustomization("spoke", "spoke", "kubeConfig: {secretRef: {name: remote}}"), "spoke/a.yaml": configMap("spoke/a", "mode: a")}
-	f.plan(change).wantChanges("create Kustomization/flux-system/spoke", "create ConfigMap/spoke/a")
+	f.plan(change).wantChanges("create Kustomization/flux-system/spoke", "create ConfigMap/spoke/a").
+		shows("ConfigMap spoke/a on the remote cluster flux-system/remote")
 
 	change["cluster/spoke.yaml"] = kustomization("spoke", "spoke", "kubeConfig: {secretRef: {name: remote, key: plugin}}")
 	f.plan(change).wantOwners("applied "+root, "unverified Kustomization/flux-system/spoke")

@@ -119,6 +119,10 @@ type Change struct {
 	Fields []Field
 	// Manifest is a created object's JSON, less its identity. A Secret has none.
 	Manifest json.RawMessage
+	// Edits say how a created object's manifest differs from the base's, or from that of the generated object that it replaces.
+	Edits []Field
+	// Remote names the kubeconfig's Secret, as namespace/name, for an object of another cluster than Flux's own.
+	Remote string
 	// Summary sums up a CustomResourceDefinition's versions and fields, a line each.
 	Summary []string
 	// File and Line locate the manifest in the repository, where it has one.

@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,6 +40,13 @@ func runPodCases(t *testing.T, cases map[string]podCase) {
 		request := f.propose(file(name, c.head))
 		t.Run(name, func(t *testing.T) {
 			r := planWith(t, planner, request).wantOwners("applied " + apps).wantPods(c.want...).shows(c.shows...).hides(oldSecret)
+			for _, change := range r.Changes {
+				if change.Restarts && slices.ContainsFunc(r.Facts, func(f kube.Fact) bool {
+					return f.Kind == fact.PodRefused && f.Case != fact.Racing && f.Object == change.Object
+				}) {
+					t.Errorf("%s gets no Pod, and is said to restart", change.Object)
+				}
+			}
 			if strings.Contains(r.JSON, "777Mi") {
 				t.Errorf("the plan shows a secret size:\n%s", r.Text)
 			}

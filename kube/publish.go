@@ -101,12 +101,17 @@ func (p publisher) change(c result.Change) Change {
 		Owner: p.Show(c.Owner), Object: p.object(c.Object), Action: actions[c.Action], Drift: c.Drift, Verified: verifications[c.Verified],
 		Restarts: c.Restarts, Manifest: p.json(c.Manifest), Summary: p.all(c.Summary), File: p.Show(c.Place.File), Line: c.Place.Line,
 	}
-	for _, field := range c.Fields {
-		change.Fields = append(change.Fields, Field{
+	change.Fields, change.Edits, change.Remote = p.fields(c.Fields), p.fields(c.Edits), p.Show(c.Remote)
+	return change
+}
+
+func (p publisher) fields(fields []result.Field) (shown []Field) {
+	for _, field := range fields {
+		shown = append(shown, Field{
 			Path: p.Show(field.Pointer), Name: p.Show(field.Name), Before: p.json(field.Before), After: p.json(field.After), Volatile: field.Volatile,
 		})
 	}
-	return change
+	return shown
 }
 
 // facts returns the notes, and then those that only a resumption adds.
@@ -129,7 +134,7 @@ func (p publisher) fact(n result.Note) Fact {
 		Kind: n.Kind, Case: n.Case, Cause: n.Cause, Owner: p.Show(n.Owner), Object: p.object(n.Object), File: p.Show(n.Place.File), Line: n.Place.Line,
 		Old: n.OnBase && !p.audit, Temporary: n.Temporary, OptOut: p.all(n.OptOut.Rules), OptOutOnBase: p.all(n.OptOut.OnBase),
 		Subject: p.Show(n.Subject), Other: p.Show(n.Other), Items: p.all(n.Items),
-		Detail: p.Show(n.Detail), Hint: p.Show(n.Hint),
+		Detail: p.Show(n.Detail), Hint: p.Show(n.Hint), Edits: p.fields(n.Edits),
 	}
 	switch n.Listing {
 	case result.Sorted:

@@ -7,8 +7,12 @@ type Cause int
 const (
 	// Invalid is any refusal that another value mends.
 	Invalid Cause = iota
-	// Immutable is a field that cannot change in place.
+	// Immutable is a field that cannot change in place, of an object that would be accepted as a new one.
 	Immutable
+	// ClaimTemplates is a StatefulSet whose volumeClaimTemplates change.
+	ClaimTemplates
+	// NoExpansion is a claim that grows, although its class does not allow that.
+	NoExpansion
 	// Denied is a right that the owner's service account lacks.
 	Denied
 	// WebhookDown is an admission webhook that gives no verdict.

@@ -2,6 +2,7 @@ package review
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/rand"
@@ -9,14 +10,27 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/klauspost/compress/gzhttp"
+
+	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/checks"
 )
 
-// PageRoute is the pattern at which [Service.ServePage] must be mounted.
-const PageRoute = "GET /reports/{owner}/{name}/{token}"
+// PageRoutes returns the patterns at which [Service.Pages] must be mounted. They take in a link that was cut off.
+// A proxy may pass the public address's own path on, or strip it.
+func PageRoutes(publicURL string) []string {
+	routes := []string{"GET /reports/{page...}"}
+	if public, err := url.Parse(publicURL); err == nil && public.Path != "" {
+		routes = append(routes, "GET "+path.Clean(public.EscapedPath())+"/reports/{page...}")
+	}
+	return slices.Compact(routes)
+}
 
 // pageLife is how long a page outlasts its pull request or merge group.
 const pageLife = 14 * 24 * time.Hour
@@ -30,13 +44,29 @@ type page struct {
 	Subject, Run string `json:",omitzero"`
 }
 
+// formerPages holds the token of each closed subject's page, by the subject's key.
+func (r *repo) formerPages() queue.Records[string] {
+	return queue.NewRecords[string](r.service.Queue, r.id, "former-page")
+}
+
 // reservePage gives the subject's page its address, if there is a public one.
 func (s *subject) reservePage(ctx context.Context) error {
 	if s.service.PublicURL == "" || s.Page != "" {
 		return nil
 	}
-	s.Page = rand.Text()
-	return s.save(ctx)
+	// A pull request that is reopened gets its address back, so that the old links show its present state.
+	former, err := s.formerPages().Get(ctx, s.key)
+	if err == nil && former != "" {
+		err = s.pageExpiries.Delete(ctx, former)
+	}
+	if err != nil {
+		return err
+	}
+	s.Page = cmp.Or(former, rand.Text())
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	return s.formerPages().Delete(ctx, s.key)
 }
 
 // storePage replaces the subject's page with a report's. Without a public address, it does nothing.
@@ -45,7 +75,8 @@ func (s *subject) storePage(ctx context.Context, report *checks.Report) error {
 		return nil
 	}
 	var html, packed bytes.Buffer
-	if err := report.WriteHTML(&html); err != nil {
+	origin := checks.Origin{Repository: s.Name, URL: s.github.URL(), Pull: s.Number, Head: s.Head}
+	if err := report.WithOrigin(origin).WriteHTML(&html); err != nil {
 		return err
 	}
 	packer := gzip.NewWriter(&packed)
@@ -69,7 +100,7 @@ func (s *subject) expirePage(ctx context.Context) error {
 	if s.Page == "" {
 		return nil
 	}
-	return s.pageExpiries.Put(ctx, s.Page, time.Now().Add(pageLife))
+	return errors.Join(s.pageExpiries.Put(ctx, s.Page, time.Now().Add(pageLife)), s.formerPages().Put(ctx, s.key, s.Page))
 }
 
 func (r *repo) deleteExpiredPages(ctx context.Context) error {
@@ -81,7 +112,7 @@ func (r *repo) deleteExpiredPages(ctx context.Context) error {
 		if time.Now().Before(expiry) {
 			continue
 		}
-		if err := r.pages.Delete(ctx, token); err != nil {
+		if err := r.deletePage(ctx, token); err != nil {
 			return err
 		}
 		if err := r.pageExpiries.Delete(ctx, token); err != nil {
@@ -91,8 +122,19 @@ func (r *repo) deleteExpiredPages(ctx context.Context) error {
 	return nil
 }
 
-// ServePage answers with a report's page. It treats an unknown repository as it does an unknown token.
-func (s *Service) ServePage(w http.ResponseWriter, req *http.Request) {
+func (r *repo) deletePage(ctx context.Context, token string) error {
+	stored, err := r.pages.Get(ctx, token)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.formerPages().Delete(ctx, stored.Subject), r.pages.Delete(ctx, token))
+}
+
+// Pages returns the handler that answers with a report's page, compressed.
+func (s *Service) Pages() http.Handler { return gzhttp.GzipHandler(http.HandlerFunc(s.servePage)) }
+
+// servePage treats an unknown repository as it does an unknown token.
+func (s *Service) servePage(w http.ResponseWriter, req *http.Request) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
 	header.Set("Referrer-Policy", "no-referrer")
@@ -101,13 +143,13 @@ func (s *Service) ServePage(w http.ResponseWriter, req *http.Request) {
 
 	var stored page
 	var err error
-	token := req.PathValue("token")
-	r := s.served()[req.PathValue("owner")+"/"+req.PathValue("name")]
+	repository, token := path.Split(req.PathValue("page"))
+	r := s.served()[strings.TrimSuffix(repository, "/")]
 	if r != nil && strings.Trim(token, tokenAlphabet) == "" {
 		stored, err = r.pages.Get(req.Context(), token)
 	}
 	if err == nil && stored.Gzip == nil {
-		http.Error(w, fmt.Sprintf("There is no report at this address. A report is deleted %.0f days after its pull request is closed.", pageLife.Hours()/24), http.StatusNotFound)
+		http.Error(w, fmt.Sprintf("There is no report at this address. Check that the link is complete. A report is deleted %.0f days after its pull request is closed.", pageLife.Hours()/24), http.StatusNotFound)
 		return
 	}
 	var html []byte
@@ -141,7 +183,7 @@ func (r *repo) readPage(ctx context.Context, p page) ([]byte, error) {
 		html = checks.WithNotice(html, "This change is no longer open. This is its last report, which is not kept up to date.")
 	case s.Run.Tag == p.Run:
 	case s.Run.Mode == overriding:
-		html = checks.WithNotice(html, outdated+s.Override.Author+" has overridden the check.")
+		html = checks.WithNotice(html, fmt.Sprintf(outdated+"%s has overridden the check of the commit %.7s.", s.Override.Author, s.Head))
 	case s.Run.Mode == waiting:
 		html = checks.WithNotice(html, fmt.Sprintf(outdated+"The commit %.7s comes from a fork, and waits to be planned.", s.Head))
 	default:

@@ -66,7 +66,7 @@ type Options struct {
 
 	// Webhook says that GitHub's deliveries are taken, so that failed ones are worth asking for again.
 	Webhook bool
-	// PublicURL, if set, is the address at which people reach [Service.ServePage].
+	// PublicURL, if set, is the address at which people reach [Service.Pages].
 	PublicURL string
 
 	Database string

@@ -9,8 +9,8 @@ import (
 	"encoding/json"
 	"regexp"
 	"strings"
+	"sync"
 
-	"github.com/pmezard/go-difflib/difflib"
 	"go.yaml.in/yaml/v3"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -48,17 +48,32 @@ func Path(pointer string) string {
 	return b.String()
 }
 
+// A Memo keeps the diffs that it has made, for all forms of a report and all its clusters. It is safe for concurrent use.
+type Memo struct{ fields sync.Map }
+
+// Fields is [Field] for each field.
+func (m *Memo) Fields(fields []kube.Field) []string {
+	type key struct {
+		path, name, before, after string
+		volatile                  bool
+	}
+	diffs := make([]string, len(fields))
+	for i, f := range fields {
+		diff, _ := m.fields.LoadOrStore(key{f.Path, f.Name, string(f.Before), string(f.After), f.Volatile}, sync.OnceValue(func() string { return Field(f) }))
+		diffs[i] = diff.(func() string)()
+	}
+	return diffs
+}
+
 // Change shows what a change does to its object, a field or a whole manifest at a time.
-func Change(c kube.Change) []string {
+func (m *Memo) Change(c kube.Change) []string {
 	switch {
 	case len(c.Summary) > 0:
 		return []string{notes(c.Summary)}
 	case len(c.Fields) > 0:
-		diffs := make([]string, len(c.Fields))
-		for i, f := range c.Fields {
-			diffs[i] = Field(f)
-		}
-		return diffs
+		return m.Fields(c.Fields)
+	case len(c.Edits) > 0:
+		return m.Fields(c.Edits)
 	}
 	if lines, isBlock := valueLines(c.Manifest); isBlock {
 		return []string{strings.Join(appendMarked(nil, "+ ", lines), "\n")}
@@ -112,25 +127,27 @@ func appendMarked(lines []string, mark string, more []string) []string {
 func appendCompared(lines, before, after []string) []string {
 	const gap = "    …"
 	end := 0
-	for _, hunk := range difflib.NewMatcher(before, after).GetGroupedOpCodes(contextLines) {
-		if hunk[0].I1 > end {
-			lines = append(lines, gap)
+	keepUpTo := func(next int) {
+		for ; end < next; end++ {
+			lines = append(lines, "    "+prose.Clip(before[end], longLine))
 		}
-		for _, op := range hunk {
-			switch removed, added := before[op.I1:op.I2], after[op.J1:op.J2]; {
-			case op.Tag == 'e':
-				for _, line := range removed {
-					lines = append(lines, "    "+prose.Clip(line, longLine))
-				}
-			case bothLong(removed, added):
+	}
+	for _, h := range hunksOf(before, after, contextLines) {
+		if h.Start > end {
+			lines, end = append(lines, gap), h.Start
+		}
+		for _, e := range h.edits {
+			keepUpTo(e.Start)
+			if removed, added := before[e.Start:e.End], after[e.ReplStart:e.ReplEnd]; bothLong(removed, added) {
 				for i := range removed {
 					lines = appendChangedWords(lines, removed[i], added[i])
 				}
-			default:
+			} else {
 				lines = appendMarked(appendMarked(lines, "-   ", removed), "+   ", added)
 			}
-			end = op.I2
+			end = e.End
 		}
+		keepUpTo(h.End)
 	}
 	if end < len(before) {
 		lines = append(lines, gap)

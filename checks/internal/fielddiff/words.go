@@ -4,8 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/pmezard/go-difflib/difflib"
 )
 
 const (
@@ -14,10 +12,6 @@ const (
 	longLine = 200
 	// contextWords is the number of words and signs shown on each side of a change.
 	contextWords = 12
-	// mostWords bounds the work of lining two lines up.
-	mostWords = 20_000
-	// fewWords is the length up to which common words are lined up too, which takes quadratic time.
-	fewWords = 1000
 )
 
 // word matches a name or a version number, or else one character. It splits a long run, such as base64.
@@ -55,12 +49,11 @@ func appendChangedWords(lines []string, before, after string) []string {
 	// One word more than the context is kept, so that the cut is marked.
 	start, end = start[max(len(start)-contextWords-1, 0):], end[:min(len(end), contextWords+1)]
 	a, b := slices.Concat(start, removed, end), slices.Concat(start, added, end)
-	if min(len(before), len(after)) <= longLine || len(a)+len(b) > mostWords {
+	if min(len(before), len(after)) <= longLine {
 		return append(lines, "-   "+before, "+   "+after)
 	}
-	for _, hunk := range difflib.NewMatcherWithJunk(a, b, len(a) > fewWords, nil).GetGroupedOpCodes(contextWords) {
-		first, last := hunk[0], hunk[len(hunk)-1]
-		lines = append(lines, "-   "+excerpt(a, first.I1, last.I2), "+   "+excerpt(b, first.J1, last.J2))
+	for _, h := range hunksOf(a, b, contextWords) {
+		lines = append(lines, "-   "+excerpt(a, h.Start, h.End), "+   "+excerpt(b, h.ReplStart, h.ReplEnd))
 	}
 	return lines
 }

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/preflux/preflux/checks/internal/page"
@@ -15,42 +16,59 @@ var verbs = map[kube.Action]prose.Words{
 
 // objectList names at most so many objects, with the clusters of those that are not on all.
 func (w *writer) objectList(changes []*shared[change], most int) prose.Text {
-	where := func(c *shared[change]) string { return strings.Join(c.clusters, "\x00") }
+	where := func(c *shared[change]) string { return c.item.remote + "\x00" + strings.Join(c.clusters, "\x00") }
 	var lists []prose.Text
 	for _, group := range result.Group(changes, where) {
 		ids := make([]string, len(group))
 		for i, c := range group {
 			ids[i] = c.item.object
 		}
-		lists = append(lists, prose.Say("{}{}", prose.ObjectsUpTo(ids, most), w.where(group[0].clusters)))
+		list := prose.ObjectsUpTo(ids, most).On(group[0].clusters...)
+		if remote := group[0].item.remote; remote != "" {
+			list = list.Then("on the remote cluster {}", remote)
+		}
+		lists = append(lists, prose.Say("{}{}", list, w.where(group[0].clusters)))
 	}
 	return prose.Join(lists, ", ")
 }
 
-func (w *writer) changes() []page.Block {
-	var folds []page.Block
-	for _, s := range w.sections {
-		opened := take(&w.left.details, 1) == 1
-		shown := take(&w.left.details, len(s.entries))
-		left := 0
-		for _, e := range s.entries[shown:] {
-			left += len(e.changes)
-			if e.diff != "" {
-				w.cut.diffs++
+// chooseEntries spends the budget on the entries of workloads, and then on the others. A section costs as much as an entry.
+func (w *writer) chooseEntries() (opened []bool, shown map[*entry]bool) {
+	opened, shown = make([]bool, len(w.sections)), map[*entry]bool{}
+	for _, workloads := range []bool{true, false} {
+		for i, s := range w.sections {
+			if !opened[i] && (!workloads || slices.ContainsFunc(s.entries, entry.isWorkload)) {
+				opened[i] = take(&w.left.details, 1) == 1
+			}
+			for j, e := range s.entries {
+				if e.isWorkload() == workloads {
+					shown[&s.entries[j]] = take(&w.left.details, 1) == 1
+				}
 			}
 		}
-		w.cut.changes += left
-		if !opened {
-			w.cut.others += len(s.notes)
-			continue
-		}
+	}
+	return opened, shown
+}
 
+func (w *writer) changes() []page.Block {
+	var folds []page.Block
+	opened, shown := w.chooseEntries()
+	for i, s := range w.sections {
 		var blocks []page.Block
 		for _, note := range s.notes {
 			blocks = append(blocks, page.Paragraph{Text: note})
 		}
-		for _, e := range s.entries[:shown] {
-			blocks = w.appendEntry(blocks, e)
+		left := 0
+		for j, e := range s.entries {
+			if shown[&s.entries[j]] {
+				blocks = w.appendEntry(blocks, e)
+			} else if left += len(e.changes); e.diff != "" {
+				w.cut.diffs++
+			}
+		}
+		if w.cut.changes += left; !opened[i] {
+			w.cut.others += len(s.notes)
+			continue
 		}
 		if left > 0 {
 			blocks = appendItem(blocks, prose.Say("And {} more", left))
@@ -70,6 +88,9 @@ func (w *writer) appendEntry(blocks []page.Block, e entry) []page.Block {
 	}
 	if n := len(e.changes); n > 2 && e.diff != "" {
 		line = prose.Say("{} objects alike: {}", n, line)
+	}
+	if e.changes[0].item.edited && e.diff != "" {
+		line = line.Then("({})", Edited)
 	}
 	line = line.Then("{}", verification(e.changes))
 	verb := verbs[e.changes[0].item.action]
@@ -100,6 +121,9 @@ func verification(changes []*shared[change]) prose.Text {
 	}
 	return text
 }
+
+// Edited marks a new object whose diff is not the whole of it.
+const Edited prose.Words = "compared with the base branch"
 
 // Caveat says what was done in place of a dry run, if there was none.
 func Caveat(action kube.Action, verified string) prose.Words {

@@ -21,7 +21,7 @@ type digest struct {
 	deleted, caused, drifted []shared[change]
 
 	sections []section
-	// diffs gives each diff its place among all, from the smallest.
+	// diffs gives each diff its place in the order in which a short comment keeps them.
 	diffs map[string]int
 }
 
@@ -69,7 +69,7 @@ func digestOf(r *result.Result) *digest {
 		owners:  collect(r.Plan.Clusters, func(c kube.ClusterPlan) []kube.Owner { return c.Owners }),
 	}
 	slices.SortStableFunc(d.secrets, func(a, b shared[kube.Secret]) int { return b.item.ExitCode - a.item.ExitCode })
-	for _, c := range collect(r.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Changes) }) {
+	for _, c := range collect(r.Plan.Clusters, func(c kube.ClusterPlan) []change { return d.changesOf(c.Changes) }) {
 		if c.item.drift {
 			d.drifted = append(d.drifted, c)
 		} else {
@@ -82,7 +82,7 @@ func digestOf(r *result.Result) *digest {
 
 // withSections adds the folds of changes.
 func (d *digest) withSections() *digest {
-	held := collect(d.result.Plan.Clusters, func(c kube.ClusterPlan) []change { return changesOf(c.Held) })
+	held := collect(d.result.Plan.Clusters, func(c kube.ClusterPlan) []change { return d.changesOf(c.Held) })
 	for i, c := range held {
 		if c.item.drift && !d.result.Plan.Audit { // An owner that has long been stuck would fill every comment.
 			held[i].item.diffs, held[i].item.labels = nil, nil
@@ -97,16 +97,22 @@ func (d *digest) withSections() *digest {
 	return d
 }
 
+// rankDiffs puts the diffs of workloads first, and then the others, each from the smallest. A huge diff would crowd out all the rest, whatever it is of.
 func (d *digest) rankDiffs() {
+	const huge = 16 << 10
 	var diffs []string
+	ahead := map[string]int{}
 	for _, s := range d.sections {
 		for _, e := range s.entries {
 			if e.diff != "" {
 				diffs = append(diffs, e.diff)
 			}
+			if e.isWorkload() && len(e.diff) < huge {
+				ahead[e.diff] = 1
+			}
 		}
 	}
-	slices.SortFunc(diffs, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	slices.SortFunc(diffs, func(a, b string) int { return cmp.Or(ahead[b]-ahead[a], len(a)-len(b), cmp.Compare(a, b)) })
 	d.diffs = map[string]int{}
 	for rank, diff := range slices.Compact(diffs) {
 		d.diffs[diff] = rank

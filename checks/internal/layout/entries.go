@@ -15,10 +15,12 @@ import (
 
 // A change is a [kube.Change] as it is shown.
 type change struct {
-	owner, object   string
-	action          kube.Action
-	verified        string
-	drift, restarts bool
+	owner, object, remote string
+	action                kube.Action
+	verified              string
+	drift, restarts       bool
+	// edited is set for a creation that is shown by how it differs from the base.
+	edited bool
 	// diffs has a diff for each field, or one for the manifest.
 	diffs []string
 	// labels are the chart and version labels that change. They are not among diffs.
@@ -33,9 +35,13 @@ var chartLabels = []string{
 	"/metadata/labels/chart",
 }
 
-func changesOf(changes []kube.Change) []change {
+func (d *digest) changesOf(changes []kube.Change) []change {
 	shown := make([]change, len(changes))
 	for i, c := range changes {
+		edited := len(c.Edits) > 0
+		if edited {
+			c.Fields, c.Edits, c.Manifest = c.Edits, nil, nil
+		}
 		var labels, others []kube.Field
 		for _, f := range c.Fields {
 			if slices.Contains(chartLabels, f.Path) {
@@ -47,7 +53,7 @@ func changesOf(changes []kube.Change) []change {
 		c.Fields = others
 		shown[i] = change{
 			owner: c.Owner, object: c.Object.String(), action: c.Action, verified: c.Verified, drift: c.Drift, restarts: c.Restarts,
-			diffs: fielddiff.Change(c), labels: labels,
+			remote: c.Remote, edited: edited, diffs: d.result.Diffs.Change(c), labels: labels,
 		}
 	}
 	return shown
@@ -61,6 +67,16 @@ type entry struct {
 	legend prose.Text
 	// labels, if set, tells of chart labels. Such an entry has no diff, and names no object.
 	labels prose.Text
+}
+
+// workloadKinds are the kinds that decide what runs. A reviewer wants their changes ahead of all others.
+var workloadKinds = []string{"Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "Pod", "HelmRelease"}
+
+func (e entry) isWorkload() bool {
+	return len(e.labels) == 0 && slices.ContainsFunc(e.changes, func(c *shared[change]) bool {
+		kind, _, _ := strings.Cut(c.item.object, "/")
+		return slices.Contains(workloadKinds, kind)
+	})
 }
 
 // A part is a piece of one change's diff.
@@ -119,7 +135,9 @@ func takeLabels(changes []*shared[change]) (entries []entry, fields []part) {
 	for _, c := range changes {
 		diffs := c.item.diffs
 		if !taken[c] {
-			diffs = slices.Concat(fielddiff.Change(kube.Change{Fields: c.item.labels}), diffs)
+			for _, label := range slices.Backward(c.item.labels) {
+				diffs = append([]string{fielddiff.Field(label)}, diffs...)
+			}
 		}
 		for _, diff := range diffs {
 			fields = append(fields, part{c, diff})

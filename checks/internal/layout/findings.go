@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/preflux/preflux/checks/internal/page"
@@ -20,9 +19,8 @@ var tones = map[result.Level]page.Tone{result.Error: page.Bad, result.Warning: p
 // A fault is a finding, with the others that say the same of other objects, owners or clusters.
 type fault struct {
 	result.Finding
-	// number counts from 1, in the order of the report.
-	number   int
 	clusters []string
+	sites    []site
 	// others are the ids of those objects or owners.
 	others []string
 }
@@ -31,8 +29,9 @@ func (f fault) needsFixing() bool { return !f.Old && f.Level != result.Notice }
 
 func faultsOf(r *result.Result) []fault {
 	var faults []fault
-	for i, group := range groupAlike(r.Findings, 2, findingReadings) {
-		f := fault{Finding: group.items[0], number: i + 1}
+	taken := map[string]bool{}
+	for _, group := range groupAlike(r.Findings, 2, findingReadings) {
+		f := fault{Finding: group.items[0], sites: sitesOf(group.items, taken)}
 		named := map[string]bool{}
 		for j, other := range group.items {
 			if !slices.Contains(f.clusters, other.Cluster) {
@@ -129,6 +128,7 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 		if f.Waits() {
 			tone = page.Waiting
 		}
+		f.Message, f.Hint = f.Message.On(f.Cluster), f.Hint.On(f.Cluster)
 		head := page.Paragraph{Tone: tone, Label: prose.Words(f.Rule), Link: w.ruleLink(f.Rule), Text: f.Message}
 		if w.medium != comment {
 			head.Label = prose.Words(f.Level) + " " + head.Label
@@ -139,7 +139,7 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 			head.Label += ":"
 		}
 		if len(f.others) > 0 {
-			head.Text = head.Text.Then("The same goes for {}.", prose.ObjectsUpTo(f.others, w.left.alike))
+			head.Text = head.Text.Then("The same goes for {}.", prose.ObjectsUpTo(f.others, w.left.alike).On(f.clusters...))
 		}
 
 		if len(f.AcceptedBy) > 0 && w.result.Conclusion() != result.Success {
@@ -151,6 +151,7 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 			blocks = append(blocks, head)
 		} else {
 			blocks = append(blocks, head, page.Listing{Language: "text", Text: prose.Clip(f.Quote, w.left.quote)})
+			blocks = append(blocks, w.edits(f)...)
 			if len(f.Hint) > 0 {
 				blocks = append(blocks, page.Paragraph{Label: "Fix:", Text: f.Hint})
 			}
@@ -158,14 +159,25 @@ func (w *writer) faultBlocks(faults []fault) []page.Block {
 		if f.Example != "" {
 			blocks = append(blocks, page.Listing{Language: "yaml", Text: f.Example})
 		}
-		// The message names only the first objects, and a web page has room for all.
-		if w.medium == web && len(f.Objects) > inView {
-			all := page.Paragraph{Text: prose.ObjectsUpTo(f.Objects, len(f.Objects))}
-			blocks = append(blocks, page.Fold{Title: prose.Say("All {} objects", len(f.Objects)), Blocks: []page.Block{all}})
+		if w.medium == web {
+			blocks = append(blocks, w.siteList(f.sites)...)
 		}
-		groups[i] = page.Group{ID: "finding-" + strconv.Itoa(f.number), Tone: tone, Blocks: blocks}
+		groups[i] = page.Group{IDs: anchorsOf(f.sites), Tone: tone, Blocks: blocks}
 	}
 	return groups
+}
+
+// edits shows what the change does to a refused object. A comment has only the start of that.
+func (w *writer) edits(f fault) []page.Block {
+	const mostLines = 12
+	if len(f.Edits) == 0 {
+		return nil
+	}
+	lines := strings.Split(strings.Join(w.result.Diffs.Fields(f.Edits), "\n"), "\n")
+	if rest := len(lines) - mostLines; rest > 1 && w.medium == comment {
+		lines = append(lines[:mostLines], fmt.Sprintf("  … and %d more lines", rest))
+	}
+	return []page.Block{page.Listing{Language: "diff", Text: prose.Clip(strings.Join(lines, "\n"), w.left.quote)}}
 }
 
 // RuleAnchor returns the anchor of a rule's section on the web page.
@@ -190,9 +202,9 @@ func (w *writer) place(f fault) prose.Text {
 	case f.Rule == result.Unchecked: // its message names the cluster
 		return nil
 	case f.File != "" && f.Line > 0:
-		place = prose.Say("at {}", f.File+":"+strconv.Itoa(f.Line))
+		place = prose.Say("at {}", FileAndLine(w.result.Origin, f.File, f.Line))
 	case f.File != "":
-		place = prose.Say("in {}", f.File)
+		place = prose.Say("in {}", FileAndLine(w.result.Origin, f.File, 0))
 	}
 	if w.everywhere(f.clusters) {
 		return place

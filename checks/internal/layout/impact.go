@@ -55,15 +55,13 @@ func (w *writer) impact() []page.Block {
 	}
 	certain := len(w.caused)+len(w.deleted) > 0 && w.allKnown()
 	// A loss of data may come of drift, or of a race.
-	spares := certain && !slices.ContainsFunc(w.result.Plan.Clusters, func(c kube.ClusterPlan) bool {
-		return slices.ContainsFunc(c.Facts, func(f kube.Fact) bool { return f.Kind == fact.DataDeleted || f.Kind == fact.RaceDeletes })
-	})
+	spares := certain && !w.hasFact(fact.DataDeleted, fact.RaceDeletes)
 	most := min(inView, max(w.left.essentials, 2))
 
 	var text prose.Text
 	if n := len(restarted); n > 0 {
 		text = text.Then("{} {}.", w.objectList(restarted, most), prose.Pick(n, "restarts", "restart"))
-	} else if certain && !slices.ContainsFunc(recreated, func(c *shared[change]) bool { return c.item.restarts }) {
+	} else if certain && !w.hasFact(fact.PodRefused) && !slices.ContainsFunc(recreated, func(c *shared[change]) bool { return c.item.restarts }) {
 		text = text.Then("Flux restarts no workload.")
 	}
 	if n := len(recreated); n > 0 {
@@ -84,6 +82,12 @@ func (w *writer) impact() []page.Block {
 		return nil
 	}
 	return []page.Block{page.Paragraph{Text: text}}
+}
+
+func (d *digest) hasFact(kinds ...fact.Kind) bool {
+	return slices.ContainsFunc(d.result.Plan.Clusters, func(c kube.ClusterPlan) bool {
+		return slices.ContainsFunc(c.Facts, func(f kube.Fact) bool { return slices.Contains(kinds, f.Kind) })
+	})
 }
 
 // allKnown reports whether the changes are all that will happen.

@@ -19,7 +19,7 @@ import (
 
 // A budget says how much of each part of a digest is shown.
 type budget struct {
-	// diffs is the number of diffs, from the smallest.
+	// diffs is the number of diffs, by their rank.
 	diffs int
 	// details is the number of changes, owners and findings in folds, all together.
 	details int
@@ -190,7 +190,7 @@ func (w *writer) footer() []page.Block {
 		if into := cmp.Or(plan.Branch, short(plan.Base)); plan.Audit {
 			text = prose.Say("{} audited", text)
 		} else if into != "" {
-			text = prose.Say("{} merged into {}", text, into)
+			text = prose.Say("{} as if merged into {}", text, into)
 		}
 		dated := !w.result.Time.IsZero()
 		if dated && plan.Branch != "" && plan.Base != "" {
@@ -200,14 +200,15 @@ func (w *writer) footer() []page.Block {
 			text = prose.Say("{}, checked in {}", text, seconds(plan.Took))
 		}
 		if dated {
-			text = prose.Say("{} on {}", text, prose.Words(w.result.Time.UTC().Format("2 January 2006 at 15:04 UTC")))
+			text = prose.Say("{} on {}", text, date(w.result.Time))
 		}
 		text = prose.Say("{}.", text)
 	}
 	if address := w.result.Page; w.medium == comment && address != "" {
 		text = text.Then("{}.", prose.Link("Full report", address))
 	}
-	if i := slices.IndexFunc(w.faults, fault.needsFixing); i >= 0 && docs.Rule(w.faults[i].Rule) != "" && w.ruleLink(w.faults[i].Rule) == "" {
+	// Only the reader of a terminal has the program. Each finding has its fix in place.
+	if i := slices.IndexFunc(w.faults, fault.needsFixing); i >= 0 && docs.Rule(w.faults[i].Rule) != "" && w.medium == terminal {
 		text = text.Then("Run {} for an example and its fix.", "preflux explain "+w.faults[i].Rule)
 	}
 	if w.medium == comment && !plan.Audit {

@@ -124,7 +124,7 @@ func clusterNames(names []string) prose.Text {
 	return prose.Names(names)
 }
 
-// counts has a row for each cluster.
+// counts has a row for each cluster. Those with equal counts share one.
 func (w *writer) counts() []page.Block {
 	clusters := w.result.Plan.Clusters
 	if w.result.Empty() {
@@ -137,21 +137,23 @@ func (w *writer) counts() []page.Block {
 	for _, title := range []prose.Words{"Create", "Update", "Recreate", "Delete", "Adopt", "Unchanged"} {
 		table.Columns = append(table.Columns, page.Column{Title: title, Numbers: true})
 	}
-	shown := min(len(clusters), max(w.left.essentials, 1))
-	w.cut.others += len(clusters) - shown
-	for _, c := range clusters[:shown] {
-		var n result.Counts
-		for _, change := range c.Changes {
-			if w.counted(change) {
-				n.Add(change.Action)
-			}
+	groups := result.Group(clusters, w.tallyOf)
+	shown := min(len(groups), max(w.left.essentials, 1))
+	w.cut.others += len(groups) - shown
+	for _, group := range groups[:shown] {
+		names := make([]string, len(group))
+		for i, c := range group {
+			names[i] = c.Name
 		}
-		row := []prose.Text{prose.Name(c.Name)}
-		if c.Err != "" {
+		n, row := w.tallyOf(group[0]), []prose.Text{prose.Names(names)}
+		if len(group) > 1 {
+			row[0] = prose.Say("{}, each", row[0])
+		}
+		if n.unfinished {
 			row[0] = row[0].Then("(unfinished)")
 		}
-		for _, count := range []int{n.Create, n.Update, n.Recreate, n.Delete, n.Adopt, c.Unchanged} {
-			if wasChecked(c) {
+		for _, count := range []int{n.Create, n.Update, n.Recreate, n.Delete, n.Adopt, n.unchanged} {
+			if n.checked {
 				row = append(row, prose.Say("{}", count))
 			} else {
 				row = append(row, prose.Say("?"))
@@ -160,6 +162,23 @@ func (w *writer) counts() []page.Block {
 		table.Rows = append(table.Rows, row)
 	}
 	return []page.Block{table}
+}
+
+// A tally is all that the table of counts says of a cluster.
+type tally struct {
+	result.Counts
+	unchanged           int
+	checked, unfinished bool
+}
+
+func (d *digest) tallyOf(c kube.ClusterPlan) tally {
+	n := tally{unchanged: c.Unchanged, checked: wasChecked(c), unfinished: c.Err != ""}
+	for _, change := range c.Changes {
+		if d.counted(change) {
+			n.Add(change.Action)
+		}
+	}
+	return n
 }
 
 // wasChecked reports whether anything is known of a cluster.

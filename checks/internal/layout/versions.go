@@ -34,7 +34,7 @@ func movesOf(plan kube.Plan) []move {
 		for _, v := range c.Versions {
 			if !v.Drift || plan.Audit {
 				m := move{Version: v, objects: []kube.Object{v.Object}, clusters: []string{c.Name}}
-				m.Object, m.Drift, m.Held = kube.Object{}, false, false
+				m.Object, m.Drift = kube.Object{}, false
 				each = append(each, m)
 			}
 		}
@@ -91,7 +91,7 @@ func (m move) versions() (before, after string) {
 func (d *digest) bumpTitle() prose.Text {
 	var bumps []move
 	for _, m := range d.moves {
-		if m.isBump() {
+		if m.isBump() && !m.Held {
 			bumps = append(bumps, m)
 		}
 	}
@@ -151,7 +151,10 @@ func (w *writer) versionRows(moves []move) []page.Block {
 		case m.Major:
 			to = to.Then("(major)")
 		}
-		row := []prose.Text{prose.Say("{} {}", kindTitles[m.Kind], m.Name), from, to, prose.Say("{}{}", places(m.objects), w.where(m.clusters)), m.elsewhere}
+		if m.Held {
+			to = to.Then("(held back)")
+		}
+		row := []prose.Text{prose.Say("{} {}", kindTitles[m.Kind], m.Name), from, to, prose.Say("{}{}", places(m.objects).On(m.clusters...), w.where(m.clusters)), m.elsewhere}
 		table.Rows = append(table.Rows, row[:len(table.Columns)])
 	}
 	return []page.Block{table}

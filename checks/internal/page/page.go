@@ -37,9 +37,9 @@ type Paragraph struct {
 	Text  prose.Text
 }
 
-// A Group is blocks that belong together. A web page frames them, and gives them the anchor ID.
+// A Group is blocks that belong together. A web page frames them, and lets each of the anchors IDs lead there.
 type Group struct {
-	ID     string
+	IDs    []string
 	Tone   Tone
 	Blocks []Block
 }

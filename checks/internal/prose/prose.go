@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"html"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -20,12 +21,34 @@ type span struct {
 	code bool
 	// object is the id of the object that the span names, and link the address that it leads to.
 	object, link string
+	// clusters are those that the object is meant to be on. Without any, it may be on all.
+	clusters []string
 }
 
-// Content, IsCode and ObjectID are how a template reads a span.
-func (s span) Content() string  { return s.text }
-func (s span) IsCode() bool     { return s.code }
-func (s span) ObjectID() string { return s.object }
+// Content, IsCode, ObjectID, Clusters and Address are how a template reads a span.
+func (s span) Content() string    { return s.text }
+func (s span) IsCode() bool       { return s.code }
+func (s span) ObjectID() string   { return s.object }
+func (s span) Clusters() []string { return s.clusters }
+func (s span) Address() string    { return s.link }
+
+// On returns t with the objects that it names placed on some clusters.
+func (t Text) On(clusters ...string) Text {
+	placed := slices.Clone(t)
+	for i := range placed {
+		placed[i].clusters = clusters
+	}
+	return placed
+}
+
+// Linked returns t as a link to an address, which may be empty. In Markdown, code is never a link.
+func (t Text) Linked(address string) Text {
+	linked := slices.Clone(t)
+	for i := range linked {
+		linked[i].link = address
+	}
+	return linked
+}
 
 // Words are the program's own, and are shown as they are. They hold no markup.
 type Words string

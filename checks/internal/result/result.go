@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/kube"
 )
@@ -49,6 +50,10 @@ type Result struct {
 	Page string
 	// Time is when the plan was made, if the report is to say so.
 	Time time.Time
+	// Origin is what the plan is about on GitHub, if it is about anything there.
+	Origin Origin
+	// Diffs is shared by all forms of the report.
+	Diffs *fielddiff.Memo
 }
 
 // A Finding says what will happen, where, and how to mend it.
@@ -74,11 +79,23 @@ type Finding struct {
 	// Quote is another program's words for the cause.
 	Quote string
 	Hint  prose.Text
+	// Edits are what the change does to an object that is refused.
+	Edits []kube.Field
 	// Example is YAML that shows the fix.
 	Example string
 	// Objects are all that the finding is about, if there are several, and Items
 	// all the fields or other things that it lists. Message may name only the first.
 	Objects, Items []string
+	// Places has an element for each fact behind the finding.
+	Places []Place
+}
+
+// A Place is one object or owner that a finding is about, and where that is written.
+type Place struct {
+	ID, File string
+	Line     int
+	// Topic tells it from others with that ID and rule. It stays the same while the fault does, whatever else is edited.
+	Topic string
 }
 
 // PlainMessage returns the message and the quote as plain text.

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/preflux/preflux/checks/internal/fielddiff"
 	"github.com/preflux/preflux/checks/internal/layout"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
@@ -24,10 +23,14 @@ type tree struct {
 	Objects int
 	Open    bool
 
-	// anchors has the first anchor of each object and owner by its id, and uses counts how often each was wanted.
-	anchors map[string]string
+	result *result.Result
+	// targets has the places of each object and owner by its id, and uses counts how often each anchor was wanted.
+	targets map[string][]target
 	uses    map[string]int
 }
+
+// A target is where an object or an owner is shown for one cluster.
+type target struct{ cluster, anchor string }
 
 type tally struct {
 	Action kube.Action
@@ -52,13 +55,15 @@ type object struct {
 	Anchor, Kind, Name string
 	Action             kube.Action
 	Tags               []prose.Words
+	// Cluster is set if the page has several, and Remote for an object that is applied through a kubeconfig.
+	Cluster, Remote string
 	// Place is the file and line of the manifest.
-	Place string
+	Place prose.Text
 	Diff  []line
 }
 
 func treeOf(r *result.Result) tree {
-	t := tree{anchors: map[string]string{}, uses: map[string]int{}}
+	t := tree{result: r, targets: map[string][]target{}, uses: map[string]int{}}
 	counts := map[kube.Action]int{}
 	for _, c := range r.Plan.Clusters {
 		if len(c.Owners)+len(c.Changes)+len(c.Held) > 0 {
@@ -86,7 +91,7 @@ func (t *tree) cluster(c kube.ClusterPlan) cluster {
 			index[id] = len(shown.Owners)
 			kind, name, _ := strings.Cut(prose.Visible(id), "/")
 			shown.Owners = append(shown.Owners, owner{Anchor: t.anchor(shown.Anchor + "/" + id), Kind: kind, Name: name})
-			t.remember(id, shown.Owners[index[id]].Anchor)
+			t.targets[id] = append(t.targets[id], target{c.Name, shown.Owners[index[id]].Anchor})
 		}
 		return &shown.Owners[index[id]]
 	}
@@ -109,11 +114,14 @@ func (t *tree) object(clusterName string, c kube.Change, held bool) object {
 	kind, name, _ := strings.Cut(prose.Visible(id), "/")
 	shown := object{
 		Anchor: t.anchor(clusterName + "/" + id), Kind: kind, Name: name, Action: c.Action,
-		Place: prose.Visible(c.File), Diff: linesOf(strings.Join(fielddiff.Change(c), "\n")),
+		Remote: prose.Visible(c.Remote), Diff: linesOf(strings.Join(t.result.Diffs.Change(c), "\n")),
 	}
-	t.remember(id, shown.Anchor)
-	if c.File != "" && c.Line > 0 {
-		shown.Place += ":" + strconv.Itoa(c.Line)
+	t.targets[id] = append(t.targets[id], target{clusterName, shown.Anchor})
+	if len(t.result.Plan.Clusters) > 1 {
+		shown.Cluster = prose.Visible(clusterName)
+	}
+	if c.File != "" {
+		shown.Place = layout.FileAndLine(t.result.Origin, c.File, c.Line)
 	}
 	tag := func(wanted bool, words prose.Words) {
 		if wanted && words != "" {
@@ -123,6 +131,7 @@ func (t *tree) object(clusterName string, c kube.Change, held bool) object {
 	tag(c.Restarts && !held, "restarts")
 	tag(c.Drift, "drift")
 	tag(held, "held back")
+	tag(len(c.Edits) > 0, layout.Edited)
 	tag(true, layout.Caveat(c.Action, c.Verified))
 	return shown
 }
@@ -138,8 +147,12 @@ func (t *tree) anchor(name string) string {
 	return name
 }
 
-func (t *tree) remember(id, anchor string) {
-	if t.anchors[id] == "" {
-		t.anchors[id] = anchor
+// find returns the anchor of an object or an owner on the first of some clusters that shows it, or on any if none is named.
+func (t *tree) find(id string, clusters []string) string {
+	for _, shown := range t.targets[id] {
+		if len(clusters) == 0 || slices.Contains(clusters, shown.cluster) {
+			return shown.anchor
+		}
 	}
+	return ""
 }

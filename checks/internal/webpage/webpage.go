@@ -39,6 +39,7 @@ type document struct {
 	Script template.JS
 
 	Title    string
+	Origin   prose.Text
 	Overview []page.Block
 	tree
 	Rules []rule
@@ -53,11 +54,15 @@ func Write(w io.Writer, r *result.Result) error {
 	doc := document{
 		Policy: fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; style-src %s; script-src %s", allow(style), allow(script)),
 		Style:  template.CSS(style), Script: template.JS(script),
-		Overview: layout.Overview(r), tree: treeOf(r), Rules: rules,
+		Origin: layout.Origin(r), Overview: layout.Overview(r), tree: treeOf(r), Rules: rules,
 	}
 	doc.Title = doc.Overview[0].(page.Heading).Text.String()
+	if r.Origin.Pull > 0 {
+		doc.Title += fmt.Sprintf(" · %s#%d", r.Origin.Repository, r.Origin.Pull)
+	}
 	t, err := template.New("page").Funcs(template.FuncMap{
-		"anchor":  func(id string) string { return doc.anchors[id] },
+		"anchor":  doc.find,
+		"lines":   linesOf,
 		"kind":    func(b page.Block) string { return strings.TrimPrefix(fmt.Sprintf("%T", b), "page.") },
 		"tone":    func(t page.Tone) string { return tones[t] },
 		"visible": prose.VisibleLines,
@@ -89,8 +94,13 @@ func Policy(content []byte) string {
 	return policy + "; frame-ancestors 'none'"
 }
 
-// WithNotice puts plain text at the top of a page.
+// verdict finds the start of a page's heading. The style shows its class as the verdict's mark.
+var verdict = regexp.MustCompile(`<h1 class="\w+">`)
+
+// WithNotice puts plain text at the top of a page, and marks its verdict as an earlier one.
 func WithNotice(content []byte, text string) []byte {
-	const top = "<header>"
+	const top, title = "<header>", "<title>"
+	content = verdict.ReplaceAllLiteral(content, []byte(`<h1 class="earlier">Earlier report: `))
+	content = bytes.Replace(content, []byte(title), []byte(title+"Earlier report: "), 1)
 	return bytes.Replace(content, []byte(top), []byte(top+`<p class="caution" role="status"><b>`+html.EscapeString(text)+"</b></p>"), 1)
 }

@@ -18,6 +18,7 @@ var (
 	webhookFault   = regexp.MustCompile(`failed calling webhook|^admission webhook "[^"]+" denied the request`)
 	noDryRun       = regexp.MustCompile(`^admission webhook "[^"]+" does not support dry run`)
 	immutableField = regexp.MustCompile(`immutable|updates to statefulset spec|cannot change roleRef|may not change once set`)
+	noExpansion    = regexp.MustCompile(`only dynamically provisioned pvc can be resized`)
 	quotaTerms     = regexp.MustCompile(`failed quota: [^:]+: must specify`)
 	rbacDenial     = regexp.MustCompile(`is forbidden: [Uu]ser "[^"]*" (cannot \w+ resource|(\(groups=.*\) )?is attempting to grant RBAC permissions)`)
 )
@@ -64,6 +65,8 @@ func CauseOf(refusal error) fact.Cause {
 		return fact.Denied
 	case immutableField.MatchString(refusal.Error()):
 		return fact.Immutable
+	case noExpansion.MatchString(refusal.Error()):
+		return fact.NoExpansion
 	case quotaTerms.MatchString(refusal.Error()):
 		return fact.QuotaTerms
 	default:

@@ -82,8 +82,10 @@ func UnlessDenied(err error, resource cluster.Resource) error {
 
 // An Identity is where an owner applies, and as whom.
 type Identity struct {
-	Cluster *Cluster
-	Account rbac.Account
+	// KubeConfig is the Secret through which Cluster is reached, unless that is the one that Flux runs in.
+	KubeConfig flux.ID
+	Cluster    *Cluster
+	Account    rbac.Account
 }
 
 // Client returns a client that acts as the identity.

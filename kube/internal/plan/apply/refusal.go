@@ -45,11 +45,13 @@ func (o *object) refusedBy(ctx context.Context, answer dryrun.Result) {
 
 // explain returns the note on the server's refusal, with the advice that fits it.
 func (o *object) explain(ctx context.Context, answer dryrun.Result) result.Note {
-	note := result.Note{Kind: fact.Refused, Cause: cluster.CauseOf(answer.Refusal), Detail: o.redactRefusal(ctx, answer.Refusal)}
+	note := result.Note{Kind: fact.Refused, Cause: o.causeOf(ctx, answer), Detail: o.redactRefusal(ctx, answer.Refusal)}
 	message := answer.Refusal.Error()
 	switch definition, waiting := o.applier.Arriving(effect.DefinitionOf(o.Host, o.GroupKind)); {
 	case len(answer.Stripped) > 0:
 		note.Kind, note.Items, note.Listing = fact.RefusedOnceStripped, o.lens(ctx).Paths(answer.Stripped), result.Distinct
+	case strings.Contains(message, "may not be specified when strategy `type` is 'Recreate'"):
+		note.Hint = redact.Const("The server filled rollingUpdate in, and an apply cannot remove it. First merge a change that sets rollingUpdate in Git, and then this one.")
 	case note.Cause != fact.Invalid: // The rule knows the advice.
 	case dryrun.AboutManagers(answer.Refusal):
 		note.Hint = redact.Const("The live object's managedFields name an older API version. Keep that version in the CRD until they no longer do. " +
@@ -59,8 +61,6 @@ func (o *object) explain(ctx context.Context, answer dryrun.Result) result.Note 
 	case o.Manifest.Substituted && strings.Contains(message, "expected string, got"):
 		note.Hint = redact.Const("If the field holds a variable, kustomize drops the quotes around it, so a value like 80 or true is not read as a string. " +
 			"Write ${quote}${NAME}${quote}, with a variable named quote that holds a double quote.")
-	case strings.Contains(message, "may not be specified when strategy `type` is 'Recreate'"):
-		note.Hint = redact.Const("The server filled rollingUpdate in, and an apply cannot remove it. First merge a change that sets rollingUpdate in Git, and then this one.")
 	case waiting != flux.ID{}:
 		note.Hint = redact.Sprintf("%s changes its CRD, but waits for this owner: move the object to a Kustomization that depends on it.", redact.Object(waiting))
 	case definition != nil && definition.Action == result.Update && o.unedited(ctx):

@@ -51,6 +51,8 @@ type Effect struct {
 	Manifest, Base *build.Manifest
 	// Former is the manifest on the base of the owner that the object moves from.
 	Former *build.Manifest
+	// DeletedBy is the owner that deletes an object which this one makes again.
+	DeletedBy flux.ID
 	// At is when it takes place. It is held back if that step, which may be another owner's, is not reached.
 	At order.Step
 

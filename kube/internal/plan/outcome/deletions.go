@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -144,7 +145,10 @@ func (c *closure) noteLoss(ctx context.Context, v *effect.Verdict, l loss, conte
 	if l.with != nil && !l.with.IsOwner() {
 		note.Subject = redact.LiveObject(l.with.Live)
 	}
-	v.Add(note, l.Effect)
+	// Only the marker of the owner that deletes the object can keep it, and that may be a former owner or a child.
+	note = v.Complete(note, l.Effect)
+	note.Owner = redact.Object(cmp.Or(l.DeletedBy, l.Owner))
+	v.Notes = append(v.Notes, effect.Note{Note: note})
 }
 
 // fateOfData reads the reclaim policy of a volume, or of a claim's. It has no answer if the change edits the volume too.

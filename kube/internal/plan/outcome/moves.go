@@ -118,6 +118,7 @@ func recreate(e, deletion *effect.Effect) {
 		e.Status = effect.Accepted
 		e.Become(e.Manifest.Object)
 	}
+	e.DeletedBy = deletion.Owner
 	e.Action, e.Live, e.Drift, e.Verified = result.Recreate, deletion.Live, e.Drift && deletion.Drift, result.ByServer
 	if e.GroupKind == flux.SecretKind {
 		e.Secret = result.SecretRecreated

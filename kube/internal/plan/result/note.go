@@ -29,6 +29,8 @@ type Note struct {
 	Items        []redact.Text
 	Listing      Listing
 	Detail, Hint redact.Text
+	// Edits say how the change alters the manifest of an object that is refused.
+	Edits []Field
 }
 
 // A Listing says how a note's items are published.

@@ -90,6 +90,10 @@ type Change struct {
 	OptOut OptOut
 	// Manifest is a created object's JSON.
 	Manifest redact.Text
+	// Edits say how a created object differs from its forerunner on the base.
+	Edits []Field
+	// Remote names the kubeconfig through which it is applied, if there is one.
+	Remote redact.Text
 	// Summary sums up a CRD's versions and fields.
 	Summary []redact.Text
 	Place   Place

@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
+	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/notable"
@@ -22,8 +24,11 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 		Owner: redact.Object(e.Owner), Object: result.ObjectOf(e.ID, e.Resource.Version),
 		Action: e.Action, Drift: e.Drift, Verified: e.Verified, Restarts: restarts(ctx, v, e), Place: v.Merge.Place(e.Manifest, ""),
 	}
+	if id := v.Identity.KubeConfig; e.Host != "" && e.Host == v.Identity.Cluster.Host {
+		change.Remote = redact.Sprintf("%s/%s", redact.Namespace(id), redact.Reference(id.Name))
+	}
 	if e.Action == result.Update && e.Manifest == nil { // Only its CRD changes.
-		change.Fields = fieldsOf(e, e.Lens(nil))
+		change.Fields = fieldsOf(e.Fields, e.Lens(nil))
 		return change, nil
 	}
 	gone := e.Action == result.Delete || e.Manifest == nil
@@ -47,13 +52,14 @@ func changeOf(ctx context.Context, v *effect.Verdict, e *effect.Effect) (result.
 	}
 	if e.Action == result.Create && change.Summary == nil {
 		change.Manifest = lens.JSON(nil, withoutEmpty(dryrun.Content(e.Manifest.Real)))
+		change.Edits = editsOf(e, cmp.Or(base, forerunner(ctx, v, e)))
 	}
-	change.Fields = fieldsOf(e, lens)
+	change.Fields = fieldsOf(e.Fields, lens)
 	return change, nil
 }
 
-func fieldsOf(e *effect.Effect, lens redact.Lens) (fields []result.Field) {
-	for _, field := range e.Fields {
+func fieldsOf(changed []diff.Field, lens redact.Lens) (fields []result.Field) {
+	for _, field := range changed {
 		fields = append(fields, result.Field{
 			Pointer: lens.Pointer(field.Path), Name: lens.NamedPath(field.Path), Volatile: lens.Volatile(field.Path, field.After),
 			Before: lens.JSON(field.Path, field.Before), After: lens.JSON(field.Path, field.After),

@@ -52,6 +52,9 @@ func placed(ctx context.Context, c *after.Cluster, v *effect.Verdict, told []eff
 				note.Place = edit
 			}
 		}
+		if note.Kind == fact.Refused {
+			note.Edits = editsBehind(ctx, v, note)
+		}
 		if note.Place.IsZero() {
 			note.Place = parent().Place(parent().Find(v.Owner.ID), cmp.Or(note.SpecField, causedBy[note.Kind]))
 		}

@@ -25,7 +25,9 @@ func (v *View) Identity(ctx context.Context, owner flux.ID, kubeConfig *meta.Kub
 		return identity, nil
 	}
 	var err error
-	identity.Cluster, err = v.remote(ctx, owner, kubeConfig)
+	if identity.Cluster, err = v.remote(ctx, owner, kubeConfig); err == nil {
+		identity.KubeConfig = flux.NewID(flux.SecretKind, owner.Namespace, kubeConfig.SecretRef.Name)
+	}
 	return identity, err
 }
 
