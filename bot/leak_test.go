@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/preflux/preflux/bot/githubtest"
+	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -44,10 +46,11 @@ func TestNoSecretLeavesTheService(t *testing.T) {
 			if len(recorded.Truth.Failed) > 0 {
 				conclusion = "failure"
 			}
-			w.expect(pull.Head(), 0, conclusion)
+			w.expectWithRealValues(pull, conclusion)
 			contains(t, w.comment(pull).Body, recorded.Header["shows"]...)
 			for _, m := range mishaps {
-				contains(t, w.expect(must(w.repo.Push(kubetest.HeadBranch, m.files)), 0, "failure").Summary, m.says)
+				must(w.repo.Push(kubetest.HeadBranch, m.files))
+				contains(t, w.expectWithRealValues(pull, "failure").Summary, m.says)
 			}
 			w.idle()
 
@@ -72,6 +75,18 @@ func TestNoSecretLeavesTheService(t *testing.T) {
 			}
 		})
 	}
+}
+
+// expectWithRealValues is expect for the head's real plan. An admin accepts a new use of a secret first.
+func (w *world) expectWithRealValues(pull *githubtest.Pull, conclusion string) githubtest.CheckRun {
+	w.t.Helper()
+	w.deliver()
+	var withheld int64
+	if run := must(w.repo.Await(w.ctx, pull.Head(), 0)); strings.Contains(run.Summary, checks.SecretUse) {
+		withheld = run.ID
+		pull.Comment("ada", "/preflux accept")
+	}
+	return w.expect(pull.Head(), withheld, conclusion)
 }
 
 // outputs returns, by name, all that the service has sent, logged, counted or written.

@@ -113,6 +113,13 @@ func TestLastOfTheRateLimitIsKeptForUrgentWork(t *testing.T) {
 	w.awaitVerdict(green.Head(), "failure")
 	w.idle()
 	w.wantConclusions(fresh.Head(), "")
+
+	plans := w.script.tries(green.Head())
+	must(w.repo.Push("main", map[string]string{flagFile: "on"}))
+	w.deliver()
+	w.eventually("another plan", func() bool { return w.script.tries(green.Head()) > plans })
+	w.idle()
+	w.wantConclusions(green.Head(), "success failure")
 }
 
 // The stand-in counts a comment past GitHub's limit as a violation.

@@ -44,6 +44,15 @@ func TestAPlanStartsFromWhereTheBaseLeavesTheCluster(t *testing.T) {
 		"a revert":          {merged: files{"apps/a.yaml": configMap("web/a", "mode: a, size: x")}, change: files{"apps/a.yaml": configMap("web/a", "mode: a")}},
 		"a new object":      {merged: files{"apps/b.yaml": configMap("web/b", "mode: b")}, change: files{"apps/b.yaml": configMap("web/b", "mode: c")}},
 		"a new Secret":      {merged: files{"apps/s.yaml": secret("web/s", "a: b")}, change: files{"apps/s.yaml": secret("web/s", "a: c")}},
+		"beside a new release": {
+			merged: files{
+				"apps/site.yaml": object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "flux-system/site",
+					"spec: {interval: 1h, chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system}}}}"),
+				"chart/Chart.yaml": "{apiVersion: v2, name: site, version: 1.0.0}", "chart/templates/a.yaml": configMap("site", "a: b"),
+				"chart/templates/hook.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-install}}}",
+			},
+			change: files{"apps/a.yaml": configMap("web/a", "mode: c")},
+		},
 		"a new claim goes": {
 			merged: files{"apps/new.yaml": claim("web/new")}, change: files{"apps/new.yaml": ""}, facts: []fact.Kind{fact.DataDeleted},
 		},

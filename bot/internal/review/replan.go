@@ -100,9 +100,10 @@ func (s *subject) revise(ctx context.Context, v verdict) error {
 		return s.save(ctx)
 	}
 	was, now := s.verdict(), checks.Conclusion(j.output.Conclusion)
-	// Only a verdict that turns from green is urgent enough for the last of GitHub's limit.
-	if err := s.github.Short(); err != nil && (now == checks.Success || compareVerdicts(was, undecided) > 0) {
-		return err
+	// Only a verdict that turns from green is urgent enough for the last of GitHub's limit. A later plan tells of any other.
+	if s.github.Short() != nil && (now == checks.Success || compareVerdicts(was, undecided) > 0) {
+		s.Run.Basis.Planned, s.Run.Basis.Marks = j.began, marksOf(j.plan)
+		return s.save(ctx)
 	}
 	if err := s.stillCurrent(ctx); err != nil {
 		return err

@@ -42,6 +42,7 @@ type cluster struct {
 	Counts    counts     `json:"counts"`
 	Error     string     `json:"error,omitempty"`
 	Unchecked []string   `json:"unchecked,omitempty"`
+	Unapplied int        `json:"unapplied,omitempty"`
 	Stages    [][]string `json:"stages,omitempty"`
 }
 
@@ -163,7 +164,7 @@ func reportOf(r *result.Result) report {
 }
 
 func (out *report) add(plan kube.Plan, c kube.ClusterPlan) {
-	row := cluster{Name: c.Name, Required: !c.Optional, Error: c.Err, Unchecked: c.Unchecked, Stages: c.Stages}
+	row := cluster{Name: c.Name, Required: !c.Optional, Error: c.Err, Unchecked: c.Unchecked, Unapplied: c.Unapplied, Stages: c.Stages}
 	row.Counts.Unchanged = c.Unchanged
 	out.Counts.Unchanged += c.Unchanged
 	for _, o := range c.Owners {
