@@ -112,6 +112,12 @@ func (r *release) kubeconfig(account string) string {
 	r.t.Helper()
 	kubeconfig, err := r.cluster.KubeconfigFor(r.t.Context(), r.namespace, account)
 	must(r.t, err)
+	r.awaitGuard(kubeconfig)
+	return kubeconfig
+}
+
+func (r *release) awaitGuard(kubeconfig string) {
+	r.t.Helper()
 	c := connect(r.t, kubeconfig)
 	must(r.t, wait.PollUntilContextTimeout(r.t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		probe := &corev1.ConfigMap{}
@@ -119,7 +125,6 @@ func (r *release) kubeconfig(account string) string {
 		err := c.Create(ctx, probe)
 		return err != nil && strings.Contains(err.Error(), guard), nil
 	}))
-	return kubeconfig
 }
 
 // get reads an object from the cluster. A cluster-wide one has no namespace.

@@ -24,6 +24,15 @@ func (p *Planner) Diagnose(ctx context.Context, c Cluster, repositoryURLs ...str
 	return all
 }
 
+// DiagnoseRegistries checks that each login in [Settings.Registries] can be had.
+func (p *Planner) DiagnoseRegistries(ctx context.Context) []Diagnosis {
+	var all []Diagnosis
+	for _, found := range doctor.Registries(ctx, p.logins) {
+		all = append(all, Diagnosis(found))
+	}
+	return all
+}
+
 // DiagnoseGuard makes the one check of [Planner.Diagnose] that concerns the write guard. It fails if the cluster does not answer.
 func (p *Planner) DiagnoseGuard(ctx context.Context, c Cluster) (Diagnosis, error) {
 	found, err := doctor.Guard(ctx, p.engine, c.target())

@@ -55,6 +55,8 @@ type ClusterPlan struct {
 	Runs []Run
 	// Images counts the container images that the change brings in, if registries were to be asked for them.
 	Images ImageCount
+	// Unversioned names the controllers of its owners whose version was not found. They were taken for those of [AssumedFlux].
+	Unversioned []string
 	// Stages is the order in which owners come up. Only [Request.Fresh] fills it.
 	Stages [][]string
 	// Unapplied counts the changes that are merged and that Flux has yet to apply. The plan takes them as done.

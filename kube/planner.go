@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/preflux/preflux/kube/internal/cloud"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/engine"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
@@ -24,12 +25,14 @@ import (
 	"github.com/preflux/preflux/kube/internal/render"
 	"github.com/preflux/preflux/kube/internal/render/sops"
 	"github.com/preflux/preflux/kube/internal/source/git"
+	"github.com/preflux/preflux/kube/internal/source/login"
 	"github.com/preflux/preflux/kube/internal/source/remote"
 )
 
 // A Planner makes plans. It is safe for concurrent use.
 type Planner struct {
 	engine   *engine.Engine
+	logins   login.Own
 	planTime time.Duration
 }
 
@@ -39,18 +42,28 @@ func NewPlanner(settings Settings) (*Planner, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the SOPS key file %s must hold age identities or a PGP private key: %w", settings.KeyFile, err)
 	}
+	logins := login.Own{Entries: map[string]login.Entry{}, Cloud: cloud.New(), Docker: settings.DockerLogins}
+	for host, entry := range settings.Registries {
+		if logins.Entries[host] = login.Entry(entry); entry.Provider == "" {
+			continue
+		}
+		if err := logins.Cloud.CheckRegistry(entry.Provider, host); err != nil {
+			return nil, fmt.Errorf("registries.%s: %w", host, err)
+		}
+	}
 	limits := settings.Limits
 	return &Planner{
+		logins:   logins,
 		planTime: cmp.Or(limits.PlanTime, 10*time.Minute),
 		engine: engine.New(engine.Settings{
 			Workers: cmp.Or(settings.Workers, min(runtime.GOMAXPROCS(0), 4)),
 			Render:  render.Limits{Objects: limits.BuildObjects, Time: limits.BuildTime, Memory: limits.BuildMemory, Nesting: limits.Nesting},
 			Fetch: remote.Options{
-				AllowedHosts: settings.AllowedHosts, Offline: settings.Offline,
+				AllowedHosts: settings.AllowedHosts, Offline: settings.Offline, OwnLogin: logins.For,
 				Limits: git.Limits{Files: limits.TreeFiles, Bytes: limits.TreeBytes},
 			},
-			Keys:  kustomization.Keys{Own: ownKey, Addresses: settings.KeyAddresses},
-			Watch: settings.Watch, RequireGuard: settings.RequireGuard,
+			Keys:     kustomization.Keys{Own: ownKey, Addresses: settings.KeyAddresses},
+			Identity: logins.Cloud, Watch: settings.Watch, RequireGuard: settings.RequireGuard,
 		}),
 	}, nil
 }
@@ -104,7 +117,7 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 
 func (c Cluster) target() engine.Target {
 	return engine.Target{
-		Address:     engine.Address{Kubeconfig: c.Kubeconfig, Context: c.Context},
+		Address:     engine.Address{Kubeconfig: c.Kubeconfig, Context: c.Context, Cloud: cloud.Cluster(c.Cloud)},
 		Concurrency: c.Concurrency, Sources: c.Sources, Provides: c.Provides,
 	}
 }

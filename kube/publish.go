@@ -50,7 +50,7 @@ var (
 )
 
 func (p publisher) cluster(r result.Cluster) ClusterPlan {
-	plan := ClusterPlan{Unchanged: r.Unchanged, Images: ImageCount(r.Images)}
+	plan := ClusterPlan{Unchanged: r.Unchanged, Images: ImageCount(r.Images), Unversioned: p.all(r.Unversioned)}
 	plan.Err, plan.Temporary = p.err(r)
 	if len(r.Unchecked) > 0 {
 		plan.UncheckedErrs = map[string]string{}

@@ -1,6 +1,10 @@
 package kube
 
-import "time"
+import (
+	"time"
+
+	"github.com/preflux/preflux/kube/internal/flux"
+)
 
 // Settings are the operator's choices that hold for every plan. The zero value is ready for use.
 type Settings struct {
@@ -20,7 +24,17 @@ type Settings struct {
 	KeyFile string
 	// KeyAddresses are the Vault addresses and cloud KMS keys that a SOPS file may name.
 	KeyAddresses []string
+	// Registries gives hosts a login, for the live sources that Flux fetches with one that preflux cannot have.
+	Registries map[string]Registry
+	// DockerLogins adds those that Docker has for the user who runs preflux. It suits a command line.
+	DockerLogins bool
 }
+
+// A Registry is a login: the workload identity of a provider (aws, azure or gcp), or a user and a file with its password.
+type Registry struct{ Provider, Username, PasswordFile string }
+
+// A CloudCluster is one of EKS, AKS or GKE, by its provider and the cloud's full name for it. Address, if set, picks one of its endpoints.
+type CloudCluster struct{ Provider, Name, Address string }
 
 // Limits bound the work of one plan. A zero field means its default.
 type Limits struct {
@@ -44,6 +58,8 @@ type Cluster struct {
 	// Kubeconfig and Context are found as kubectl finds them when empty. In a
 	// pod, that ends at the pod's own cluster.
 	Kubeconfig, Context string
+	// Cloud, if set, takes their place. It is reached with this process's workload identity.
+	Cloud CloudCluster
 	// Optional makes a fault in reaching this cluster a warning.
 	Optional bool
 	// Concurrency bounds the requests in flight, over all plans. Zero means 16.
@@ -86,3 +102,6 @@ type Request struct {
 	// "check". It is called from one goroutine at a time.
 	Progress func(stage string, done, total int)
 }
+
+// AssumedFlux names the release of Flux that is planned for where a controller's version is not found.
+func AssumedFlux() string { return flux.Assumed() }

@@ -35,11 +35,15 @@ Exit code 0: no check failed, though some may warn. 1: a check failed.
 				return err
 			}
 			defer planner.Close()
-			bot.Diagnose(cmd.Context(), service, planner, func(subject string, found []kube.Diagnosis) {
+			tell := func(subject string, found []kube.Diagnosis) {
 				if !printDiagnoses(cmd.OutOrStdout(), subject, found) {
 					err = exitFailed
 				}
-			})
+			}
+			if found := planner.DiagnoseRegistries(cmd.Context()); len(found) > 0 {
+				tell("Registries", found)
+			}
+			bot.Diagnose(cmd.Context(), service, planner, tell)
 			return err
 		},
 	}

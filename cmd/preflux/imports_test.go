@@ -53,7 +53,7 @@ func TestImportsRunOneWay(t *testing.T) {
 
 // plannerLayers lists the folders of kube/internal. A package may import its own folder's and those before it.
 var plannerLayers = []string{
-	"fault", "memo", "diff", "render/anchors", "flux", "secrecy", "source", "render", "cluster",
+	"fault", "memo", "diff", "render/anchors", "flux", "secrecy", "cloud", "source", "render", "cluster",
 	"plan/order", "plan/result", "plan/secretuse", "plan/build", "plan/effect", "plan/overlay", "plan/view", "plan/rights", "plan/apply",
 	"plan/owner", "plan/evaluate", "plan/outcome", "plan/after", "plan/reach", "plan/check", "plan/notable", "plan/promotion", "plan/bootstrap", "plan/summary",
 	"plan/engine", "doctor", "confirm",

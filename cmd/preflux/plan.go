@@ -107,6 +107,7 @@ func (f *planFlags) check(ctx context.Context, stderr io.Writer) (*checks.Report
 	if err != nil {
 		return nil, err
 	}
+	settings.DockerLogins = true
 	planner, err := kube.NewPlanner(settings)
 	if err != nil {
 		return nil, err
@@ -159,7 +160,7 @@ func (f *planFlags) inputs(ctx context.Context) (settings kube.Settings, request
 	}
 	for i := range request.Clusters {
 		// The flags stand in for the cluster that the service runs in.
-		if c := &request.Clusters[i]; c.Kubeconfig == "" {
+		if c := &request.Clusters[i]; c.Kubeconfig == "" && c.Cloud.Provider == "" {
 			c.Kubeconfig, c.Context = f.cluster.Kubeconfig, cmp.Or(c.Context, f.cluster.Context)
 		}
 	}

@@ -23,6 +23,12 @@ existingSecret: ""
 
 # Install only the account, its role, the write guard and a token, for a preflux that runs elsewhere.
 accessOnly: false
+# With accessOnly, the user that this cluster takes preflux's cloud identity for. It gets the role and
+# the write guard, and no account or token is made.
+user: ""
+
+# The cloud whose identity the Pod has: aws, azure or gcp. It lets the Pod reach that identity's service.
+workloadIdentity: ""
 
 serviceAccount:
   name: "" # named after the release, if empty

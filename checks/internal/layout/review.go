@@ -7,6 +7,7 @@ import (
 	"github.com/preflux/preflux/checks/internal/page"
 	"github.com/preflux/preflux/checks/internal/prose"
 	"github.com/preflux/preflux/checks/internal/result"
+	"github.com/preflux/preflux/kube"
 )
 
 // awaited names the rules whose findings still need a person.
@@ -61,7 +62,15 @@ func (w *writer) coverage() []page.Block {
 	if len(parts) == 0 {
 		return nil
 	}
-	return []page.Block{page.Paragraph{Text: prose.Say("Checked {}.", prose.And(parts))}}
+	text := prose.Say("Checked {}.", prose.And(parts))
+	var unversioned []string
+	for _, cluster := range w.result.Plan.Clusters {
+		unversioned = append(unversioned, cluster.Unversioned...)
+	}
+	if slices.Sort(unversioned); len(unversioned) > 0 {
+		text = text.Then("preflux found no version of {}, so it planned for {}.", prose.List(slices.Compact(unversioned)), prose.Words(kube.AssumedFlux()))
+	}
+	return []page.Block{page.Paragraph{Text: text}}
 }
 
 // unapplied says how much was merged and not yet applied when the plan was made.

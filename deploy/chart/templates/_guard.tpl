@@ -1,5 +1,5 @@
 {{- define "preflux.isAccount" -}}
-request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ include "preflux.account" . }}"
+request.userInfo.username == {{ .Values.user | default (printf "system:serviceaccount:%s:%s" .Release.Namespace (include "preflux.account" .)) | quote }}
 {{- end -}}
 
 {{/* Not empty if the cluster has the guard .name, bound, and for this release's account. */}}

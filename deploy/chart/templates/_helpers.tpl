@@ -14,9 +14,15 @@
 {{- end -}}
 
 {{- define "preflux.subject" -}}
+{{- if .Values.user -}}
+kind: User
+apiGroup: rbac.authorization.k8s.io
+name: {{ quote .Values.user }}
+{{- else -}}
 kind: ServiceAccount
 name: {{ include "preflux.account" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
+{{- end -}}
 {{- end -}}
 
 {{- define "preflux.selector" -}}

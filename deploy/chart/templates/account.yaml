@@ -1,3 +1,4 @@
+{{- if not .Values.user -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -22,4 +23,5 @@ metadata:
   annotations:
     kubernetes.io/service-account.name: {{ include "preflux.account" . | quote }}
 type: kubernetes.io/service-account-token
+{{- end }}
 {{- end }}

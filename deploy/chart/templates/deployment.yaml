@@ -39,7 +39,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "preflux.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- $identity := ternary (dict "azure.workload.identity/use" "true") dict (eq .Values.workloadIdentity "azure") }}
+        {{- merge (include "preflux.labels" . | fromYaml) $identity .Values.podLabels | toYaml | nindent 8 }}
       annotations:
         {{- $annotations := dict "checksum/config" (include "preflux.checksum" .) }}
         {{- if not .Values.serviceMonitor.enabled }}

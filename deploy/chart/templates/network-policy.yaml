@@ -53,6 +53,24 @@ spec:
       ports:
         - port: 80
     {{- end }}
+    {{- if eq .Values.workloadIdentity "aws" }}
+    # The agent of EKS Pod Identity.
+    - to:
+        - ipBlock: {cidr: 169.254.170.23/32}
+        - ipBlock: {cidr: "fd00:ec2::23/128"}
+      ports:
+        - port: 80
+    {{- else if eq .Values.workloadIdentity "gcp" }}
+    # GKE's metadata server, with Dataplane V2 and without.
+    - to:
+        - ipBlock: {cidr: 169.254.169.254/32}
+      ports:
+        - port: 80
+    - to:
+        - ipBlock: {cidr: 169.254.169.252/32}
+      ports:
+        - port: 988
+    {{- end }}
     {{- if .Values.networkPolicy.allowPods }}
     - to:
         - namespaceSelector: {}

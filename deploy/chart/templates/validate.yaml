@@ -2,6 +2,10 @@
 {{- if not .Values.accessOnly -}}
 {{- $config := .Values.config -}}
 
+{{- if .Values.user -}}
+{{- fail "user needs accessOnly: in its own cluster, preflux is its service account" -}}
+{{- end -}}
+
 {{- if not (and $config.github.appID $config.repositories) -}}
 {{- fail "config needs github.appID and a repository: pass the values.yaml that `preflux setup` wrote, with -f" -}}
 {{- end -}}
@@ -23,6 +27,9 @@
 {{- $files := list $config.github.privateKeyFile $config.github.webhookSecretFile ($config.sops).keyFile -}}
 {{- range $config.clusters -}}
 {{- $files = append $files (. | default dict).kubeconfig -}}
+{{- end -}}
+{{- range $config.registries -}}
+{{- $files = append $files (. | default dict).passwordFile -}}
 {{- end -}}
 {{- range compact $files -}}
 {{- if not (or $.Values.existingSecret (hasKey $.Values.credentials (trimPrefix "/etc/preflux/" .))) -}}

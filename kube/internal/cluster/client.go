@@ -31,6 +31,9 @@ const (
 
 // A Client talks to one cluster. It is safe for concurrent use.
 type Client struct {
+	// OfCloud is set if it logs in with a cloud's workload identity.
+	OfCloud bool
+
 	http  *http.Client
 	rest  *rest.RESTClient
 	slots chan struct{}
@@ -54,7 +57,8 @@ func New(config *rest.Config, concurrency int) (*Client, error) {
 		return nil, fmt.Errorf("setting up the connection: %w", err)
 	}
 	slots := make(chan struct{}, cmp.Or(concurrency, defaultConcurrency))
-	return &Client{http: httpClient, rest: restClient, slots: slots, pulse: newPulse(restClient)}, nil
+	_, ofCloud := config.Transport.(*cloudTransport)
+	return &Client{OfCloud: ofCloud, http: httpClient, rest: restClient, slots: slots, pulse: newPulse(restClient)}, nil
 }
 
 // Close drops the idle connections.

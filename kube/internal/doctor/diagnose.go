@@ -2,7 +2,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -63,9 +62,21 @@ func diagnoseFlux(found *live.Flux) Diagnosis {
 	if _, served := found.Local.Catalog.Preferred(flux.KustomizationKind); !served {
 		return Diagnosis{Check: "Flux", Err: "the cluster does not serve Kustomizations", Fix: "Bootstrap Flux, or choose another cluster."}
 	}
-	var versions []string
-	for _, name := range []string{flux.KustomizeController, flux.HelmController} {
-		versions = append(versions, name+" "+cmp.Or(found.Controllers[name].Version, "assumed to be Flux 2.9's"))
+	var versions, fixes []string
+	for _, kind := range flux.OwnerKinds {
+		name, controller := kind.Controller, found.Controllers[kind.Controller]
+		if _, served := found.Local.Catalog.Preferred(kind.GroupKind); !served || !flux.Versioned(name) {
+			continue
+		}
+		switch limit := controller.CheckVersion(name); {
+		case limit != nil:
+			versions, fixes = append(versions, limit.Message), append(fixes, limit.Hint)
+		case controller.Version == "":
+			versions = append(versions, fmt.Sprintf("no version of %s was found, so %s is assumed", name, flux.Assumed()))
+			fixes = append(fixes, "Run each controller as a Deployment of its usual name, with its version in the image's tag.")
+		default:
+			versions = append(versions, name+" "+controller.Version)
+		}
 	}
 	count := 0
 	for id := range found.Owners {
@@ -73,7 +84,10 @@ func diagnoseFlux(found *live.Flux) Diagnosis {
 			count++
 		}
 	}
-	return Diagnosis{Check: "Flux", Detail: fmt.Sprintf("%s; %d Kustomizations and HelmReleases", strings.Join(versions, ", "), count)}
+	return Diagnosis{
+		Check: "Flux", Detail: fmt.Sprintf("%s; %d Kustomizations and HelmReleases", strings.Join(versions, "; "), count),
+		Fix: strings.Join(slices.Compact(fixes), " "),
+	}
 }
 
 // diagnoseRole checks that preflux may read and dry-run every kind that Flux applies here.
@@ -107,7 +121,8 @@ func diagnoseRole(ctx context.Context, found *live.Flux) Diagnosis {
 		}
 	}
 	if len(lacking) > 0 {
-		return Diagnosis{Check: "role", Err: "preflux may not read and dry-run " + strings.Join(lacking, ", "), Fix: live.WidenRole}
+		fix := live.WidenRole + " A kind that no CRD defines needs a rule in rbac.extraRules. Allow it to write only if that kind's API server enforces admission policies."
+		return Diagnosis{Check: "role", Err: "preflux may not read and dry-run " + strings.Join(lacking, ", "), Fix: fix}
 	}
 	d := Diagnosis{Check: "role", Detail: fmt.Sprintf("covers the %d kinds that Flux applies", checked)}
 	switch uncovered, err := uncoveredCRDs(ctx, found.Local); {

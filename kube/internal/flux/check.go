@@ -26,7 +26,7 @@ func (c Controller) CheckSpec(object, standIn *unstructured.Unstructured) error 
 	}
 	sourceKind := StringAt(object, "spec", "sourceRef", "kind") + StringAt(object, "spec", "chartRef", "kind")
 	switch {
-	case StringAt(object, "spec", "decryption", "serviceAccountName") != "" && c.lacksGate("ObjectLevelWorkloadIdentity"):
+	case StringAt(object, "spec", "decryption", "serviceAccountName") != "" && !c.HasObjectIdentity() && c.lacksGate("ObjectLevelWorkloadIdentity"):
 		return fault.Failf("spec.decryption.serviceAccountName needs the feature gate ObjectLevelWorkloadIdentity, which the controller lacks").
 			Fix("Start the controller with --feature-gates=ObjectLevelWorkloadIdentity=true, or remove the field.")
 	case sourceKind == "ExternalArtifact" && c.lacksGate("ExternalArtifact"):

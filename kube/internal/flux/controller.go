@@ -1,7 +1,6 @@
 package flux
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,8 +36,10 @@ type Controller struct {
 	NoRemoteBases    bool
 	OwnNamespaceOnly bool
 	OverrideManagers []string
-	CustomStage      map[schema.GroupKind]struct{}
-	Gates            map[string]bool
+	// EarlyManagers lose their fields to kustomize-controller before it sends its dry run.
+	EarlyManagers []string
+	CustomStage   map[schema.GroupKind]struct{}
+	Gates         map[string]bool
 	// ChartLimits are the sizes in bytes that source-controller accepts. Zero means the default.
 	ChartLimits struct{ Index, Archive, File int64 }
 }
@@ -92,6 +93,7 @@ func withFlags(arguments []string) Controller {
 	flags.BoolVar(&c.NoCrossNamespace, "no-cross-namespace-refs", false, "")
 	flags.BoolVar(&c.NoRemoteBases, "no-remote-bases", false, "")
 	flags.StringArrayVar(&c.OverrideManagers, "override-manager", nil, "")
+	flags.StringArrayVar(&c.EarlyManagers, "override-manager-before-dry-run", nil, "")
 	flags.Int64Var(&c.ChartLimits.Index, "helm-index-max-size", 0, "")
 	flags.Int64Var(&c.ChartLimits.Archive, "helm-chart-max-size", 0, "")
 	flags.Int64Var(&c.ChartLimits.File, "helm-chart-file-max-size", 0, "")
@@ -107,26 +109,6 @@ func withFlags(arguments []string) Controller {
 		c.Gates[strings.TrimSpace(name)], _ = strconv.ParseBool(strings.TrimSpace(value))
 	}
 	return c
-}
-
-// In returns the named controller as a release of Flux, such as "2.9.x", ships it.
-// A range that leaves the minor version open, or names the one that runs, changes nothing.
-func (c Controller) In(name, release string) Controller {
-	var minor uint64
-	if _, err := fmt.Sscanf(strings.TrimPrefix(release, "v"), "2.%d", &minor); err != nil {
-		return c
-	}
-	if name == HelmController {
-		minor -= min(minor, 3) // Flux 2.9 has helm-controller 1.6.
-	}
-	if series := fmt.Sprintf("1.%d.", minor); !strings.HasPrefix(c.Version, series) {
-		c.Version = series + "99" // The latest of the series.
-	}
-	return c
-}
-
-func (c Controller) atLeast(version string) bool {
-	return c.Version == "" || !semver.MustParse(c.Version).LessThan(semver.MustParse(version))
 }
 
 func (c Controller) gate(name string, byDefault bool) bool {
@@ -146,23 +128,6 @@ func (c Controller) Watches(namespace string) bool {
 
 // MigratesVersions reports whether kustomize-controller moves an object's managedFields to the API version that it applies.
 func (c Controller) MigratesVersions() bool { return c.gate("MigrateAPIVersion", false) }
-
-// StrictSubstitution reports whether kustomize-controller fails on an undefined variable.
-func (c Controller) StrictSubstitution() bool {
-	return c.gate("StrictPostBuildSubstitutions", c.atLeast("1.9.0"))
-}
-
-// CrashesOnNegativeLength reports whether kustomize-controller crashes on ${NAME:0:-1}.
-func (c Controller) CrashesOnNegativeLength() bool { return !c.atLeast("1.9.5") }
-
-// ReplacesImages reports whether an entry of spec.images replaces the file's, rather than merging with it.
-func (c Controller) ReplacesImages() bool { return !c.atLeast("1.9.4") }
-
-// Helm3 reports whether helm-controller has Helm 3's defaults, such as client-side apply.
-func (c Controller) Helm3() bool { return !c.atLeast("1.5.0") || c.gate("UseHelm3Defaults", false) }
-
-// PostRendersHooks reports whether helm-controller post-renders hooks by default.
-func (c Controller) PostRendersHooks() bool { return c.atLeast("1.6.0") && !c.Helm3() }
 
 // TracksDigests reports whether a chart from an OCIRepository has its digest in its version.
 func (c Controller) TracksDigests() bool { return !c.gate("DisableChartDigestTracking", false) }

@@ -65,12 +65,16 @@ func (c Controller) Under(name string, before, after *unstructured.Unstructured)
 	if err != nil || OperatorSuspends(after) {
 		return c
 	}
-	c = c.In(name, instance.Distribution.Version)
-	flags := withFlags(instance.flagsOf(name))
+	var earlier *Instance
 	if before != nil && !OperatorSuspends(before) {
-		if earlier, err := ReadInstance(before); err == nil && reflect.DeepEqual(withFlags(earlier.flagsOf(name)), flags) {
-			return c
-		}
+		earlier, _ = ReadInstance(before) // One that cannot be read has installed nothing.
+	}
+	if earlier == nil || earlier.Distribution != instance.Distribution {
+		c = c.In(name, instance.Distribution.Version)
+	}
+	flags := withFlags(instance.flagsOf(name))
+	if earlier != nil && reflect.DeepEqual(withFlags(earlier.flagsOf(name)), flags) {
+		return c
 	}
 	flags.Namespace, flags.Account, flags.Version = after.GetNamespace(), c.Account, c.Version
 	return flags

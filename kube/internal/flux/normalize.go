@@ -66,7 +66,7 @@ const (
 // Stage returns the stage in which an object is applied.
 func (c Controller) Stage(object *unstructured.Unstructured) int {
 	switch {
-	case ssautils.IsClusterDefinition(object):
+	case ssautils.IsClusterDefinition(object), object.GetKind() == "CSIDriver" && c.has(appliesDriversFirst):
 		return DefinitionStage
 	case ssautils.IsClassDefinition(object):
 		return ClassStage

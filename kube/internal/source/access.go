@@ -44,9 +44,9 @@ func (r *Resolver) access(ctx context.Context, ref flux.ID, object Object) (remo
 	if err != nil {
 		return remote.Access{}, err
 	}
-	anonymous := spec.logins() == accessSpec{}.logins()
+	anonymous := spec.logins() == accessSpec{}.logins() && (spec.cloud() == "" || !spec.isRegistry())
 	switch {
-	case slices.Contains([]string{"aws", "azure", "gcp"}, spec.Provider) && spec.SecretRef.Name == "":
+	case spec.cloud() != "" && ref.Kind == sourcev1.GitRepositoryKind:
 		return remote.Access{}, fault.Unverifiedf("Flux fetches the source with its %s workload identity, which preflux does not have", spec.Provider)
 	case strings.HasPrefix(spec.URL, "ssh://") && spec.SecretRef.Name == "":
 		return remote.Access{}, fault.Failf("the source has an SSH address and no key").
@@ -69,12 +69,14 @@ func (r *Resolver) access(ctx context.Context, ref flux.ID, object Object) (remo
 	case !sameURL(live.URL, spec.URL) || spec.Insecure && !live.Insecure:
 		b.Lacking = "preflux sends a credential only to the address that the live source uses it for, and this address is new"
 	default:
-		if live.logins() != spec.logins() {
-			b.Lacking = "the source names another Secret or service account than the live one, and preflux uses only that one's"
+		if live.logins() != spec.logins() || live.cloud() != spec.cloud() {
+			b.Lacking = "the source names another Secret, service account or provider than the live one, and preflux uses only that one's"
 		}
 		b.PassOn = live.PassCredentials && spec.PassCredentials
 		b.SkipVerify = b.SkipVerify && live.CertSecretRef.Name == ""
-		failure = b.logIn(ctx, live)
+		if failure = b.logIn(ctx, live); failure == nil {
+			b.useOwnLogin(ctx, live)
+		}
 	}
 	if failure == nil && spec.ProxySecretRef.Name != "" {
 		failure = b.useProxy(ctx, live.ProxySecretRef.Name)
@@ -105,6 +107,8 @@ type accessBuilder struct {
 	resolver *Resolver
 	ref      flux.ID
 	err      error
+	// forbidden is set if preflux may not read one of the Secrets.
+	forbidden bool
 }
 
 // logIn returns an error if source-controller would refuse the Secrets.
@@ -161,7 +165,7 @@ func (b *accessBuilder) read(ctx context.Context, kind schema.GroupKind, name st
 		b.err = err
 		return false
 	case live == nil && err != nil:
-		b.Lacking = fmt.Sprintf("preflux may not read %s", ref)
+		b.Lacking, b.forbidden = fmt.Sprintf("preflux may not read %s", ref), true
 		return false
 	case live == nil:
 		b.Lacking = fmt.Sprintf("%s is not in the cluster yet", ref)

@@ -65,7 +65,11 @@ func TestChangeCannotSteerACredential(t *testing.T) {
 				default:
 					w.apply(id, live+withSecret)
 				}
-				w.propose(id, "url: '"+hosts.Replace(urls.proposed)+"', passCredentials: true"+withSecret)
+				proposed := "url: '" + hosts.Replace(urls.proposed) + "'" + withSecret
+				if ref(id).Kind == "HelmRepository" {
+					proposed += ", passCredentials: true"
+				}
+				w.propose(id, proposed)
 
 				_, err := w.chart(fromRepository)
 				if ref(id).Kind != "HelmRepository" {

@@ -93,8 +93,9 @@ func TestIncludeInAnotherRepository(t *testing.T) {
 func TestMappedSources(t *testing.T) {
 	w := newWorld(t, files{"kubernetes/a": "1", "kubernetes/b": "1", "docs/a": ""}, remotetest.Options{})
 	w.Mapped = files{}
-	for _, id := range []string{"OCIRepository/m", "GitRepository/m", "Bucket/m"} {
-		w.apply(id, "url: '$SERVER/elsewhere', ref: {tag: stable}, ignore: b")
+	const tagged = "url: '$SERVER/elsewhere', ref: {tag: stable}"
+	for id, spec := range (files{"OCIRepository/m": tagged, "GitRepository/m": tagged, "Bucket/m": "bucketName: fleet"}) {
+		w.apply(id, spec+", ignore: b")
 		w.Mapped[ref(id).String()] = "./kubernetes"
 		a := w.artifact(id)
 		treetest.Want(t, a.Files, files{"a": "1"})
@@ -148,7 +149,7 @@ func TestSourcesThatCannotBeRead(t *testing.T) {
 		{"GitRepository/hidden", "url: '$SERVER/s3cret'", fault.Unverified, "made from a secret"},
 		{"GitRepository/ssh", "url: 'ssh://git@127.0.0.1/acme/lib', secretRef: {name: forbidden}", fault.Unverified, "SSH"},
 		{"GitRepository/unfetched", "url: 'ssh://git@127.0.0.1/acme/fleet', ref: {tag: v9}, secretRef: {name: forbidden}", fault.Unverified, "has no tag v9"},
-		{"OCIRepository/cloud", "url: '$REGISTRY/a', provider: aws", fault.Unverified, "aws workload identity"},
+		{"GitRepository/cloud", "url: '$SERVER/a', provider: aws", fault.Unverified, "aws workload identity"},
 		{"Bucket/b", "", fault.Unverified, "this Bucket"},
 		{"ExternalArtifact/e", "", fault.Unverified, "this ExternalArtifact"},
 	} {

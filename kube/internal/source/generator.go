@@ -29,12 +29,14 @@ type generator struct {
 
 	namespace string
 	disabled  bool
+	// limit is set if it has a field that preflux does not know.
+	limit error
 }
 
 // An output is one ExternalArtifact of a generator or, with a path pattern, the template of several.
 type output struct {
-	Name, Revision string
-	Copy           []copyOperation
+	Name, Namespace, Revision string
+	Copy                      []copyOperation
 
 	generator *generator
 }
@@ -69,16 +71,16 @@ func (r *Resolver) outputsNamed(ctx context.Context, ref flux.ID) ([]output, err
 	}
 	var templates []output
 	for _, object := range objects {
-		if object.GetNamespace() != ref.Namespace {
-			continue
-		}
 		g, err := decodeSpec[generator](object)
 		if err != nil {
 			continue // The server refuses it, which is reported for its owner.
 		}
-		g.namespace, g.disabled = ref.Namespace, strings.EqualFold(object.GetAnnotations()[reconcileAnnotation], "disabled")
+		g.namespace, g.disabled = object.GetNamespace(), strings.EqualFold(object.GetAnnotations()[reconcileAnnotation], "disabled")
 		for _, out := range g.Artifacts {
-			out.generator = &g
+			if namespace := cmp.Or(out.Namespace, g.namespace); namespace != ref.Namespace && !compileTemplate(namespace).MatchString(ref.Namespace) {
+				continue
+			}
+			out.generator, g.limit = &g, flux.CheckFields(object)
 			if out.Name == ref.Name && g.PathPattern == "" {
 				return []output{out}, nil
 			}
@@ -105,11 +107,14 @@ func (r *Resolver) generated(ctx context.Context, ref flux.ID, state *reading) (
 		return nil, err
 	}
 	for _, out := range outputs {
+		if out.generator.limit != nil {
+			return nil, out.generator.limit
+		}
 		if out.generator.disabled {
 			return nil, fault.Unverifiedf("its ArtifactGenerator is disabled, so it keeps content that preflux cannot see")
 		}
 		if out.generator.PathPattern != "" {
-			if out, err = r.expand(ctx, out, ref.Name, state); err != nil {
+			if out, err = r.expand(ctx, out, ref, state); err != nil {
 				return nil, err
 			}
 		}
@@ -129,8 +134,8 @@ func (r *Resolver) generated(ctx context.Context, ref flux.ID, state *reading) (
 	return nil, unsupported(ref.Kind)
 }
 
-// expand fills a template in for the folder that gives it the name. It returns the zero output if none does.
-func (r *Resolver) expand(ctx context.Context, template output, name string, state *reading) (output, error) {
+// expand fills a template in for the folder that gives it the wanted name. It returns the zero output if none does.
+func (r *Resolver) expand(ctx context.Context, template output, wanted flux.ID, state *reading) (output, error) {
 	ref, pattern, err := template.generator.source(template.generator.PathPattern)
 	if err != nil {
 		return output{}, err
@@ -150,10 +155,11 @@ func (r *Resolver) expand(ctx context.Context, template output, name string, sta
 				return key
 			})
 		}
-		if values == nil || strings.ToLower(fill(template.Name)) != name {
+		if values == nil || strings.ToLower(fill(template.Name)) != wanted.Name ||
+			template.Namespace != "" && strings.ToLower(fill(template.Namespace)) != wanted.Namespace {
 			continue
 		}
-		template.Name, template.Copy = name, slices.Clone(template.Copy)
+		template.Name, template.Copy = wanted.Name, slices.Clone(template.Copy)
 		for i, op := range template.Copy {
 			template.Copy[i].From, template.Copy[i].To = fill(op.From), fill(op.To)
 		}

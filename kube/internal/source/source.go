@@ -61,6 +61,8 @@ type Resolver struct {
 	ChartLimits chart.Limits
 	Remote      *remote.Session
 	Cache       *Cache
+	// ObjectIdentity is set if Flux can log in to any registry with the token of a source's service account.
+	ObjectIdentity bool
 	// DigestTracking is set unless helm-controller has the gate DisableChartDigestTracking on.
 	DigestTracking bool
 }
@@ -85,6 +87,9 @@ func (r *Resolver) load(ctx context.Context, ref flux.ID) (Object, error) {
 		return Object{Unstructured: live}, unstructured.SetNestedField(live.Object, true, "spec", "suspend")
 	case object.SecretAddress && !r.isMapped(ref):
 		return Object{}, fault.Unverifiedf("the source's new address is made from a secret, so preflux does not fetch it")
+	}
+	if err := flux.CheckFields(object.Unstructured); err != nil {
+		return Object{}, err
 	}
 	return object, r.checkReferences(ctx, ref, object.Unstructured)
 }

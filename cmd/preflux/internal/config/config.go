@@ -59,6 +59,7 @@ type document struct {
 		PlanTime     duration `yaml:"planTime"`
 	} `yaml:"limits"`
 
+	Registries   map[registryHost]registry     `yaml:"registries"`
 	Clusters     map[string]cluster            `yaml:"clusters"`
 	Repositories map[repositoryName]repository `yaml:"repositories"`
 }
@@ -66,6 +67,9 @@ type document struct {
 type cluster struct {
 	Kubeconfig  string              `yaml:"kubeconfig"`
 	Context     string              `yaml:"context"`
+	Provider    provider            `yaml:"provider"`
+	Cluster     string              `yaml:"cluster"`
+	Address     webURL              `yaml:"address"`
 	Required    *bool               `yaml:"required"`
 	Concurrency int                 `yaml:"concurrency"`
 	Sources     map[sourceID]source `yaml:"sources"`
@@ -113,6 +117,7 @@ func (f *File) Settings() kube.Settings {
 		Offline:      f.doc.Offline,
 		KeyFile:      f.resolve(f.doc.SOPS.KeyFile),
 		KeyAddresses: f.doc.SOPS.Addresses,
+		Registries:   f.registries(),
 		Limits: kube.Limits{
 			TreeFiles:    limits.TreeFiles,
 			TreeBytes:    int64(limits.TreeBytes),
@@ -172,6 +177,7 @@ func (f *File) cluster(name string) kube.Cluster {
 		Name:        name,
 		Kubeconfig:  f.resolve(entry.Kubeconfig),
 		Context:     entry.Context,
+		Cloud:       kube.CloudCluster{Provider: string(entry.Provider), Name: entry.Cluster, Address: string(entry.Address)},
 		Optional:    entry.Required != nil && !*entry.Required,
 		Concurrency: entry.Concurrency,
 		Provides:    entry.Provides,

@@ -183,6 +183,12 @@ func (r *reader) crossCheck(doc document) {
 		fail("github.privateKeyFile", errors.New("want a path, not the key itself; or set PREFLUX_PRIVATE_KEY"))
 	}
 	clusters := slices.Sorted(maps.Keys(doc.Clusters))
+	for _, name := range clusters {
+		fail("clusters."+name, doc.Clusters[name].checkCloud())
+	}
+	for _, host := range slices.Sorted(maps.Keys(doc.Registries)) {
+		fail("registries."+string(host), doc.Registries[host].check())
+	}
 	seen := map[string]repositoryName{}
 	for _, name := range slices.Sorted(maps.Keys(doc.Repositories)) {
 		repo, path := doc.Repositories[name], "repositories."+string(name)

@@ -28,16 +28,18 @@ type ServerSide struct {
 	ignore      Rules
 	// migrates is set if the live object's managedFields are first moved to the applied API version.
 	migrates bool
+	// early are the managers whose fields are taken over before the dry run.
+	early []string
 }
 
 // Kustomize applies as kustomize-controller does.
 func Kustomize(force bool, flags flux.Controller, ignore Rules) ServerSide {
-	return ServerSide{takeover.Kustomize(flags.OverrideManagers), force, flux.Force, ignore, flags.MigratesVersions()}
+	return ServerSide{takeover.Kustomize(flags.OverrideManagers), force, flux.Force, ignore, flags.MigratesVersions(), flags.EarlyManagers}
 }
 
 // Operator applies as Flux Operator does.
 func Operator(force bool, overrideManagers []string) ServerSide {
-	return ServerSide{takeover.Operator(overrideManagers), force, flux.OperatorForce, nil, false}
+	return ServerSide{takeover.Operator(overrideManagers), force, flux.OperatorForce, nil, false, nil}
 }
 
 // Apply predicts the apply of desired over live, which may be nil. It fails on a temporary error or a lasting limit.
@@ -50,6 +52,9 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 		result, err := t.anew(ctx, desired, request.Manager, true)
 		result.Fields, result.Verbs = Fields(live, result.After), applyVerbs(nil)
 		return result, err
+	}
+	if live != nil && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return slices.Contains(k.early, entry.Manager) }) {
+		return Result{}, fault.Unverifiedf("under --override-manager-before-dry-run, kustomize-controller first takes over another manager's fields, which a dry run cannot do")
 	}
 	migrates := k.migrates && live != nil &&
 		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != desired.GetAPIVersion() })

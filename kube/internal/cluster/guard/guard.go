@@ -25,15 +25,22 @@ const Prefix = "preflux-dry-run-only"
 // A State says whether the cluster itself keeps preflux from writing.
 type State struct {
 	User string
+	// OfCloud is set if that is a cloud's workload identity.
+	OfCloud bool
 	// Policy names the guard, if one is in force. Otherwise, Fault says why none is.
 	Policy, Fault string
 }
 
-// Required reports whether the identity is a service account, which is what the install can guard.
-func (s State) Required() bool { return strings.HasPrefix(s.User, "system:serviceaccount:") }
+// Required reports whether the identity is preflux's own, and so one that the install can guard.
+func (s State) Required() bool {
+	return s.OfCloud || strings.HasPrefix(s.User, "system:serviceaccount:")
+}
 
 // Fix says how to put a guard in force.
 func (s State) Fix() string {
+	if s.OfCloud {
+		return "Install preflux's chart in that cluster with `accessOnly: true` and `user: " + s.User + "`."
+	}
 	if !s.Required() {
 		return "Install preflux's chart or deploy/access in the cluster, and run preflux as the service account that it makes."
 	}
@@ -41,7 +48,7 @@ func (s State) Fix() string {
 		"For an account of your own, apply a copy of deploy/guard/policy.yaml that names it."
 }
 
-// Require returns an error if preflux is a service account that no guard holds.
+// Require returns an error if preflux has an identity of its own that no guard holds.
 // The error counts as temporary, so that plans resume once someone has mended its cause.
 func Require(ctx context.Context, c *live.Cluster) error {
 	state, err := Read(ctx, c)
@@ -67,9 +74,11 @@ func Read(ctx context.Context, c *live.Cluster) (State, error) {
 	case fault.Is(listErr, fault.Temporary):
 		return State{}, fmt.Errorf("the admission policies cannot be read: %w", listErr)
 	case listErr != nil:
-		return State{User: user, Fault: user + " may not list the admission policies and their bindings, so it cannot tell whether it is guarded"}, nil
+		return State{User: user, OfCloud: c.Client.OfCloud, Fault: user + " may not list the admission policies and their bindings, so it cannot tell whether it is guarded"}, nil
 	}
-	return judge(user, policies, bindings), nil
+	state := judge(user, policies, bindings)
+	state.OfCloud = c.Client.OfCloud
+	return state, nil
 }
 
 func list[T any](ctx context.Context, c *live.Cluster, kind string, into *[]T) error {

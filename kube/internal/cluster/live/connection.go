@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -45,12 +46,8 @@ func (d *deployment) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Connect finds a cluster as kubectl does. It sends no request.
-func Connect(kubeconfig, kubeContext string, concurrency int) (*Connection, error) {
-	config, name, err := cluster.Config(kubeconfig, kubeContext)
-	if err != nil {
-		return nil, fault.Permanent(err)
-	}
+// Connect prepares the connection to a cluster. It sends no request.
+func Connect(config *rest.Config, name string, concurrency int) (*Connection, error) {
 	client, err := cluster.New(config, concurrency)
 	if err != nil {
 		return nil, fault.Permanent(err)

@@ -6,8 +6,10 @@ import (
 	"context"
 	"sync"
 
+	"github.com/preflux/preflux/kube/internal/cloud"
 	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
 	"github.com/preflux/preflux/kube/internal/render"
@@ -22,6 +24,8 @@ type Settings struct {
 	Render  render.Limits
 	Fetch   remote.Options
 	Keys    kustomization.Keys
+	// Identity reaches the clusters of clouds.
+	Identity *cloud.Identity
 	// Watch keeps an index of each cluster's Flux objects between plans.
 	Watch bool
 	// RequireGuard refuses to plan as a service account that the write guard does not hold.
@@ -38,8 +42,11 @@ type Target struct {
 	Provides []string
 }
 
-// An Address finds a cluster as kubectl does.
-type Address struct{ Kubeconfig, Context string }
+// An Address finds a cluster in a cloud, if it names one, and otherwise as kubectl does.
+type Address struct {
+	Kubeconfig, Context string
+	Cloud               cloud.Cluster
+}
 
 // An Engine holds what is kept between plans, which is no secret of a cluster's. It is safe for concurrent use.
 type Engine struct {
@@ -87,7 +94,7 @@ func (e *Engine) Connect(target Target) (*live.Connection, error) {
 	if kept.kubeconfig == kubeconfig {
 		return kept.Connection, nil
 	}
-	made, err := live.Connect(target.Kubeconfig, target.Context, target.Concurrency)
+	made, err := e.connect(target)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +106,18 @@ func (e *Engine) Connect(target Target) (*live.Connection, error) {
 	}
 	e.connections[target.Address] = connection{made, kubeconfig}
 	return made, nil
+}
+
+func (e *Engine) connect(target Target) (*live.Connection, error) {
+	if target.Cloud != (cloud.Cluster{}) {
+		config, name := cluster.CloudConfig(e.settings.Identity, target.Cloud)
+		return live.Connect(config, name, target.Concurrency)
+	}
+	config, name, err := cluster.Config(target.Kubeconfig, target.Context)
+	if err != nil {
+		return nil, fault.Permanent(err)
+	}
+	return live.Connect(config, name, target.Concurrency)
 }
 
 func (e *Engine) open(ctx context.Context, dir string) (*git.Repo, error) {

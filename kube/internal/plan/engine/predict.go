@@ -21,6 +21,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/check/references"
 	"github.com/preflux/preflux/kube/internal/plan/check/reload"
 	"github.com/preflux/preflux/kube/internal/plan/check/replicas"
+	"github.com/preflux/preflux/kube/internal/plan/check/signatures"
 	"github.com/preflux/preflux/kube/internal/plan/check/volumes"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/outcome"
@@ -51,6 +52,7 @@ func checks(asked *result.ImageCount) []after.Check {
 		portnames.Check,
 		ports.Check,
 		references.Check,
+		signatures.Check,
 		reload.Check,
 		replicas.Budgets,
 		replicas.Reset,
@@ -127,7 +129,7 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (predictio
 	})
 	final := &after.Cluster{Env: env, Outcome: resolved, Overlay: resolved.Overlay}
 	sum, sumErr := summary.Of(ctx, final, func(v *effect.Verdict) (bool, error) { return l.finder.Alters(ctx, settled, v) })
-	sum.Images = asked
+	sum.Images, sum.Unversioned = asked, unversioned(env, resolved.Verdicts)
 	pinned, pinnedErr := l.finder.Pinned(ctx, settled, func(id flux.ID) bool { return l.verdicts[id] != nil })
 	unlisted, unlistedErr := l.finder.Unlisted(ctx, settled, resolved.Verdicts)
 	idle, idleErr := l.finder.IdleEdits(ctx, settled, resolved.Verdicts)
@@ -140,4 +142,15 @@ func conclude(ctx context.Context, l *loop, settled *overlay.Overlay) (predictio
 	suspended := l.finder.SawSuspendedSource() || slices.ContainsFunc(resolved.Verdicts, func(v *effect.Verdict) bool { return v.Outcome == result.Suspended })
 	made := prediction{Cluster: sum, basis: l.basis(ctx, settled), unread: unread, suspended: suspended}
 	return made, cmp.Or(err, sumErr, pinnedErr, unlistedErr, idleErr, unreadErr)
+}
+
+// unversioned names the controllers of these owners whose version was not found. A bootstrap brings its own.
+func unversioned(env *view.Env, verdicts []*effect.Verdict) (names []redact.Text) {
+	for _, kind := range flux.OwnerKinds {
+		reached := slices.ContainsFunc(verdicts, func(v *effect.Verdict) bool { return v.Owner.ID.GroupKind == kind.GroupKind })
+		if name := kind.Controller; reached && flux.Versioned(name) && env.Flux.Controllers[name].Version == "" && !env.Mode.Bootstraps() {
+			names = append(names, redact.Foreign(name))
+		}
+	}
+	return names
 }

@@ -112,12 +112,32 @@ func (ev *Evaluator) reconcile(ctx context.Context, a *apply.Applier) error {
 			Fix("Move it to the controller's own namespace.")
 	}
 	if runs {
+		if err := checkKnown(ctx, a); err != nil {
+			return err
+		}
 		return ev.Kinds.Of(id).Reconcile(ctx, a)
 	}
 	a.Verdict.Outcome = result.Suspended
 	a.Note(result.Note{Kind: fact.OwnerSuspended}, nil)
 	_, err := v.Spec(ctx, id) // The ledger must learn what is secret in it.
 	return err
+}
+
+// checkKnown notes a controller whose version preflux does not know, and returns a lasting limit for a field that it does not know.
+func checkKnown(ctx context.Context, a *apply.Applier) error {
+	id := a.Owner()
+	if limit := a.View.Controller(id).CheckVersion(flux.KindOf(id.GroupKind).Controller); limit != nil {
+		a.Note(result.NoteOf(limit), nil)
+	}
+	object, err := a.View.Object(ctx, id)
+	if err != nil || object == nil {
+		return err
+	}
+	if err = flux.CheckFields(object); err != nil {
+		_, traceErr := a.View.Spec(ctx, id) // The ledger must learn what is secret in it.
+		return cmp.Or(traceErr, err)
+	}
+	return nil
 }
 
 // unwatched reports whether an owner is out of its controller's sight, with no sign that another instance serves its namespace.

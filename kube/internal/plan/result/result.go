@@ -20,6 +20,8 @@ type Cluster struct {
 	// OnceResumed holds the notes of the same plan with nothing suspended, if a suspension bears on it.
 	OnceResumed []Note
 	Images      ImageCount
+	// Unversioned names the controllers whose version had to be assumed.
+	Unversioned []redact.Text
 	// Stages is the order in which the owners of a bootstrap come up.
 	Stages [][]redact.Text
 	// Inputs are the paths of the repository that the plan rests on.

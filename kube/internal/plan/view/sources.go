@@ -22,6 +22,7 @@ func (v *View) Resolver() *source.Resolver {
 	resolver := &source.Resolver{
 		Repo: revisions.Repo, URL: revisions.URL, Branch: revisions.Branch, Commit: revisions.HeadCommit, Tree: revisions.Merge,
 		Mapped: v.Env.Mapped, Objects: sourceObjects{v}, Absent: v.absent, Remote: v.Env.Fetcher, Cache: v.Env.Artifacts,
+		ObjectIdentity: v.Env.Flux.Controllers[flux.KustomizeController].HasObjectIdentity(),
 		HelmRepositories: func(ctx context.Context, namespace string) ([]*unstructured.Unstructured, error) {
 			return v.Env.Flux.Local.List(ctx, schema.GroupKind{Group: flux.SourceGroup, Kind: "HelmRepository"}, namespace)
 		},

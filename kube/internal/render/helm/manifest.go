@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/preflux/preflux/kube/internal/fault"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/render/anchors"
 	"github.com/preflux/preflux/kube/internal/render/job"
 )
@@ -36,7 +37,7 @@ func assemble(files map[string]string, j job.Helm, limits job.Limits) (manifest,
 	if strategy == "" && (j.Helm3Defaults || !j.PostRenderHooks) {
 		strategy = helmv2.PostRenderStrategyNoHooks
 	}
-	documents, err := split(files)
+	documents, err := split(files, j.Helm)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -63,7 +64,7 @@ func assemble(files map[string]string, j job.Helm, limits job.Limits) (manifest,
 	return order(append(objects, hooks...), j)
 }
 
-func split(files map[string]string) ([]document, error) {
+func split(files map[string]string, helm flux.Helm) ([]document, error) {
 	var documents []document
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if strings.HasSuffix(name, "NOTES.txt") || strings.HasPrefix(path.Base(name), "_") {
@@ -72,11 +73,11 @@ func split(files map[string]string) ([]document, error) {
 		parts := releaseutil.SplitManifests(files[name])
 		keys := slices.Collect(maps.Keys(parts))
 		sort.Sort(releaseutil.BySplitManifestsOrder(keys))
-		for _, key := range keys {
+		for i, key := range keys {
 			if bomb := anchors.CheckAliases([]byte(parts[key])); bomb != nil {
 				return nil, bomb.At(fromRoot(name), 1)
 			}
-			documents = append(documents, document{fromRoot(name), parts[key]})
+			documents = append(documents, document{fromRoot(name), withLastNewline(parts[key], i == len(keys)-1, files[name], helm)})
 		}
 	}
 	return documents, nil

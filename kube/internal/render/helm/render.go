@@ -47,6 +47,9 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	if err := chartutil.ProcessDependencies(c, values); err != nil {
 		return nil, fault.Failf("the chart's dependencies cannot be processed: %v", err)
 	}
+	if err := checkFunctions(c, j.Helm); err != nil {
+		return nil, err
+	}
 	var served []string
 	if out.CRDs, served, err = crdsOf(c, j); err != nil {
 		return nil, err
@@ -74,6 +77,9 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 	}
 	if !j.StandIns && !optionsOf(j).skipSchema {
 		coalesced, _ := scope["Values"].(common.Values)
+		if j.Helm.RefusesRemoteSchemas {
+			host.File = nil
+		}
 		if out.Notes, err = validate(c, coalesced, host.File); err != nil {
 			return nil, err
 		}
@@ -85,7 +91,7 @@ func Render(j job.Helm, limits job.Limits, host Host) (*job.Output, error) {
 		return nil, funcs.err
 	}
 	if err != nil {
-		return nil, templateError(err)
+		return nil, cmp.Or(laterFunction(err, j.Helm), templateError(err))
 	}
 	out.MayVary = funcs.varied
 

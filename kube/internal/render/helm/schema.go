@@ -18,7 +18,7 @@ import (
 
 // validate checks values against the schemas of a chart and its dependencies. Helm's own check would follow
 // a $ref to any file or address. Here only fetch does that, and a schema that it cannot complete is skipped
-// with a note, since a part of a schema can refuse what the whole accepts.
+// with a note, since a part of a schema can refuse what the whole accepts. Without fetch, such a schema fails.
 func validate(c *chart.Chart, values map[string]any, fetch func(url string) ([]byte, error)) ([]job.Note, error) {
 	var notes []job.Note
 	if c.Schema != nil {
@@ -28,6 +28,9 @@ func validate(c *chart.Chart, values map[string]any, fetch func(url string) ([]b
 		switch {
 		case fault.Is(loader.err, fault.Temporary):
 			return nil, loader.err
+		case errors.Is(loader.err, errRemoteSchema):
+			return nil, fault.Failf("the values schema of %s refers to another document, which the cluster's Helm refuses", c.Name()).At(file, 1).
+				Fix("Use a version of the chart whose schema is complete, or set disableSchemaValidation in spec.install and spec.upgrade.")
 		case loader.err != nil:
 			notes = append(notes, job.Note{Kind: job.SchemaSkipped, File: file, Line: 1, Subject: loader.remote})
 		case err != nil:
@@ -65,6 +68,8 @@ func compile(text []byte, loader jsonschema.URLLoader) (*jsonschema.Schema, erro
 	return compiler.Compile(address)
 }
 
+var errRemoteSchema = fault.Failf("the schema refers to another document")
+
 // A schemaLoader loads only what is on the network, and remembers an address that it could not fetch.
 type schemaLoader struct {
 	fetch  func(url string) ([]byte, error)
@@ -77,6 +82,10 @@ func (l *schemaLoader) Load(url string) (any, error) {
 	case "urn":
 		return true, nil // Helm accepts anything for one.
 	case "http", "https":
+		if l.fetch == nil {
+			l.err = errRemoteSchema
+			return nil, l.err
+		}
 		data, err := l.fetch(url)
 		if err != nil {
 			l.remote, l.err = url, err

@@ -123,6 +123,8 @@ type Helm struct {
 	KubeVersion, KubeMinor string
 	// APIVersions holds "group/version" and "group/version/Kind" for all that the cluster serves.
 	APIVersions []string
+	// Helm is the version that the controller renders with.
+	Helm flux.Helm
 	// Helm3Defaults is the controller's UseHelm3Defaults gate.
 	Helm3Defaults bool
 	// DNSLookups is the controller's AllowDNSLookups gate.

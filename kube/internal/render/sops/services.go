@@ -61,7 +61,7 @@ func (s *services) unwrap(ctx context.Context, key *keyservice.Key, wrapped stri
 	for _, address := range remote.addresses {
 		if !s.lists(address) {
 			return nil, fault.Unverifiedf("it needs the key service %s, which preflux may not use", address).
-				Fix("List it among the key services in preflux's configuration.")
+				Fix("List it under sops.addresses in preflux's configuration, and let preflux's identity decrypt with it.")
 		}
 	}
 	limited, cancel := context.WithTimeout(ctx, serviceTimeout)

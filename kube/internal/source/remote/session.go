@@ -5,6 +5,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/google/go-containerregistry/pkg/authn"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/memo"
@@ -37,6 +39,8 @@ type Options struct {
 	Offline bool
 	// Limits bound a clone or an artifact, and all that one session holds in memory.
 	Limits git.Limits
+	// OwnLogin, if set, returns preflux's own login for a registry's host, or nil.
+	OwnLogin func(ctx context.Context, host string) (*authn.AuthConfig, error)
 }
 
 // Access is how a source gets into its server. The zero value is anonymous.
@@ -52,6 +56,8 @@ type Access struct {
 	Insecure bool
 	// Lacking says what Flux has that preflux has not. A refusal then proves nothing.
 	Lacking string
+	// OwnLogin says that the credential is preflux's own. Its refusal proves nothing, but what the registry says is missing, is.
+	OwnLogin bool
 	// LacksProxy says that Flux has a proxy that preflux has not. A network error then proves nothing either.
 	LacksProxy bool
 }
@@ -111,6 +117,7 @@ type Session struct {
 	fetched    memo.Group[request, any]
 	derived    memo.Group[string, *tree.Tree]
 	registries memo.Group[registryKey, *registry]
+	logins     memo.Group[string, ownLogin]
 	held       atomic.Int64
 
 	mu     sync.Mutex
@@ -150,6 +157,25 @@ func Offline() *Session {
 // Derive keeps a tree that is made from fetched ones for as long as those can be read.
 func (s *Session) Derive(ctx context.Context, key string, derive func() (*tree.Tree, error)) (*tree.Tree, error) {
 	return s.derived.Do(ctx, key, derive)
+}
+
+// An ownLogin keeps its error too, so that a cloud that fails is asked once in a session.
+type ownLogin struct {
+	config *authn.AuthConfig
+	err    error
+}
+
+// OwnLogin returns preflux's own login for a registry's host, or nil.
+func (s *Session) OwnLogin(ctx context.Context, host string) (*authn.AuthConfig, error) {
+	options := s.client.options
+	if options.OwnLogin == nil || options.Offline {
+		return nil, nil
+	}
+	found, err := s.logins.Do(ctx, host, func() (found ownLogin, _ error) {
+		found.config, found.err = options.OwnLogin(ctx, host)
+		return found, context.Cause(ctx)
+	})
+	return found.config, cmp.Or(err, found.err)
 }
 
 // A request names one thing to fetch.

@@ -72,7 +72,7 @@ func (r *release) job(object *helmv2.HelmRelease, values map[string]any, kept *j
 		Chart: r.chart.Files, Version: r.chart.Version, Values: render.EncodeValues(values), Preserved: kept, Spec: object.Spec,
 		ObjectName: r.Object.Name, ObjectNamespace: r.Object.Namespace, Name: key.Name, Namespace: key.Namespace,
 		Revision: 1, KubeVersion: r.identity.Cluster.Catalog.Version, KubeMinor: r.identity.Cluster.Catalog.Minor,
-		Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(), DNSLookups: r.controller.LooksUpNames(),
+		Helm: r.controller.Helm(), Helm3Defaults: r.controller.Helm3(), PostRenderHooks: r.controller.PostRendersHooks(), DNSLookups: r.controller.LooksUpNames(),
 	}
 	job.Spec.Values = nil
 	if !r.installs() {

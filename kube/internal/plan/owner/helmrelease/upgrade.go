@@ -43,7 +43,7 @@ func upgrade(ctx context.Context, a *apply.Applier, r *release, previous install
 		stages[stage] = append(stages[stage], m)
 	}
 	for _, stage := range []int{flux.ClassStage, flux.LastStage} {
-		if err := a.Apply(ctx, stage, stages[stage], upgradeMethod(r, previous)); err != nil {
+		if err := a.Apply(ctx, stage, stages[stage], upgradeMethod(a, r, previous)); err != nil {
 			return err
 		}
 	}
@@ -154,7 +154,7 @@ func namespaceOf(hr *helmv2.HelmRelease) *unstructured.Unstructured {
 func resolvesKindFirst(m *build.Manifest) bool { return !runsAfterwards(m) }
 
 // upgradeMethod applies the objects of an install or an upgrade.
-func upgradeMethod(r *release, previous installed) apply.Method {
+func upgradeMethod(a *apply.Applier, r *release, previous installed) apply.Method {
 	options := r.Object.GetUpgrade()
 	helm := dryrun.Helm{ServerSide: r.serverSide(), ThreeWay: r.Object.GetDriftDetection().GetMode() == helmv2.DriftDetectionEnabled}
 	takesOver := !r.Object.GetInstall().DisableTakeOwnership
@@ -168,12 +168,13 @@ func upgradeMethod(r *release, previous installed) apply.Method {
 	return apply.Method{
 		ResolvesKindFirst: resolvesKindFirst,
 		Apply: func(ctx context.Context, t dryrun.Target, m *build.Manifest, current *unstructured.Unstructured) (dryrun.Result, error) {
-			desired := m.Real.DeepCopy()
-			r.key.Mark(desired)
-			helm := helm
+			helm, id := helm, flux.ID{}
 			if current != nil {
-				helm.Previous = previous[flux.IDOf(current)]
+				id = flux.IDOf(current)
+				helm.Previous = previous[id]
 			}
+			desired := r.asClusterRenders(ctx, a, m, id, helm.Previous)
+			r.key.Mark(desired)
 			switch {
 			case helm.Previous != nil && r.replaces:
 				return helm.Recreate(ctx, t, desired, current)

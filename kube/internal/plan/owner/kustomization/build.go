@@ -95,6 +95,9 @@ func (b builder) build(ctx context.Context) (*build.Build, error) {
 	if b.keys != nil {
 		b.env.Ledger.AddSecrets(b.keys.Plaintexts()...)
 	}
+	if b.decrypted.metComments.Load() {
+		return nil, new(*errByComments)
+	}
 	if fault.Is(err, fault.Failed) && rendered.Disagrees {
 		if err = rendered.Doubt(err); b.decrypted.fault != nil {
 			err = append(b.decrypted.unopened(b.files, b.paths), b.decrypted.fault)[0]

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -21,6 +22,10 @@ type keyring struct {
 	id memo.Digest
 	// missing says why Flux's own key is not in it, if it is not.
 	missing *fault.Error
+	// byIdentity is set if Flux has no Secret with keys, as is usual with a KMS. The key service then says best what is missing.
+	byIdentity bool
+	// byComments is set if the controller decrypts an object in which comments pick the encrypted values.
+	byComments bool
 }
 
 // keyring returns the keys of a Kustomization that decrypts.
@@ -33,9 +38,9 @@ func (k *Kind) keyring(ctx context.Context, v *view.View, s *spec) (*keyring, er
 	if err != nil {
 		return nil, err
 	}
-	ringID := memo.DigestOf(keys, missing)
+	ringID := memo.DigestOf(keys, missing, s.controller.DecryptsByComments())
 	return k.keyrings.Do(ctx, ringID, func() (*keyring, error) {
-		ring := &keyring{sops.NewKeyring(k.Tools.keys.Addresses), ringID, missing}
+		ring := &keyring{sops.NewKeyring(k.Tools.keys.Addresses), ringID, missing, id.Name == "", s.controller.DecryptsByComments()}
 		if own := k.Tools.keys.Own; missing != nil && own != nil {
 			return ring, ring.ImportFile(own)
 		}
@@ -75,6 +80,8 @@ func fluxKeys(ctx context.Context, v *view.View, id flux.ID) (keys map[string][]
 // is given made-up values, so that the rest of the build is still judged.
 type decrypter struct {
 	keys *keyring
+	// metComments is set once it has returned [errByComments].
+	metComments atomic.Bool
 
 	mu sync.Mutex
 	// used is set once it has met a file, and opened once it has decrypted one.
@@ -106,7 +113,14 @@ func (d *decrypter) unopened(files *tree.Tree, names []string) (errs []*fault.Er
 	return errs
 }
 
+var errByComments = fault.Unverifiedf("comments pick the encrypted values of an object, and preflux cannot decrypt it once kustomize has dropped them").
+	Fix("To have it checked, encrypt the file with `--encrypted-regex '^(data|stringData)$'`.")
+
 func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) ([]byte, error) {
+	if d.keys.byComments && in == sops.JSON && bytes.Contains(data, []byte(`encrypted_comment_regex":`)) {
+		d.metComments.Store(true)
+		return nil, errByComments
+	}
 	plain, err := d.keys.Decrypt(ctx, data, in, out)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -118,7 +132,7 @@ func (d *decrypter) real(ctx context.Context, data []byte, in, out sops.Format) 
 	if madeUpErr != nil {
 		return nil, err // The file itself is broken.
 	}
-	if d.keys.missing != nil {
+	if d.keys.missing != nil && (!d.keys.byIdentity || !fault.Is(err, fault.Unverified)) {
 		d.fault = d.keys.missing
 	} else if d.fault == nil || d.fault.Class != fault.Failed {
 		d.fault = fault.Of(err)
