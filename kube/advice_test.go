@@ -3,15 +3,19 @@
 package kube_test
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -31,6 +35,9 @@ type advice struct {
 	// first is merged ahead of the change, byHand is done just before it, and mended is merged in its place.
 	first, mended files
 	byHand        func()
+	// byKubectl is there from the start, and afterwards is done once the change is merged.
+	byKubectl  string
+	afterwards func()
 	// keeps is the manifest of an object that must be the same one in the end, and gives that of one which must have its values.
 	keeps, gives string
 }
@@ -55,7 +62,7 @@ func statefulSet(name, size, more string) string {
 
 func adviceToKeepData() []advice {
 	const noPrune, keep = "kustomize.toolkit.fluxcd.io/prune: disabled", "helm.sh/resource-policy: keep"
-	const deletes = "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}"
+	const merge, deletes = "kustomize.toolkit.fluxcd.io/ssa: merge", "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}"
 	keptOnRequest := func(name string) files {
 		return chartWith(name, annotated(claim("web/"+name), " {{ .Values.marker }} ")).with(files{name + "/a.yaml": chartRelease(name, "")})
 	}
@@ -84,6 +91,9 @@ func adviceToKeepData() []advice {
 		change: files{"moved/a.yaml": "", "heir/a.yaml": claim("web/moved"), "cluster/heir.yaml": kustomization("heir", "heir", "")},
 		says:   "prune: false", keeps: claim("web/moved"),
 		first: files{"cluster/moved.yaml": strings.Replace(kustomization("moved", "moved", ""), "prune: true", "prune: false", 1)},
+	}, {
+		name: "adopted", byKubectl: configMap("web/adopted", "a: old, b: kept"), change: files{"adopted/a.yaml": configMap("web/adopted", "a: new")},
+		says: merge, mended: files{"adopted/a.yaml": annotated(configMap("web/adopted", "a: new"), merge)}, gives: configMap("web/adopted", "a: new, b: kept"),
 	}, {
 		name: "retained", base: files{"retained/a.yaml": statefulSet("retained", "1Gi", deletes)}, change: files{"retained/a.yaml": ""},
 		says: "to Retain", first: files{"retained/a.yaml": statefulSet("retained", "1Gi", strings.Replace(deletes, ": Delete", ": Retain", 1))},
@@ -142,6 +152,12 @@ func adviceOnRefusals(f *fleet) []advice {
 			byHand: remove(statefulSet("db", "1Gi", ""), metav1.DeletePropagationOrphan),
 			keeps:  claim("web/data-db-0"), gives: statefulSet("db", "1Gi", "serviceName: db"),
 		}, {
+			name: "selector", base: files{"selector/a.yaml": statefulSet("queue", "1Gi", deletes)},
+			change: files{"selector/a.yaml": strings.ReplaceAll(statefulSet("queue", "1Gi", deletes), "app: queue", "app: broker")}, says: "delete the old Pods",
+			byHand:     remove(statefulSet("queue", "1Gi", ""), metav1.DeletePropagationOrphan),
+			afterwards: remove(object("v1", "Pod", "web/queue-0", ""), metav1.DeletePropagationBackground),
+			keeps:      claim("web/data-queue-0"), gives: object("v1", "Pod", "web/queue-0", "  labels: {app: broker}"),
+		}, {
 			name: "job-named", base: chartWith("job-named", job("{{ .Values.name }}", "{{ .Values.tag }}")).with(release("job-named", "name: one, tag: a")),
 			change: release("job-named", "name: one, tag: b"), says: "a new name", never: "InitContainers",
 			mended: release("job-named", "name: two, tag: b"), gives: job("two", "b"),
@@ -185,7 +201,7 @@ func TestFidelityAdviceWorks(t *testing.T) {
 	controllers, err := f.cluster.StartControllers(ctx, kubetest.ControllerOptions{Workloads: true})
 	must(t, err)
 	defer controllers.Stop()
-	all := append(append(adviceToKeepData(), adviceOnRefusals(f)...), adviceOnBuilds(f)...)
+	all := slices.Concat(adviceToKeepData(), adviceOnRefusals(f), adviceOnBuilds(f))
 	merge := func(part func(advice) files) {
 		merged := files{}
 		for _, a := range all {
@@ -214,6 +230,9 @@ func TestFidelityAdviceWorks(t *testing.T) {
 
 	planner, uids := newPlanner(t, f.settings), map[string]types.UID{}
 	for _, a := range all {
+		if a.byKubectl != "" {
+			f.cluster.MustApply(t, "kubectl", a.byKubectl)
+		}
 		if r := planWith(t, planner, f.propose(a.change)).shows(a.says); a.never != "" {
 			r.lacks(a.never)
 		}
@@ -236,6 +255,21 @@ func TestFidelityAdviceWorks(t *testing.T) {
 		}
 	}
 	merge(final)
+	for _, a := range all {
+		if a.afterwards != nil {
+			a.afterwards()
+		}
+	}
+	// The StatefulSet's controller backs off while the old Pod is in its way.
+	must(t, wait.PollUntilContextTimeout(ctx, time.Second, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
+		return !slices.ContainsFunc(all, func(a advice) bool {
+			if a.afterwards == nil {
+				return false
+			}
+			awaited := kubetest.Object(t, a.gives)
+			return f.cluster.Client.Get(ctx, client.ObjectKeyFromObject(awaited), awaited) != nil
+		}), nil
+	}))
 
 	for _, a := range all {
 		if a.keeps != "" {

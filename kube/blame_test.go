@@ -70,6 +70,19 @@ func TestAClaimThatForceDeletesIsNotKeptByAnAnnotation(t *testing.T) {
 	f.plan(files{"apps/c.yaml": strings.Replace(claim("web/data"), "Once", "Many", 1)}).shows("data-loss", "Undo the change").lacks("prune: disabled")
 }
 
+func TestEditsShowNoSecret(t *testing.T) {
+	service := func(host, port string) string {
+		return object("v1", "Service", "web/s", "  annotations: {host: '"+host+"'}\nspec: {ports: [{port: "+port+"}]}")
+	}
+	generated := func(url string) string {
+		return "resources: [s.yaml]\nconfigMapGenerator: [{name: conf, namespace: web, literals: ['url=" + url + "', 'same=${TOKEN}']}]"
+	}
+	f := newFleet(t, oneApp(fromVars).with(files{"apps/s.yaml": service("a-${TOKEN}", "80"), "apps/kustomization.yaml": generated("a/${TOKEN}")}),
+		secret("flux-system/vars", "TOKEN: "+oldSecret+", OTHER: "+newSecret))
+	f.plan(files{"apps/s.yaml": service("b-${OTHER}", "70000")}).shows("+ spec.ports[0].port: 70000", "annotations.host").hides(oldSecret, newSecret)
+	f.plan(files{"apps/kustomization.yaml": generated("b/${OTHER}")}).shows("compared with the base branch", "- data.url").lacks("same").hides(oldSecret, newSecret)
+}
+
 func TestABadExpressionIsQuotedFromGit(t *testing.T) {
 	f := newFleet(t, oneApp("postBuild: {substitute: {ZONE: a}}"))
 	data := func(value string) string { return "data:\n  one: ${ZONE:=${ZONE}} $${ kept }\n  two: " + value }
