@@ -29,7 +29,7 @@ func (p *ClusterPlan) arrange() {
 		sortMaskedFields(f.Edits)
 	}
 	p.Facts = mergeLimits(p.Facts)
-	sortShown(p.Facts, func(f Fact) string { return f.Owner + "\x00" + f.Object.String() })
+	sortFacts(p.Facts)
 	sortShown(p.Secrets, func(s Secret) string { return s.Namespace + "\x00" + s.Name })
 	p.Secrets = mergeReplacedSecrets(p.Secrets)
 }
@@ -45,6 +45,10 @@ func (p *ClusterPlan) dropRefusedRestarts() {
 	for i, c := range p.Changes {
 		p.Changes[i].Restarts = c.Restarts && !refused[[2]string{c.Owner, c.Object.String()}]
 	}
+}
+
+func sortFacts(facts []Fact) {
+	sortShown(facts, func(f Fact) string { return f.Owner + "\x00" + f.Object.String() })
 }
 
 // sortShown sorts by a key, and then by all that the items hold.

@@ -96,6 +96,7 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 	for i, cluster := range request.Clusters {
 		targets[i] = cluster.target()
 	}
+	published := newPublication(request)
 	made, err := p.engine.Plan(ctx, engine.Request{
 		Dir:       request.Dir,
 		Revisions: git.Revisions{Base: request.Base, Head: request.Head, Branch: request.Branch, URL: request.URL},
@@ -105,12 +106,13 @@ func (p *Planner) Plan(ctx context.Context, request Request) (*Plan, error) {
 		},
 		Targets:  targets,
 		Progress: request.Progress,
+		Done:     published.add,
 	})
 	if err != nil {
 		return nil, err
 	}
-	plan := publish(request, made)
-	plan.addRuns(logr.NewContext(ctx, logr.Discard()), made.Clusters)
+	plan := published.finish(made)
+	plan.addRuns(logr.NewContext(ctx, logr.Discard()), published.running)
 	plan.Took = time.Since(started)
 	return plan, nil
 }

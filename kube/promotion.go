@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/flux"
-	"github.com/preflux/preflux/kube/internal/plan/engine"
 	"github.com/preflux/preflux/kube/internal/plan/promotion"
 )
 
@@ -44,7 +43,7 @@ var runStates = map[promotion.State]RunState{promotion.Absent: Absent, promotion
 func (r Run) Of(v Version) bool { return r.Kind == v.Kind && r.Name == v.Name && r.Version == v.After }
 
 // addRuns asks each cluster for the versions that the others get. Only states and times come back, so nothing needs masking.
-func (p *Plan) addRuns(ctx context.Context, clusters []engine.ClusterPlan) {
+func (p *Plan) addRuns(ctx context.Context, clusters []promotion.Cluster) {
 	var (
 		tasks errgroup.Group
 		mu    sync.Mutex
@@ -55,7 +54,7 @@ func (p *Plan) addRuns(ctx context.Context, clusters []engine.ClusterPlan) {
 		found[i] = map[Run]promotion.Run{}
 		for wanted, key := range p.arrivingBeside(i) {
 			tasks.Go(func() error {
-				run := on.Running.Find(ctx, wanted)
+				run := on.Find(ctx, wanted)
 				mu.Lock()
 				defer mu.Unlock()
 				found[i][key] = promotion.Worst(found[i][key], run)

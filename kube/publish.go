@@ -7,29 +7,53 @@ import (
 	"slices"
 
 	"github.com/preflux/preflux/kube/internal/plan/engine"
+	"github.com/preflux/preflux/kube/internal/plan/promotion"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// publish puts what the engine made into words. No other code may seal a ledger,
+// A publication puts what the engine makes into words. No other code may seal a ledger,
 // so every string of a [ClusterPlan] that planning made has passed its printer.
-func publish(request Request, made engine.Plan) *Plan {
-	plan := &Plan{Branch: made.Branch, Base: made.Base, Audit: request.Audit, Clusters: make([]ClusterPlan, len(made.Clusters))}
-	if request.Head != "" {
+type publication struct {
+	request Request
+	// The lists follow the request's clusters.
+	clusters []ClusterPlan
+	inputs   [][]string
+	running  []promotion.Cluster
+}
+
+func newPublication(request Request) *publication {
+	n := len(request.Clusters)
+	return &publication{request, make([]ClusterPlan, n), make([][]string, n), make([]promotion.Cluster, n)}
+}
+
+func (pub *publication) publisherOf(ledger *redact.Ledger) publisher {
+	return publisher{ledger.Seal(pub.request.ShowLiveValues), pub.request.Audit}
+}
+
+// add publishes one cluster's plan. Several may be added at once.
+func (pub *publication) add(i int, made engine.ClusterPlan) {
+	p, asked := pub.publisherOf(made.Ledger), pub.request.Clusters[i]
+	plan := p.cluster(made.Result)
+	if made.Unapplied != nil {
+		plan.startFrom(p.cluster(*made.Unapplied))
+	}
+	plan.Name, plan.Optional, plan.Marks = cmp.Or(asked.Name, made.Context, asked.Context, "cluster"), asked.Optional, marksOf(made.Marks)
+	pub.clusters[i], pub.inputs[i], pub.running[i] = plan, p.all(made.Result.Inputs), made.Running
+}
+
+// finish returns the whole plan, once every cluster's is added.
+func (pub *publication) finish(made engine.Plan) *Plan {
+	plan := &Plan{Branch: made.Branch, Base: made.Base, Audit: pub.request.Audit, Clusters: pub.clusters}
+	if pub.request.Head != "" {
 		plan.Head = made.Head
 	}
-	inputs := slices.Clone(made.Changed)
-	for i, cluster := range made.Clusters {
-		p, asked := publisher{cluster.Ledger.Seal(request.ShowLiveValues), request.Audit}, request.Clusters[i]
-		plan.Clusters[i] = p.cluster(cluster.Result)
-		if cluster.Unapplied != nil {
-			plan.Clusters[i].startFrom(p.cluster(*cluster.Unapplied))
-		}
-		plan.Clusters[i].Name, plan.Clusters[i].Optional = cmp.Or(asked.Name, cluster.Context, asked.Context, "cluster"), asked.Optional
-		plan.Clusters[i].Marks = marksOf(cluster.Marks)
-		inputs = append(inputs, p.all(cluster.Result.Inputs)...)
+	plan.Inputs = distinct(slices.Concat(append(pub.inputs, made.Changed)...))
+	everywhere := pub.publisherOf(redact.NewLedger()).facts(result.Cluster{Notes: made.Notes})
+	for i := range plan.Clusters {
+		plan.Clusters[i].Facts = append(plan.Clusters[i].Facts, everywhere...)
+		sortFacts(plan.Clusters[i].Facts)
 	}
-	plan.Inputs = distinct(inputs)
 	return plan
 }
 

@@ -37,8 +37,7 @@ var (
 		{"get gitrepositories": 1},
 		{"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2, "list validatingadmissionpolicybindings": 1},
 		{"patch namespaces": 1},
-		{"patch configmaps": 2, "patch secrets": 1},
-		{"list deployments": 1, "list daemonsets": 1, "list statefulsets": 1},
+		{"patch configmaps": 2, "patch secrets": 1, "list deployments": 1, "list daemonsets": 1, "list statefulsets": 1},
 	}
 )
 

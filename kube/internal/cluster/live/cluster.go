@@ -54,6 +54,13 @@ func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace str
 	})
 }
 
+// PrefetchLists starts a [Cluster.List] of each kind, and does not wait for it.
+func (c *Cluster) PrefetchLists(ctx context.Context, namespace string, kinds ...schema.GroupKind) {
+	for _, kind := range kinds {
+		go func() { _, _ = c.List(ctx, kind, namespace) }()
+	}
+}
+
 // Namespaced reports whether a kind's objects lie in namespaces.
 func (c *Cluster) Namespaced(kind schema.GroupKind) bool {
 	resource, _ := c.Catalog.Preferred(kind)

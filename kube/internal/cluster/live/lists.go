@@ -75,7 +75,7 @@ func (l *Lists) Prefetch(ctx context.Context, id flux.ID) {
 	entries := owner.Inventory()
 	for _, entry := range entries[:min(len(entries), mostPrefetched)] {
 		resource, served := local.Catalog.Find(entry.WithVersion(entry.Version))
-		if !served || l.lists(id, entry.ID) {
+		if !served || l.lists(id, entry.ID) || entry.GroupKind == flux.CRDKind { // CRDs are large, and the plan may yet have to wait for memory.
 			continue
 		}
 		read := sync.OnceValue(func() *unstructured.Unstructured {

@@ -12,6 +12,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/policy"
+	"github.com/preflux/preflux/kube/internal/cluster/workload"
 	"github.com/preflux/preflux/kube/internal/diff"
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
@@ -90,7 +91,15 @@ func (o *object) judge(ctx context.Context) error {
 	case o.Undecrypted():
 		return o.missingKey()
 	}
+	o.prefetchReaders(ctx)
 	return o.dryRun(ctx)
+}
+
+// prefetchReaders starts to list the workloads that may read a ConfigMap or a Secret that changes. A check will need them, after the stage has ended.
+func (o *object) prefetchReaders(ctx context.Context) {
+	if (o.GroupKind == flux.ConfigMapKind || o.GroupKind == flux.SecretKind) && o.Live != nil && !flux.SameAt(o.Live, o.Manifest.Real, "data") {
+		o.applier.Cluster().PrefetchLists(context.WithoutCancel(ctx), o.Namespace, workload.Lasting...)
+	}
 }
 
 // stopsAtController deals with an object that the controller never sends to the server.

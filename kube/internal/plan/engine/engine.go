@@ -13,6 +13,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/owner/kustomization"
 	"github.com/preflux/preflux/kube/internal/render"
+	"github.com/preflux/preflux/kube/internal/render/memory"
 	"github.com/preflux/preflux/kube/internal/source"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/remote"
@@ -58,6 +59,7 @@ type Engine struct {
 	stop     context.CancelFunc
 
 	workers        *render.Pool
+	memory         *memory.Budget
 	fetcher        *remote.Client
 	artifacts      *source.Cache
 	kustomizations *kustomization.Tools
@@ -79,7 +81,7 @@ func New(settings Settings) *Engine {
 	settings.Render = settings.Render.OrDefault()
 	e := &Engine{
 		settings: settings, workers: render.NewPool(settings.Workers, settings.Render), fetcher: remote.New(settings.Fetch), artifacts: source.NewCache(),
-		repos: map[string]*git.Repo{}, connections: map[Address]connection{},
+		memory: memory.NewBudget(), repos: map[string]*git.Repo{}, connections: map[Address]connection{},
 	}
 	e.kustomizations = kustomization.NewTools(e.workers, settings.Keys)
 	e.lifetime, e.stop = context.WithCancel(context.Background())

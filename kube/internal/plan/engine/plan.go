@@ -17,6 +17,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/promotion"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/view"
+	"github.com/preflux/preflux/kube/internal/render/memory"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/source/git"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -31,6 +32,8 @@ type Request struct {
 	Targets   []Target
 	// Progress, if set, is told the stage under way, from one goroutine at a time.
 	Progress func(stage string, done, total int)
+	// Done gets each target's plan as soon as that is made, and must not keep its result or ledger, which hold every object.
+	Done func(target int, plan ClusterPlan)
 }
 
 // A Plan is what leaves the engine. Its strings come from Git and from the kubeconfig, before any secret is read.
@@ -38,8 +41,8 @@ type Plan struct {
 	Branch, Base, Head string
 	// Changed lists the files that differ between the sides.
 	Changed []string
-	// Clusters follows the order of the request's targets.
-	Clusters []ClusterPlan
+	// Notes hold for every cluster.
+	Notes []result.Note
 }
 
 // A ClusterPlan is one cluster's result, with the ledger that turns it into words.
@@ -71,10 +74,16 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	progress.begin("merge")
 	// Each cluster is discovered while Git merges.
 	merged := sync.OnceValues(func() (*view.Revisions, error) { return e.merge(ctx, request) })
-	plans := make([]ClusterPlan, len(request.Targets))
+	unread := make([][]string, len(request.Targets))
 	var clusters sync.WaitGroup
 	for i, target := range request.Targets {
-		clusters.Go(func() { plans[i] = e.planCluster(ctx, request.Mode, target, merged, progress) })
+		clusters.Go(func() {
+			share := e.memory.Share()
+			defer share.Release()
+			plan := e.planCluster(ctx, request.Mode, target, merged, share, progress)
+			unread[i] = plan.unread
+			request.Done(i, plan)
+		})
 	}
 	revisions, err := merged()
 	if err != nil {
@@ -83,8 +92,8 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	if clusters.Wait(); err != nil {
 		return Plan{}, err
 	}
-	e.noteUnread(ctx, revisions, plans)
-	return Plan{Branch: revisions.Branch, Base: revisions.BaseCommit, Head: revisions.HeadCommit, Changed: revisions.Changed, Clusters: plans}, nil
+	notes := e.unreadNotes(ctx, revisions, unread)
+	return Plan{Branch: revisions.Branch, Base: revisions.BaseCommit, Head: revisions.HeadCommit, Changed: revisions.Changed, Notes: notes}, nil
 }
 
 func (e *Engine) merge(ctx context.Context, request Request) (*view.Revisions, error) {
@@ -106,9 +115,9 @@ func (e *Engine) merge(ctx context.Context, request Request) (*view.Revisions, e
 	return &view.Revisions{Merged: merged, Repo: repo, Changed: tree.Changed(merged.Base, merged.Merge)}, nil
 }
 
-func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target, merged func() (*view.Revisions, error), progress *progress) ClusterPlan {
+func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target, merged func() (*view.Revisions, error), share *memory.Share, progress *progress) ClusterPlan {
 	plan := ClusterPlan{Ledger: redact.NewLedger()}
-	env := &view.Env{Mode: mode, Ledger: plan.Ledger, Mapped: map[string]string{}, Provides: target.Provides, Artifacts: e.artifacts}
+	env := &view.Env{Mode: mode, Ledger: plan.Ledger, Mapped: map[string]string{}, Provides: target.Provides, Artifacts: e.artifacts, Memory: share}
 	maps.Copy(env.Mapped, target.Sources)
 	connection, err := e.Connect(target)
 	if err == nil {
@@ -131,7 +140,7 @@ func (e *Engine) planCluster(ctx context.Context, mode view.Mode, target Target,
 	}
 	if err == nil {
 		progress.begin("discover")
-		plan.Running = promotion.Cluster{Flux: env.Flux, Revisions: env.Revisions}
+		plan.Running = promotion.Cluster{Flux: connection.LastKnown(), Revisions: env.Revisions}
 		env.Live = overlay.New(env.Flux.Owners, nil, nil)
 		env.Ledger.AddServed(env.Flux.Local.Catalog.Kinds())
 		env.Fetcher = e.fetcher.Session(env.Flux.Hosts())

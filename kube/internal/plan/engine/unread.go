@@ -12,13 +12,13 @@ import (
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
-// noteUnread tells, on every cluster, of the changed manifests that none of them reads, and of the kustomizations among those that break.
-func (e *Engine) noteUnread(ctx context.Context, revisions *view.Revisions, plans []ClusterPlan) {
+// unreadNotes tells of the changed manifests that no cluster reads, and of the kustomizations among those that break.
+func (e *Engine) unreadNotes(ctx context.Context, revisions *view.Revisions, byCluster [][]string) []result.Note {
 	unread := slices.DeleteFunc(slices.Clone(revisions.Changed), func(name string) bool {
-		return slices.ContainsFunc(plans, func(plan ClusterPlan) bool { return !slices.Contains(plan.unread, name) })
+		return slices.ContainsFunc(byCluster, func(unread []string) bool { return !slices.Contains(unread, name) })
 	})
 	if len(unread) == 0 {
-		return
+		return nil
 	}
 	notes := []result.Note{{Kind: fact.FilesUnread, Items: redact.Each(unread, redact.Reference)}}
 	for _, dir := range reach.Folders(revisions.Merge, unread) {
@@ -30,7 +30,5 @@ func (e *Engine) noteUnread(ctx context.Context, revisions *view.Revisions, plan
 			notes = append(notes, note)
 		}
 	}
-	for i := range plans {
-		plans[i].Result.Notes = append(plans[i].Result.Notes, notes...)
-	}
+	return notes
 }

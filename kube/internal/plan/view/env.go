@@ -14,6 +14,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/render/memory"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 	"github.com/preflux/preflux/kube/internal/source"
 	"github.com/preflux/preflux/kube/internal/source/git"
@@ -40,6 +41,8 @@ type Env struct {
 	Provides  []string
 	Fetcher   *remote.Session
 	Artifacts *source.Cache
+	// Memory is told the size of each render before that is parsed.
+	Memory *memory.Share
 
 	// Behind lists owners that have yet to apply the base. They are evaluated whether or not the change reaches them.
 	Behind []flux.ID

@@ -138,7 +138,11 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 	found := b.lookups()
 	run := func(job render.HelmJob, host render.HelmHost) (*render.Output, error) {
 		job.APIVersions, host.File = b.apis, b.view.Env.Fetcher.File
-		return b.workers.Helm(ctx, job, host)
+		output, err := b.workers.Helm(ctx, job, host)
+		if err != nil {
+			return nil, err
+		}
+		return output, b.view.Env.Memory.Grow(ctx, output.Size())
 	}
 	renders := build.Renders{
 		Gate: b.release.gate, MadeUp: b.release.madeUp(),

@@ -68,6 +68,9 @@ func (b builder) postBuild(ctx context.Context, job render.KustomizeJob, built *
 	if job.Built = new(*built); b.only != "" {
 		job.Built.Objects = slices.DeleteFunc(slices.Clone(built.Objects), func(o render.Object) bool { return !matters(o, b.only) })
 	}
+	if err := b.env.Memory.Grow(ctx, job.Built.Size()); err != nil {
+		return nil, err
+	}
 	return b.kind.Tools.workers.Kustomize(ctx, job, b.host(decrypt))
 }
 
@@ -117,7 +120,7 @@ func (b builder) kustomizeShared(ctx context.Context, job render.KustomizeJob) (
 		return built, err
 	})
 	if err == nil && !b.jobs.hasSecretSpec() && keepable(built) {
-		tools.kustomized.Add(key, built, weigh(built))
+		tools.kustomized.Add(key, built, built.Size())
 	}
 	return built, err
 }
@@ -147,13 +150,4 @@ func keepable(output *render.Output) bool {
 		}
 		return object.Written.Kind == flux.SecretKind.Kind && (json.Unmarshal(object.JSON, &secret) != nil || secret.SOPS.MAC == "")
 	})
-}
-
-func weigh(output *render.Output) int64 {
-	const overhead = 256
-	size := overhead * (1 + len(output.Reads))
-	for _, object := range output.Objects {
-		size += overhead + len(object.JSON)
-	}
-	return int64(size)
 }
