@@ -109,6 +109,7 @@ func (s situation) plan(t *testing.T, planner *kube.Planner, manifests, token st
 		t.Fatalf("the plan is empty:\n%s", r.Text)
 	}
 	r.hides(token, token[:12], token[2:12])
+	clear(r.Marks) // Each is a hash of an owner's UID, which is new in every fleet. Only their number can be compared.
 	whole, err := json.MarshalIndent(r.ClusterPlan, "", " ")
 	must(t, err)
 	return strings.Join(append(r.inputs, string(whole), r.JSON, r.Markdown, r.Text), "\n")
