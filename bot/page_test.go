@@ -144,7 +144,9 @@ func TestAnOldLinkShowsThePresentStateAndItsCommit(t *testing.T) {
 	pull.Close()
 	w.idle()
 	contains(t, page(), `<h1 class="earlier">`)
-	pull.Reopen()
+	if err := pull.Reopen(); err != nil {
+		t.Fatal(err)
+	}
 	w.idle()
 	head := w.push("bump", "fail")
 	if next := w.expect(head, 0, "failure").Details; next != link {

@@ -70,7 +70,7 @@ func TestWhatFluxWroteAndGitDoesNotExplainIsHidden(t *testing.T) {
 	t.Run("the base has moved on", func(t *testing.T) {
 		f := newWorld(t, fromVars)
 		f.advance(files{"apps/shop.yaml": app("replicas: 1", "81", "public.example/shop:1")})
-		f.plan(plain).shows("public.example/shop:2", "17").hides(pin, host)
+		f.plan(plain).shows("public.example/shop:2", "- spec.replicas: 1\n", "containerPort: 81").hides(pin, host)
 	})
 	t.Run("a second owner declares it", func(t *testing.T) {
 		newWorld(t, fromVars).plan(files{"cluster/second.yaml": kustomization("second", "second", ""), "second/shop.yaml": plain["apps/shop.yaml"]}).

@@ -282,7 +282,7 @@ func TestAnErrorIsOldInAnEditedOwnerThatIsOnlyInGit(t *testing.T) {
 	f := newFleet(t, oneApp(""))
 	f.advance(files{"cluster/late.yaml": kustomization("late", "late", ""), "late/a.yaml": configMap("web/late", "mode: 1")})
 	f.plan(files{"cluster/late.yaml": kustomization("late", "late", "timeout: 1m")}).wantFacts(fact.HeldBack).shows(old)
-	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(fact.BuildFailed).hides(old)
+	f.plan(files{"cluster/late.yaml": kustomization("late", "missing", "")}).wantFacts(fact.BuildFailed).lacks(old)
 }
 
 func TestATenantNeedsEnoughRights(t *testing.T) {

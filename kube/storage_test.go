@@ -115,8 +115,11 @@ func TestPreservedValuesStaySecret(t *testing.T) {
 	stored := revision("deployed", "")
 	stored.Values = map[string]any{"token": oldSecret}
 	stored.Chart.Defaults = map[string]any{"level": "usual", "token": oldSecret, "copy": newSecret}
-	withRelease(t, preserves, template, stored, "").plan(files{"apps/shop.yaml": localRelease(preserves + ", values: {mode: plain-mode}")}).
-		shows("level: usual", "mode: plain-mode").hides(oldSecret, newSecret)
+	r := withRelease(t, preserves, template, stored, "").plan(files{"apps/shop.yaml": localRelease(preserves + ", values: {mode: plain-mode}")}).
+		shows("mode: plain-mode").hides(oldSecret, newSecret)
+	if !strings.Contains(r.JSON, `"level": "usual"`) {
+		t.Errorf("the chart's own default is not shown:\n%s", r.JSON)
+	}
 }
 
 func TestAControllerThatWatchesOneNamespaceLeavesTheOthersAlone(t *testing.T) {

@@ -99,3 +99,11 @@ func Retryable(err error) bool {
 	_, lasts := errors.AsType[permanent](err)
 	return Is(err, Temporary) && !lasts
 }
+
+// IfTemporary returns an error that trying again may get past, and nil for any other.
+func IfTemporary(err error) error {
+	if Is(err, Temporary) {
+		return err
+	}
+	return nil
+}

@@ -49,10 +49,7 @@ func Each(judge func(context.Context, Change) ([]Finding, error), kinds ...schem
 					}
 					return err
 				})
-				if fault.Is(err, fault.Temporary) {
-					return err
-				}
-				return nil
+				return fault.IfTemporary(err)
 			})
 		}
 		err := tasks.Wait()

@@ -115,7 +115,7 @@ func (t trial) rule(ctx context.Context, refusal error) (ruling, error) {
 	if refusal == nil {
 		// What preflux cannot evaluate, the server has at least admitted.
 		denial, err := t.denial(ctx, t.mayDiffer)
-		return ruling{refusal: denial}, temporary(err)
+		return ruling{refusal: denial}, fault.IfTemporary(err)
 	}
 	switch read := admission.Read(refusal, t.Namespace); {
 	case read.Temporary, cluster.Denied(refusal):
@@ -159,7 +159,7 @@ func (t trial) rulePolicy(ctx context.Context, refusal error, by flux.ID) (rulin
 	// The server has stopped at that policy, so all others are still to be asked.
 	denial, err := t.denial(ctx, func(b policy.Binding) bool { return t.Host == "" || !b.AsksWho() })
 	if denial != nil || fault.Is(err, fault.Temporary) {
-		return ruling{refusal: denial}, temporary(err)
+		return ruling{refusal: denial}, fault.IfTemporary(err)
 	}
 	if err == nil && t.explains(ctx, isIt) {
 		if unasked, err := t.meetsMore(ctx); !unasked || err != nil {
@@ -194,7 +194,7 @@ func (t trial) meetsMore(ctx context.Context) (bool, error) {
 	for _, kind := range admission.WebhookKinds {
 		configurations, err := t.applier.Cluster().List(ctx, kind, "")
 		if err != nil || admission.MayCall(configurations, t.request.Attributes()) {
-			return true, temporary(err)
+			return true, fault.IfTemporary(err)
 		}
 	}
 	return false, nil
@@ -256,10 +256,3 @@ func (r arrivingNamespaces) Get(ctx context.Context, id flux.ID) (*unstructured.
 	return r.Cluster.Get(ctx, id)
 }
 
-// temporary returns err if it is temporary, and otherwise nil.
-func temporary(err error) error {
-	if fault.Is(err, fault.Temporary) {
-		return err
-	}
-	return nil
-}

@@ -75,7 +75,7 @@ func (o *object) tryDeletion(ctx context.Context) (ruling, error) {
 func (t trial) ruleUnasked(ctx context.Context) (ruling, error) {
 	denial, limit := t.denial(ctx, func(b policy.Binding) bool { return t.Host == "" || !b.AsksWho() })
 	if denial != nil || fault.Is(limit, fault.Temporary) {
-		return ruling{refusal: denial}, temporary(limit)
+		return ruling{refusal: denial}, fault.IfTemporary(limit)
 	}
 	unasked, err := t.meetsMore(ctx)
 	if limit == nil && !unasked {

@@ -91,7 +91,7 @@ func (req request) explainRefusal(r *refusal) error {
 	switch {
 	case r.status >= 500, r.status == http.StatusRequestTimeout:
 		return fmt.Errorf("cannot fetch %s: the server answers %w; run the check again when it is back", req.subject, r)
-	case (denied || missing && !(r.unknown && req.access.OwnLogin)) && req.access.Lacking != "":
+	case (denied || missing && (!r.unknown || !req.access.OwnLogin)) && req.access.Lacking != "":
 		return req.lacking(req.access.Lacking, r.Error())
 	case denied && r.withheld:
 		return req.lacking("the server wants the source's credentials sent to another host, which preflux does not do", r.Error())

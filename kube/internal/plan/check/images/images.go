@@ -121,7 +121,7 @@ func (u use) runningFrom(repository name.Repository) (images []name.Reference) {
 // key tells images apart for counting. Whether two that come from secrets are equal is not told.
 func (u use) key() string {
 	if u.fromSecret {
-		return u.effect.ID.String() + u.path.Pointer()
+		return u.effect.String() + u.path.Pointer()
 	}
 	return u.image
 }

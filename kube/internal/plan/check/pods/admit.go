@@ -52,7 +52,7 @@ func (h hearing) verdict(own *admission.Refusal, err error) (*admission.Refusal,
 	if own != nil && own.Cause == h.refusal.Cause && cmp.Or(h.refusal.By, own.By) == own.By {
 		h.refusal.By, h.refusal.Rule = own.By, own.Rule
 	}
-	return h.refusal, temporary(err)
+	return h.refusal, fault.IfTemporary(err)
 }
 
 // withoutArriving returns a copy of a Pod that names no account or class which is
@@ -170,7 +170,7 @@ func (n *namespace) judgePolicies(ctx context.Context, t *trial, h hearing, kind
 	}
 	bindings, limit := n.bindings(ctx)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	if err = cmp.Or(temporary(limit), err); err != nil {
+	if err = cmp.Or(fault.IfTemporary(limit), err); err != nil {
 		return nil, err
 	}
 	resource, _ := n.Live.Catalog.Preferred(kind)

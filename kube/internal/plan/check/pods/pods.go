@@ -87,16 +87,9 @@ func (n *namespace) judge(ctx context.Context, members []*member) ([]*trial, err
 			}
 		}
 	}
-	return trials, temporary(err)
+	return trials, fault.IfTemporary(err)
 }
 
-// temporary drops an error that is a lasting limit.
-func temporary(err error) error {
-	if fault.Is(err, fault.Temporary) {
-		return err
-	}
-	return nil
-}
 
 // each works on the items side by side. Whichever ends first, it returns a temporary error, or else the first item's.
 func each[T any](items []T, do func(int, T) error) error {
@@ -106,7 +99,7 @@ func each[T any](items []T, do func(int, T) error) error {
 	for i, item := range items {
 		running.Go(func() error {
 			errs[i] = fault.RecoverPanic(func() error { return do(i, item) })
-			return temporary(errs[i])
+			return fault.IfTemporary(errs[i])
 		})
 	}
 	return cmp.Or(running.Wait(), cmp.Or(errs...))

@@ -98,7 +98,7 @@ func (n *namespace) stands(ctx context.Context, t *trial, h hearing, cause error
 	case admission.Policy:
 		bindings, err := n.bindings(ctx)
 		rejudged := slices.ContainsFunc(bindings, func(b policy.Binding) bool { return b.Policy() == r.By && (b.AsksWho() || n.alters(b)) })
-		return !rejudged && !n.differs(h) && n.Changed(r.By) == nil && len(n.ChangedOf(admission.BindingKind)) == 0, temporary(err)
+		return !rejudged && !n.differs(h) && n.Changed(r.By) == nil && len(n.ChangedOf(admission.BindingKind)) == 0, fault.IfTemporary(err)
 	case admission.Webhook:
 		if !n.isNew && (n.relabelled || n.newLimits || n.altersWebhooks() || h.altered && aboutNeeds.MatchString(r.Message)) {
 			return false, fault.Unverifiedf("an admission webhook refuses its Pods today, and this change may alter that").

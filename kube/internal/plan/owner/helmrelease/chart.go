@@ -91,7 +91,7 @@ func (r *release) keepPackagedChart(ctx context.Context, v *view.View, object, c
 	}
 	packaged, err := v.Env.Flux.Local.Get(ctx, helmChart)
 	if packaged == nil {
-		return temporary(err)
+		return fault.IfTemporary(err)
 	}
 	at, err := time.Parse(time.RFC3339, flux.StringAt(packaged, "status", "artifact", "lastUpdateTime"))
 	if err != nil || !latest.MadeSince(at) {

@@ -10,6 +10,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/plan/secretuse"
@@ -52,7 +53,7 @@ func (r *release) newUse(ctx context.Context, v *view.View) (secretuse.Use, erro
 	before := &release{DesiredRelease: flux.DesiredRelease{Object: &helmv2.HelmRelease{}}}
 	if base != nil {
 		read, err := readRelease(ctx, base, r.owner.ID)
-		if temporary(err) != nil {
+		if fault.IfTemporary(err) != nil {
 			return secretuse.Use{}, err
 		}
 		before = cmp.Or(read, before) // After an error, it may lack its values.
@@ -84,12 +85,12 @@ func (r *release) newChart(ctx context.Context, v, base *view.View) (secretuse.U
 	var before *unstructured.Unstructured
 	if base != nil {
 		var err error
-		if before, err = base.Object(ctx, r.owner.ID); temporary(err) != nil {
+		if before, err = base.Object(ctx, r.owner.ID); fault.IfTemporary(err) != nil {
 			return secretuse.Use{}, err
 		}
 	}
 	publisher, err := v.Resolver().ChartPublisher(ctx, r.input.Real)
-	if temporary(err) != nil {
+	if fault.IfTemporary(err) != nil {
 		return secretuse.Use{}, err
 	}
 	var known bool
@@ -106,14 +107,14 @@ func (r *release) newChart(ctx context.Context, v, base *view.View) (secretuse.U
 	if known {
 		use = secretuse.Whole
 	}
-	return use, temporary(err)
+	return use, fault.IfTemporary(err)
 }
 
 // usesPublisher reports whether the release on the base, which may be nil, or any live one has its chart from an address.
 func usesPublisher(ctx context.Context, v, base *view.View, before *unstructured.Unstructured, publisher string) (bool, error) {
 	uses := func(side *view.View, object *unstructured.Unstructured) (bool, error) {
 		other, err := side.Resolver().ChartPublisher(ctx, object)
-		return other == publisher, temporary(err)
+		return other == publisher, fault.IfTemporary(err)
 	}
 	if before != nil {
 		if same, err := uses(base, before); same || err != nil {
@@ -139,7 +140,7 @@ func (r *release) hasCodeOfBase(ctx context.Context, v *view.View, before *unstr
 		if object == nil {
 			continue
 		}
-		if known, err := v.OnBase().Resolver().ChartCode(ctx, object); err == nil && known == code || temporary(err) != nil {
+		if known, err := v.OnBase().Resolver().ChartCode(ctx, object); err == nil && known == code || fault.IfTemporary(err) != nil {
 			return err == nil, err
 		}
 	}

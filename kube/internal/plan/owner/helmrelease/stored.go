@@ -27,7 +27,7 @@ func (r *release) storedChart(ctx context.Context, v *view.View, object, current
 	}
 	source, _, err := v.Resolver().ChartFolder(ctx, object)
 	if _, mapped := v.Env.Mapped[source.String()]; err != nil || mapped || source.Kind != sourcev1.HelmRepositoryKind && source.Kind != sourcev1.OCIRepositoryKind {
-		return nil, temporary(err)
+		return nil, fault.IfTemporary(err)
 	}
 	for _, id := range []flux.ID{r.owner.Source, source} {
 		if e := v.Changed(id); e != nil && e.Alters(effect.InSpec("interval", "timeout")) {
@@ -35,12 +35,12 @@ func (r *release) storedChart(ctx context.Context, v *view.View, object, current
 		}
 	}
 	if err := r.identify(ctx, v); err != nil {
-		return nil, temporary(err)
+		return nil, fault.IfTemporary(err)
 	}
 	history, err := readHistory(ctx, r.identity.Cluster, flux.ReleaseKeyOf(r.current))
 	latest := history.Latest
 	if latest == nil || latest.Revision != r.current.Status.History.Latest().Version || r.mayHavePreserved(latest) {
-		return nil, temporary(err)
+		return nil, fault.IfTemporary(err)
 	}
 	return chart.Stored(latest), nil
 }
@@ -79,10 +79,3 @@ func (r *release) mayHavePreserved(revision *flux.Release) (may bool) {
 	return may
 }
 
-// temporary returns err if it is temporary, and otherwise nil.
-func temporary(err error) error {
-	if fault.Is(err, fault.Temporary) {
-		return err
-	}
-	return nil
-}

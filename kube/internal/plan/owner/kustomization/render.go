@@ -43,7 +43,7 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 	rendered.Undecrypted = rendered.Undecrypted || decrypted.fault != nil
 	if err == nil && rendered.Any() && b.jobs.variant != nil && (secret || decrypted.opened) {
 		rendered.Variant, err = b.runOther(ctx, *b.jobs.variant, decrypted.variant)
-		err = temporary(err)
+		err = fault.IfTemporary(err)
 	}
 	return rendered, err
 }

@@ -43,7 +43,7 @@ func (b builder) surveyLayers(ctx context.Context) (*render.Output, error) {
 func (b *builder) withholdFromReaders(ctx context.Context, v *view.View) error {
 	if !b.jobs.hasSecretSpec() {
 		if _, err := b.kustomizeShared(ctx, buildOnly(b.jobs.real)); !errors.Is(err, errDecrypts) {
-			return temporary(err) // Kustomize gets no secret.
+			return fault.IfTemporary(err) // Kustomize gets no secret.
 		}
 	}
 	survey, err := b.surveyLayers(ctx)
@@ -89,7 +89,7 @@ func (b builder) addedReaders(ctx context.Context, v *view.View, readers []kustf
 	}
 	known, err := base.surveyLayers(ctx)
 	if err != nil {
-		return readers, temporary(err)
+		return readers, fault.IfTemporary(err)
 	}
 	return slices.DeleteFunc(readers, func(r kustfile.Reader) bool {
 		return slices.ContainsFunc(known.Readers, func(old kustfile.Reader) bool { return old.Text == r.Text })
@@ -106,7 +106,7 @@ func (b builder) secretOperations(ctx context.Context) ([]render.Operation, erro
 	}
 	built, err := b.kustomizeReal(ctx)
 	if err != nil {
-		return nil, temporary(err) // The build gets the same error, before any variable is used.
+		return nil, fault.IfTemporary(err) // The build gets the same error, before any variable is used.
 	}
 	suspects := slices.DeleteFunc(slices.Clone(built.Objects), func(o render.Object) bool {
 		return !bytes.Contains(wholeVariable.ReplaceAll(o.JSON, nil), []byte("${")) && !bytes.Contains(o.JSON, []byte(`"sops"`))
@@ -203,16 +203,9 @@ func (k *Kind) builderOnBase(ctx context.Context, v *view.View, id flux.ID) (*bu
 	}
 	s, err := readSpec(ctx, base, id)
 	if err != nil {
-		return nil, temporary(err)
+		return nil, fault.IfTemporary(err)
 	}
 	b, err := k.builderFor(ctx, base, s)
-	return b, temporary(err)
+	return b, fault.IfTemporary(err)
 }
 
-// temporary returns err if it is temporary, and otherwise nil.
-func temporary(err error) error {
-	if fault.Is(err, fault.Temporary) {
-		return err
-	}
-	return nil
-}
