@@ -52,14 +52,14 @@ func (b *bench) allRows() []row {
 	nearby.delay = 0
 	plain := fleet{apps: 2 * b.apps, objects: b.objects}
 	return []row{
-		{"one", realistic, b.coldOneFile(1.0 / 3)},
+		{"one", realistic, b.coldOneFile(1.0 / 6)},
 		{"warm", realistic, b.warmChecks(1.0 / 3)},
 		{"all", realistic, b.changeToAll(1.0 / 20)},
 		{"scale", realistic.times(b.factor), b.scale(realistic, 1.5)},
 		{"memory", nearby, b.memory},
-		{"plain-one", plain, b.coldOneFile(1)},
+		{"plain-one", plain, b.coldOneFile(1.5)},
 		{"plain-warm", plain, b.warmChecks(2)},
-		{"plain-all", plain, b.changeToAll(1.0 / 2)},
+		{"plain-all", plain, b.changeToAll(1.0 / 4)},
 		{"webhook", plain, b.webhooks},
 		{"plain-scale", plain.times(b.factor), b.scale(plain, 3)},
 		{"charts", fleet{apps: 1, objects: 1, releases: max(b.apps/2, 1)}, b.bumpAllCharts},

@@ -255,4 +255,3 @@ func (r arrivingNamespaces) Get(ctx context.Context, id flux.ID) (*unstructured.
 	}
 	return r.Cluster.Get(ctx, id)
 }
-

@@ -90,7 +90,6 @@ func (n *namespace) judge(ctx context.Context, members []*member) ([]*trial, err
 	return trials, fault.IfTemporary(err)
 }
 
-
 // each works on the items side by side. Whichever ends first, it returns a temporary error, or else the first item's.
 func each[T any](items []T, do func(int, T) error) error {
 	errs := make([]error, len(items))

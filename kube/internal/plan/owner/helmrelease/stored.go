@@ -78,4 +78,3 @@ func (r *release) mayHavePreserved(revision *flux.Release) (may bool) {
 	}
 	return may
 }
-

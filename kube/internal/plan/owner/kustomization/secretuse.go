@@ -208,4 +208,3 @@ func (k *Kind) builderOnBase(ctx context.Context, v *view.View, id flux.ID) (*bu
 	b, err := k.builderFor(ctx, base, s)
 	return b, fault.IfTemporary(err)
 }
-
