@@ -33,7 +33,9 @@ func (f *fleet) merge(change files) *merged {
 	return &merged{f, planner, kube.Merge{
 		Cluster: request.Clusters[0], Plan: planWith(f.t, planner, request).ClusterPlan,
 		URL: kubetest.RepoURL, Branch: kubetest.BaseBranch, At: time.Now(),
-		Includes: func(commit string) bool { return !strings.HasSuffix(beforeMerge, commit) },
+		Includes: func(commit string) bool {
+			return strings.HasSuffix(atMerge, commit) || strings.HasSuffix(afterMerge, commit)
+		},
 	}}
 }
 

@@ -18,7 +18,8 @@ func TestExitCodes(t *testing.T) {
 		cluster kube.ClusterPlan
 		want    error
 	}{
-		"a warning passes":                   {kube.ClusterPlan{Facts: []kube.Fact{{Kind: fact.DataDeleted}}}, nil},
+		"a warning passes":                   {kube.ClusterPlan{Facts: []kube.Fact{{Kind: fact.HandEditRemoved}}}, nil},
+		"a loss of data waits":               {kube.ClusterPlan{Facts: []kube.Fact{{Kind: fact.DataDeleted}}}, exitWaiting},
 		"an error fails":                     {kube.ClusterPlan{Facts: broken}, exitFailed},
 		"a fault outranks an error":          {kube.ClusterPlan{Facts: broken, Err: "timed out"}, exitUnchecked},
 		"an optional cluster's fault passes": {kube.ClusterPlan{Optional: true, Err: "timed out"}, nil},
