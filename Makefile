@@ -4,6 +4,9 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 # Everything but the race detector builds as the shipped binary does, and so shares its build cache.
 export CGO_ENABLED := 0
 
+# The linter's cache holds paths, so a cache that another checkout has filled gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
+
 # Each package's tests may run an API server, so few packages run at once.
 TESTFLAGS ?= -p 2 -timeout 60m
 
