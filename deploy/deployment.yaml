@@ -50,7 +50,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 1Gi, ephemeral-storage: 5Gi}
-            # Room for the service and for two workers that each use all of limits.buildMemory.
+            # The service aims at two fifths of the memory limit, and leaves the rest to its two workers and Git.
             limits: {cpu: "2", memory: 5Gi}
           securityContext:
             allowPrivilegeEscalation: false

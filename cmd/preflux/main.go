@@ -12,6 +12,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/preflux/preflux/cmd/preflux/internal/terminal"
 	"github.com/preflux/preflux/kube"
 )
@@ -27,6 +29,9 @@ const (
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
+// ownShare is the part of its container's memory that this process aims at. The rest is for the workers and Git.
+const ownShare = 0.4
+
 func main() {
 	kube.ServeWorker()
 
@@ -34,6 +39,9 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(200)
 	}
+
+	// Outside a container with a memory limit, there is none to follow.
+	_, _ = memlimit.Set(memlimit.WithRatio(ownShare))
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal winds the command down, and a second one ends it.

@@ -107,7 +107,7 @@ networkPolicy:
 resources:
   # The chart also requests ephemeral-storage: 5Gi, or 10Gi without a volume.
   requests: {cpu: 100m, memory: 1Gi}
-  # Room for the service and for two workers that each use all of limits.buildMemory.
+  # The service aims at two fifths of the memory limit, and leaves the rest to its two workers and Git.
   limits: {cpu: "2", memory: 5Gi}
 
 # On OpenShift, which chooses the ids, the chart leaves out those that are 65532.

@@ -3,7 +3,6 @@ package memory
 
 import (
 	"context"
-	"math"
 	"runtime/debug"
 	"sync"
 )
@@ -13,8 +12,8 @@ const (
 	expansion = 60
 	// small is what a plan may render without waiting.
 	small = 256 << 10
-	// defaultLimit is taken where GOMEMLIMIT is not set.
-	defaultLimit = 1 << 30
+	// ample is the most that the budget counts on. More large plans at once would only wait for the workers.
+	ample = 1 << 30
 )
 
 // A Budget bounds the bytes of JSON that the running plans have rendered together.
@@ -29,10 +28,7 @@ type Budget struct {
 
 // NewBudget returns a budget of a third of the process's memory limit. The rest is for the plan that exceeds it, and for garbage.
 func NewBudget() *Budget {
-	limit := debug.SetMemoryLimit(-1)
-	if limit == math.MaxInt64 {
-		limit = defaultLimit
-	}
+	limit := min(debug.SetMemoryLimit(-1), ample)
 	return &Budget{room: limit / 3 / expansion, freed: make(chan struct{})}
 }
 
