@@ -127,6 +127,36 @@ func TestMergeGroupGetsRealValuesOnlyIfEachEntryMay(t *testing.T) {
 	}
 }
 
+func TestOverrideInTheQueueClearsNoUseOfASecretUnlessByAnAdmin(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		order, overrider, conclusion string
+		becomesBase                  bool
+	}{
+		"a use that an overrider passes":    {"use-secret", "wes", "action_required", false},
+		"a use that an admin passes":        {"use-secret", "ada", "success", true},
+		"an error that an overrider passes": {"fail", "wes", "success", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.config.Overriders = []string{"wes"}
+			w.serve()
+			urgent, plain := w.openAs("wes", "urgent", c.order), w.openAs("wes", "plain", "pass")
+			w.idle()
+			urgent.Comment(c.overrider, "/preflux override the shop is down")
+			w.idle()
+
+			first := enqueueBehind(urgent, "")
+			w.expect(first, 0, "success")
+			w.expect(enqueueBehind(plain, first), 0, c.conclusion)
+			if got := slices.ContainsFunc(w.script.asked(), func(r kube.Request) bool { return r.Base == first }); got != c.becomesBase {
+				t.Errorf("the overridden entry was a plan's base: %t, want %t", got, c.becomesBase)
+			}
+		})
+	}
+}
+
 func TestSecretsAreWithheldUnlessTheRuleIsOff(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

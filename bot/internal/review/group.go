@@ -1,12 +1,14 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/task"
+	"github.com/preflux/preflux/checks"
 )
 
 // enqueue checks a merge group. Only people with write access can queue a fork's commit, so none waits.
@@ -50,6 +52,8 @@ type span struct {
 	accepted map[string]string
 	// withheld is set unless each of its pull requests has a clearance for secrets.
 	withheld bool
+	// tip is set if base holds an entry that nobody has cleared for secrets. It is a commit ahead of that entry, which is trusted.
+	tip string
 }
 
 // add makes a queue's entry a part of the span. Its revision is empty if that is not known.
@@ -92,9 +96,14 @@ func (j *job) groupSpans(ctx context.Context, group revision, tip string) ([]spa
 		}
 		if pull.Override.ID == 0 {
 			current.add(entry.Head, pull)
-		} else if current.head != "" {
-			current.base = entry.Head
-			spans, current = append(spans, current), span{}
+		} else {
+			if current.head != "" {
+				current.base = entry.Head
+				spans, current = append(spans, current), span{}
+			}
+			if err := j.distrustBehind(ctx, pull, spans, tip); err != nil {
+				return nil, err
+			}
 		}
 		if j.mirror.Contains(ctx, tip, entry.Base) {
 			break
@@ -111,4 +120,43 @@ func (j *job) groupSpans(ctx context.Context, group revision, tip string) ([]spa
 	}
 	slices.Reverse(spans)
 	return spans, nil
+}
+
+// distrustBehind marks the spans behind an overridden entry, unless it has a clearance for secrets or an admin overrode it.
+func (j *job) distrustBehind(ctx context.Context, overridden revision, behind []span, tip string) error {
+	if len(behind) == 0 || overridden.Secrets.By != "" {
+		return nil
+	}
+	who, err := j.person(ctx, overridden.Override.Author)
+	if err != nil || who.isAdmin() {
+		return err
+	}
+	distrust(behind, tip)
+	return nil
+}
+
+func distrust(spans []span, tip string) {
+	for i := range spans {
+		spans[i].tip = cmp.Or(spans[i].tip, tip)
+	}
+}
+
+// planVetted plans a span. A plan gives secrets to all templates of its base, so one with a tip is planned
+// only if neither of its ends has a new use of a secret. Otherwise, it is planned from the tip, with stand-ins.
+func (j *job) planVetted(ctx context.Context, r revision, change span) verdict {
+	if change.tip == "" {
+		return j.planSpan(ctx, r, change)
+	}
+	fromTip := func(head string) (_ verdict, harmless bool) {
+		v := j.planSpan(ctx, r, span{base: change.tip, head: head, accepted: change.accepted, withheld: true})
+		return v, !v.partial() && v.outage.For == "" && !usesSecret(checks.Evaluate(v.plan, j.Policy))
+	}
+	whole, harmless := fromTip(change.head)
+	if harmless {
+		_, harmless = fromTip(change.base)
+	}
+	if !harmless {
+		return whole
+	}
+	return j.planSpan(ctx, r, change)
 }

@@ -105,8 +105,8 @@ func (j *job) evaluate(ctx context.Context, r revision) (v verdict, err error) {
 // planSpans returns the verdict of the first span that does not pass, or else of the last.
 func (j *job) planSpans(ctx context.Context, r revision, spans []span) (v verdict, err error) {
 	defer j.service.Metrics.Time("plan")()
-	for _, change := range spans {
-		if v = j.planSpan(ctx, r, change); v.err != nil || v.outage.For != "" {
+	for i, change := range spans {
+		if v = j.planVetted(ctx, r, change); v.err != nil || v.outage.For != "" {
 			break
 		}
 		report := checks.Evaluate(v.plan, j.Policy).Accepted(change.accepted)
@@ -115,6 +115,9 @@ func (j *job) planSpans(ctx context.Context, r revision, spans []span) (v verdic
 		}
 		if report.Conclusion() != checks.Success {
 			break
+		}
+		if usesSecret(report) { // It has passed on stand-ins.
+			distrust(spans[i+1:], v.base)
 		}
 	}
 	return v, nil
