@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
@@ -19,6 +18,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/preflux/preflux/checks"
+	"github.com/preflux/preflux/checks/browsertest"
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/fact"
 )
@@ -31,25 +31,6 @@ type tab struct {
 	ctx      context.Context
 	url      string
 	requests atomic.Int32
-}
-
-func startBrowser(t *testing.T) context.Context {
-	t.Helper()
-	program, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("%v; `make test` installs it", err)
-	}
-	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.WSURLReadTimeout(5*time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewContext(ctx)
-	t.Cleanup(stop)
-	if err := chromedp.Do(ctx); err != nil {
-		t.Fatal(err)
-	}
-	return ctx
 }
 
 var origin = checks.Origin{Repository: "acme/fleet", URL: "https://github.com/acme/fleet", Pull: 42, Head: "a1b2c3d4"}
@@ -124,7 +105,7 @@ const (
 )
 
 func TestPageInABrowser(t *testing.T) {
-	browser := startBrowser(t)
+	browser := browsertest.Start(t)
 
 	t.Run("the filter and the keys", func(t *testing.T) {
 		tab := newTab(browser, t, busyPlan())

@@ -7,6 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/preflux/preflux/checks/browsertest"
 	"github.com/preflux/preflux/kube"
 	"github.com/preflux/preflux/kube/fact"
 )
@@ -40,7 +41,7 @@ func fleetPlan() *kube.Plan {
 const inView = `(e => { const r = e.getBoundingClientRect(); return e.checkVisibility() && r.top >= 0 && r.top < innerHeight })`
 
 func TestAReviewerReadsThePage(t *testing.T) {
-	browser := startBrowser(t)
+	browser := browsertest.Start(t)
 	open := func(t *testing.T, plan *kube.Plan, anchor string) *tab {
 		tab := newTab(browser, t, plan)
 		tab.do(chromedp.Navigate(tab.url + anchor))

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/preflux/preflux/bot/githubtest"
+	"github.com/preflux/preflux/checks/browsertest"
 )
 
 func must(t *testing.T, err error) {
@@ -159,23 +160,6 @@ func (o operator) file(name string) string {
 	return string(text)
 }
 
-func startBrowser(t *testing.T) context.Context {
-	t.Helper()
-	program, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("%v; `make test` installs it", err)
-	}
-	ctx, stop := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.WSURLReadTimeout(5*time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(stop)
-	ctx, stop = chromedp.NewContext(ctx)
-	t.Cleanup(stop)
-	must(t, chromedp.Do(ctx))
-	return ctx
-}
-
 func TestSetupInABrowser(t *testing.T) {
 	const (
 		created  = "The App is created"
@@ -185,7 +169,7 @@ func TestSetupInABrowser(t *testing.T) {
 	acme := []string{"--org", "acme", "--repo", "acme/fleet"}
 	withWebhook := append(slices.Clone(acme), "--webhook-url", "https://preflux.example.com")
 	hang := func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
-	browser := startBrowser(t)
+	browser := browsertest.Start(t)
 
 	for name, steps := range map[string]func(operator){
 		"going back after a failed exchange finishes the first App": func(o operator) {
