@@ -15,13 +15,17 @@ func unschedulable(facts []kube.Fact) []finding {
 		together(facts, fact.NoNodeYet, func(group []kube.Fact) finding {
 			return noNode(group, Notice, "They stay pending unless the cluster's autoscaler can add a node that fits.")
 		}),
-		together(facts, fact.ImageForeign, func(group []kube.Fact) finding {
-			return aboutAll(group, Warning,
-				prose.Say("The Pods of {} will not start: {} is not built for the platform of any node that they may use.",
-					objects(group), prose.Say("the image").Then("{}", group[0].Subject)),
-				prose.Say("Build the image for the nodes' architecture too, or use a tag that is."))
+		together(facts, fact.ImageForeign, func(group []kube.Fact) finding { return foreignImage(group, Warning, "will not start") }),
+		together(facts, fact.ImageForeignYet, func(group []kube.Fact) finding {
+			return foreignImage(group, Notice, "start only on a node that the cluster's autoscaler may add")
 		}),
 	)
+}
+
+func foreignImage(group []kube.Fact, level Level, fate prose.Words) finding {
+	return aboutAll(group, level,
+		prose.Say("The Pods of {} {}: the image {} is not built for the platform of any node that they may use.", objects(group), fate, group[0].Subject),
+		prose.Say("Build the image for the nodes' architecture too, or use a tag that is."))
 }
 
 func noNode(group []kube.Fact, level Level, then prose.Words) finding {

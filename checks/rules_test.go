@@ -58,6 +58,7 @@ func TestWording(t *testing.T) {
 		{Kind: fact.NoNodeFits, Case: fact.NotTolerated, Object: shop},
 		{Kind: fact.NoNodeYet, Object: shop},
 		{Kind: fact.ImageForeign, Object: shop, Subject: "shop:1.1"},
+		{Kind: fact.ImageForeignYet, Object: shop, Subject: "shop:1.1"},
 		{Kind: fact.StartsEmpty, Object: shop, Subject: "PersistentVolumeClaim/web/store", Items: []string{claim.String()}},
 		{Kind: fact.VolumeStillClaimed, Object: claim, Other: "PersistentVolume/media"},
 		{Kind: fact.ClaimUnused, Object: claim, Other: "StorageClass/local"},

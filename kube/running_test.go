@@ -72,6 +72,9 @@ func TestAnImageForAnotherPlatform(t *testing.T) {
 	runs("both", "").wantFacts()
 	runs("arm", "tolerations: [{key: arm, operator: Exists}]").wantFacts()
 	runs("1.0", "").wantFacts() // It names no platform.
+
+	f.cluster.MustApply(t, "admin", configMap("kube-system/cluster-autoscaler-status", "status: healthy"))
+	runs("arm", "").wantFacts(fact.ImageForeignYet).shows("autoscaler")
 }
 
 func TestAnAppThatLeavesItsData(t *testing.T) {

@@ -6,8 +6,11 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/diff"
+	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/notable"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
@@ -25,7 +28,7 @@ func (p *ClusterPlan) startFrom(base ClusterPlan) {
 
 	p.Facts = p.factsAfter(base.Facts)
 	for _, c := range undone {
-		if c.Action == Delete && slices.Contains(holdsData, c.Object.Kind) {
+		if c.Action == Delete && flux.HoldsData(schema.FromAPIVersionAndKind(c.Object.APIVersion, c.Object.Kind).GroupKind()) {
 			p.Facts = append(p.Facts, Fact{Kind: fact.DataDeleted, Owner: c.Owner, Object: c.Object})
 		}
 	}
@@ -37,8 +40,6 @@ func (p *ClusterPlan) startFrom(base ClusterPlan) {
 	}
 	p.arrange()
 }
-
-var holdsData = []string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}
 
 // subtract takes one item away for each of the others that it is like. Masked items that look alike need not be the same.
 func subtract[T any](items, others []T, like func(item, other T) bool) []T {

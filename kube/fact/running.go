@@ -14,6 +14,8 @@ var (
 	NoNodeYet = declare("no-node-yet")
 	// ImageForeign: Object's image Subject is built for no node that its Pods may get.
 	ImageForeign = declare("image-foreign")
+	// ImageForeignYet: as ImageForeign, on a cluster to which an autoscaler may add a node.
+	ImageForeignYet = declare("image-foreign-yet")
 	// StartsEmpty: Object mounts the new claim Subject, and no longer the claims Items.
 	StartsEmpty = declare("starts-empty")
 	// VolumeStillClaimed: the new claim Object names the volume Other, whose claimRef names an earlier claim.

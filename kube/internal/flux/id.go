@@ -70,6 +70,11 @@ func IDOf(object *unstructured.Unstructured) ID {
 // IsOwner reports whether id is of one of the [OwnerKinds].
 func (id ID) IsOwner() bool { return KindOf(id.GroupKind) != nil }
 
+// HoldsData reports whether the deletion of an object of this kind can lose data.
+func HoldsData(kind schema.GroupKind) bool {
+	return kind == NamespaceKind || kind == CRDKind || kind == ClaimKind || kind == VolumeKind
+}
+
 // IsFlux reports whether id is of one of Flux's own kinds, or Flux Operator's.
 func (id ID) IsFlux() bool {
 	return strings.HasSuffix(id.Group, ".fluxcd.io") || id.Group == OperatorGroup

@@ -15,6 +15,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/build"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 	"github.com/preflux/preflux/kube/internal/plan/result"
+	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
@@ -101,6 +102,13 @@ func keysOf(path diff.Path) (keys []string) {
 // Secretive reports whether a secret goes into a field under a path, on either side. No finding may rest on such a field.
 func (c Change) Secretive(keys ...string) bool {
 	return slices.ContainsFunc([]*build.Manifest{c.Manifest, c.Base}, func(m *build.Manifest) bool { return m != nil && len(m.Derived(keys...)) > 0 })
+}
+
+// SecretiveAnywhere reports whether a secret goes into the new manifest under any of these keys, at whatever depth.
+func (c Change) SecretiveAnywhere(keys ...string) bool {
+	return slices.ContainsFunc(c.Manifest.Parts(), func(part mask.Part) bool {
+		return slices.ContainsFunc(part.Path, func(step diff.Step) bool { return slices.Contains(keys, step.Key) })
+	})
 }
 
 // Value returns a value of the object as it may be shown.

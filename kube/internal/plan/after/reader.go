@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -60,4 +61,17 @@ func (r Reader) Secretive(id flux.ID) bool {
 		}
 	}
 	return false
+}
+
+// Autoscaled reports whether Karpenter or Cluster Autoscaler may add nodes. GKE, AKS and OpenShift run the latter.
+// A refusal to tell counts as yes.
+func (r Reader) Autoscaled(ctx context.Context) (bool, error) {
+	if _, served := r.Live.Catalog.Preferred(schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}); served {
+		return true, nil
+	}
+	statuses, err := r.Live.Select(ctx, flux.ConfigMapKind, cluster.Selector{Fields: "metadata.name=cluster-autoscaler-status"})
+	if cluster.Refusal(err) {
+		return true, nil
+	}
+	return len(statuses) > 0, err
 }

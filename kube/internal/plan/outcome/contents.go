@@ -79,6 +79,6 @@ func isByproduct(object *unstructured.Unstructured) bool {
 	case flux.SecretKind:
 		return strings.HasPrefix(flux.StringAt(object, "type"), "helm.sh/release")
 	default:
-		return metav1.GetControllerOf(object) != nil && !holdsData(id)
+		return metav1.GetControllerOf(object) != nil && !flux.HoldsData(id.GroupKind)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -136,7 +135,7 @@ func (c *closure) finalize(ctx context.Context, l loss) (pruned []loss, _ error)
 
 // noteLoss records a deletion of data, unless the note on the object's Namespace or CRD names it.
 func (c *closure) noteLoss(ctx context.Context, v *effect.Verdict, l loss, contents []loss) {
-	if !holdsData(l.ID) || c.lost[l.Key] || l.with != nil && holdsData(l.with.ID) {
+	if !flux.HoldsData(l.GroupKind) || c.lost[l.Key] || l.with != nil && flux.HoldsData(l.with.GroupKind) {
 		return
 	}
 	c.lost[l.Key] = true
@@ -168,8 +167,4 @@ func (c *closure) fateOfData(ctx context.Context, l loss) (unknown fact.Case) {
 		return fact.Retained
 	}
 	return fact.Reclaimed
-}
-
-func holdsData(id flux.ID) bool {
-	return slices.Contains([]schema.GroupKind{flux.NamespaceKind, flux.CRDKind, flux.ClaimKind, flux.VolumeKind}, id.GroupKind)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/source/remote"
@@ -92,6 +93,9 @@ func (u use) judge(ctx context.Context, c *after.Cluster, deadline time.Time) (a
 	}
 	switch found := c.Env.Fetcher.FindImage(limited, image, logins); {
 	case found == remote.ImageFound && u.path[len(u.path)-1].Key == "image" && u.runsOnNoNode(limited, c, image, logins):
+		if grows, err := c.On(u.verdict.Identity.Cluster).Autoscaled(ctx); grows || err != nil {
+			return answer{true, fact.ImageForeignYet}, fault.IfTemporary(err)
+		}
 		return answer{true, fact.ImageForeign}, nil
 	case found != remote.ImageMissing:
 		return answer{known: found == remote.ImageFound}, context.Cause(ctx)

@@ -4,20 +4,14 @@ package nodes
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/fact"
-	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/workload"
-	"github.com/preflux/preflux/kube/internal/diff"
-	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 )
 
 // Check is an [after.Check]. It lists the nodes only if what a Pod asks of them changes.
@@ -29,7 +23,10 @@ func check(ctx context.Context, c after.Change) ([]after.Finding, error) {
 		former = nil
 	}
 	// A new DaemonSet is often meant for nodes that are yet to come.
-	if pod == nil || former == nil && c.GroupKind == workload.DaemonSet || former != nil && workload.AsksTheSame(pod, former) || secretive(c) {
+	if pod == nil || former == nil && c.GroupKind == workload.DaemonSet || former != nil && workload.AsksTheSame(pod, former) {
+		return nil, nil
+	}
+	if c.SecretiveAnywhere("nodeName", "nodeSelector", "affinity", "tolerations", "resources") {
 		return nil, nil
 	}
 	objects, err := c.With.List(ctx, workload.Node, "")
@@ -50,10 +47,10 @@ func check(ctx context.Context, c after.Change) ([]after.Finding, error) {
 		return nil, nil
 	}
 	note := result.Note{Kind: fact.NoNodeFits, Case: cases[obstacle]}
-	if grows, err := autoscaled(ctx, c.With); grows {
-		note.Kind = fact.NoNodeYet
-	} else if err != nil {
+	if grows, err := c.With.Autoscaled(ctx); err != nil {
 		return nil, err
+	} else if grows {
+		note.Kind = fact.NoNodeYet
 	}
 	template, _ := workload.TemplatePath(c.GroupKind)
 	return []after.Finding{c.Finding(note, template)}, nil
@@ -68,22 +65,4 @@ func podOf(object *unstructured.Unstructured) *corev1.Pod {
 		return nil
 	}
 	return pod
-}
-
-// secretive reports whether a secret goes into what the Pods ask of a node.
-func secretive(c after.Change) bool {
-	return slices.ContainsFunc(c.Manifest.Parts(), func(part mask.Part) bool {
-		return slices.ContainsFunc(part.Path, func(step diff.Step) bool {
-			return slices.Contains([]string{"nodeName", "nodeSelector", "affinity", "tolerations", "resources"}, step.Key)
-		})
-	})
-}
-
-// autoscaled reports whether Karpenter or Cluster Autoscaler may add nodes. GKE, AKS and OpenShift run the latter.
-func autoscaled(ctx context.Context, on after.Reader) (bool, error) {
-	if _, served := on.Live.Catalog.Preferred(schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}); served {
-		return true, nil
-	}
-	statuses, err := on.Live.Select(ctx, flux.ConfigMapKind, cluster.Selector{Fields: "metadata.name=cluster-autoscaler-status"})
-	return len(statuses) > 0 || cluster.Refusal(err), err
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/after"
 	"github.com/preflux/preflux/kube/internal/plan/result"
-	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
 )
 
@@ -25,7 +24,7 @@ import (
 var Check = after.Each(check, append(slices.Clip(workload.Lasting), flux.ServiceKind)...)
 
 func check(ctx context.Context, c after.Change) ([]after.Finding, error) {
-	if c.Object == nil || secretive(c) {
+	if c.Object == nil || c.SecretiveAnywhere("ports", "port", "selector") {
 		return nil, nil
 	}
 	if c.GroupKind == flux.ServiceKind {
@@ -48,12 +47,6 @@ func check(ctx context.Context, c after.Change) ([]after.Finding, error) {
 		}
 	}
 	return findings, err
-}
-
-func secretive(c after.Change) bool {
-	return slices.ContainsFunc(c.Manifest.Parts(), func(part mask.Part) bool {
-		return slices.ContainsFunc(part.Path, func(step diff.Step) bool { return step.Key == "ports" || step.Key == "port" || step.Key == "selector" })
-	})
 }
 
 // ofService reports the target ports of a Service that none of the workloads that it selects has.
