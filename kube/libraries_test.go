@@ -6,18 +6,16 @@ import (
 	"testing"
 
 	"golang.org/x/mod/modfile"
+
+	"github.com/preflux/preflux/kube/kubetest"
 )
 
 // Even a patch release of kustomize or Helm may render otherwise, so preflux has the versions that the controllers have.
 func TestRenderersHaveTheVersionsOfTheControllers(t *testing.T) {
-	for module, controller := range map[string]string{
-		"sigs.k8s.io/kustomize/api":   "kustomize-controller",
-		"sigs.k8s.io/kustomize/kyaml": "kustomize-controller",
-		"helm.sh/helm/v4":             "helm-controller",
-	} {
-		got, want := requiredVersion(t, "../go.mod", module), requiredVersion(t, "../.ci/flux/"+controller+"/go.mod", module)
+	for _, module := range []string{"sigs.k8s.io/kustomize/api", "sigs.k8s.io/kustomize/kyaml", "helm.sh/helm/v4"} {
+		got, want := requiredVersion(t, "../go.mod", module), requiredVersion(t, "../.ci/flux/"+kubetest.RecordedFlux+"/go.mod", module)
 		if got != want {
-			t.Errorf("preflux has %s %s, but %s has %s", module, got, controller, want)
+			t.Errorf("preflux has %s %s, but Flux %s has %s", module, got, kubetest.RecordedFlux, want)
 		}
 	}
 }

@@ -42,6 +42,15 @@ func (j *judge) differs(exemption Exemption, format string, args ...any) {
 	}
 }
 
+// differsOn records a difference on one object or owner, and notes whether the plan has said that it could not verify that.
+func (j *judge) differsOn(name string, exemption Exemption, format string, args ...any) {
+	j.differs(exemption, format, args...)
+	listed := j.report.listedBy("unverified")
+	if exemption == "" && slices.ContainsFunc(append(j.ownersOf(name), name), func(name string) bool { return among(listed, name) }) {
+		j.result.Unverified = append(j.result.Unverified, fmt.Sprintf(format, args...))
+	}
+}
+
 // ownersOf returns the owners that the cluster's labels or the plan give an object.
 func (j *judge) ownersOf(object string) (owners []string) {
 	for _, obj := range j.Live {
@@ -84,7 +93,7 @@ func (j *judge) owners() {
 		}
 	}
 	for _, id := range unmatched(predicted, j.Truth.Failed) {
-		j.differs(j.ownerExemption(id), "predicted failures %v, but Flux had %v: %s", predicted, j.Truth.Failed, id)
+		j.differsOn(id, j.ownerExemption(id), "predicted failures %v, but Flux had %v: %s", predicted, j.Truth.Failed, id)
 	}
 }
 
@@ -112,14 +121,14 @@ func (j *judge) changes() {
 	slices.SortStableFunc(left, func(a, b reportedChange) int { return shownLength(b.id()) - shownLength(a.id()) })
 	for _, want := range j.Truth.Changes {
 		if i := slices.IndexFunc(left, want.is); i < 0 {
-			j.differs(j.objectExemption(want.Object), "missing: %s %s", want.Action, want.Object)
+			j.differsOn(want.Object, j.objectExemption(want.Object), "missing: %s %s", want.Action, want.Object)
 		} else {
 			j.fields(left[i], want)
 			left = slices.Delete(left, i, i+1)
 		}
 	}
 	for _, c := range left {
-		j.differs(j.objectExemption(c.id()), "did not happen: %s %s", c.Action, c.id())
+		j.differsOn(c.id(), j.objectExemption(c.id()), "did not happen: %s %s", c.Action, c.id())
 	}
 }
 
@@ -129,9 +138,9 @@ func (j *judge) changesAroundFailures() {
 		listed := slices.DeleteFunc(slices.Clone(j.report.Changes), func(c reportedChange) bool { return !names(c.id(), want.Object) })
 		switch {
 		case deletes(want.Action) && !slices.ContainsFunc(listed, func(c reportedChange) bool { return deletes(c.Action) }):
-			j.differs(j.objectExemption(want.Object), "missing: %s %s", want.Action, want.Object)
+			j.differsOn(want.Object, j.objectExemption(want.Object), "missing: %s %s", want.Action, want.Object)
 		case len(listed) == 0 && slices.ContainsFunc(j.report.Held, want.is):
-			j.differs(j.objectExemption(want.Object), "held back, but happened: %s %s", want.Action, want.Object)
+			j.differsOn(want.Object, j.objectExemption(want.Object), "held back, but happened: %s %s", want.Action, want.Object)
 		}
 	}
 }
@@ -175,12 +184,12 @@ func (j *judge) fields(got reportedChange, want Change) {
 		if i := slices.IndexFunc(want.Fields, func(path string) bool { return strings.HasPrefix(field.Path+"/", path+"/") }); i >= 0 {
 			seen[want.Fields[i]] = true
 		} else {
-			j.differs(j.objectExemption(want.Object), "%s: %s did not change", want.Object, field.Path)
+			j.differsOn(want.Object, j.objectExemption(want.Object), "%s: %s did not change", want.Object, field.Path)
 		}
 	}
 	for _, path := range want.Fields {
 		if !seen[path] {
-			j.differs(j.objectExemption(want.Object), "%s: missing field %s", want.Object, path)
+			j.differsOn(want.Object, j.objectExemption(want.Object), "%s: missing field %s", want.Object, path)
 		}
 	}
 }
@@ -205,7 +214,7 @@ func (j *judge) workloads(predicted, recorded []string, format string) {
 		return
 	}
 	for _, name := range unmatched(predicted, recorded) {
-		j.differs(j.workloadExemption(name), format, predicted, recorded, name)
+		j.differsOn(name, j.workloadExemption(name), format, predicted, recorded, name)
 	}
 }
 

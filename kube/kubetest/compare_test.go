@@ -14,10 +14,11 @@ func TestAnExemptionCoversOnlyWhatItNames(t *testing.T) {
 		apps, shop = "Kustomization/flux/apps", "HelmRelease/web/shop"
 		a, b       = "ConfigMap/web/a", "ConfigMap/web/b"
 
-		appsFails = `"conclusion": "failure", "owners": [{"id": "` + apps + `", "outcome": "failed"}]`
-		shopFails = `"conclusion": "failure", "owners": [{"id": "` + shop + `", "outcome": "failed"}]`
-		holdsA    = `, "held": [{"kind": "ConfigMap", "namespace": "web", "name": "a", "action": "update"}]`
-		waits     = `"conclusion": "failure", "owners": [{"id": "` + apps + `", "outcome": "blocked"}],
+		appsFails  = `"conclusion": "failure", "owners": [{"id": "` + apps + `", "outcome": "failed"}]`
+		shopFails  = `"conclusion": "failure", "owners": [{"id": "` + shop + `", "outcome": "failed"}]`
+		holdsA     = `, "held": [{"kind": "ConfigMap", "namespace": "web", "name": "a", "action": "update"}]`
+		unverified = `"findings": [{"rule": "unverified", "items": ["` + shop + `"]}]`
+		waits      = `"conclusion": "failure", "owners": [{"id": "` + apps + `", "outcome": "blocked"}],
 			"findings": [{"rule": "build", "level": "error", "owner": "` + apps + `"}]`
 	)
 	race := func(item string) string { return `"findings": [{"rule": "race", "items": ["` + item + `"]}]` }
@@ -52,6 +53,11 @@ func TestAnExemptionCoversOnlyWhatItNames(t *testing.T) {
 		"an edit that is reached": {
 			`"owners": [{"id": "` + shop + `", "outcome": "applied"}]`, did("update", a), kubetest.Circumstances{Edited: []string{a}}, fault("missing: update " + a),
 		},
+
+		"an object of an unverified owner": {
+			unverified, did("update", a), healthy, kubetest.Comparison{Faults: []string{"missing: update " + a}, Unverified: []string{"missing: update " + a}},
+		},
+		"another object than its own": {unverified, did("update", b), healthy, fault("missing: update " + b)},
 
 		"an error of an owner that waits":     {waits, kubetest.Truth{}, healthy, exempt(kubetest.Untried)},
 		"an error of an owner that was tried": {waits, kubetest.Truth{}, kubetest.Circumstances{Tried: []string{apps}}, fault("false alarm: build error for " + apps)},

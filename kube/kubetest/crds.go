@@ -16,24 +16,30 @@ import (
 //go:embed artifactgenerator.yaml
 var artifactGeneratorCRD string
 
-// fluxCRDs returns Flux's CRDs, generating them on first use.
+// fluxCRDs returns Flux's CRDs.
 func fluxCRDs(ctx context.Context) ([]*unstructured.Unstructured, error) {
-	file := filepath.Join(toolDir(), "flux-crds.yaml")
-	text, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		text, err = generateCRDs(ctx, file)
+	file, err := crdFile(ctx)
+	if err != nil {
+		return nil, err
 	}
+	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("reading Flux's CRDs: %w", err)
 	}
 	return Objects(string(text) + "\n---\n" + artifactGeneratorCRD)
 }
 
-// generateCRDs has the Makefile generate the file, which it does atomically, since the tests of
-// several packages may ask at once.
-func generateCRDs(ctx context.Context, file string) ([]byte, error) {
-	if output, err := exec.CommandContext(ctx, "make", "-C", Root(), "crds").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("make crds: %w\n%s", err, output)
+// crdFile returns the CRDs that the chosen version of Flux ships, or else those of preflux's API modules.
+// The Makefile generates these on first use, and atomically, since the tests of several packages may ask at once.
+func crdFile(ctx context.Context) (string, error) {
+	if os.Getenv(fluxVariable) != "" {
+		return fluxFile("crds.yaml")
 	}
-	return os.ReadFile(file)
+	file := filepath.Join(toolDir(), "flux-crds.yaml")
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		if output, err := exec.CommandContext(ctx, "make", "-C", Root(), "crds").CombinedOutput(); err != nil {
+			return "", fmt.Errorf("make crds: %w\n%s", err, output)
+		}
+	}
+	return file, nil
 }

@@ -1,11 +1,13 @@
 package kubetest
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
@@ -54,9 +56,28 @@ func tethered(dir, name string) (string, error) {
 	return tether.Script(dir, program)
 }
 
-// Program returns the absolute path of a program that tests need. It looks in KUBEBUILDER_ASSETS,
-// then where `make tools` installs, then on PATH.
+// RecordedFlux is the version of Flux that cases are recorded with, and whose controllers run by default.
+const RecordedFlux = "2.9"
+
+// fluxVariable names another version of Flux, for its controllers and its CRDs. The Makefile sets it from FLUX.
+const fluxVariable = "KUBETEST_FLUX"
+
+// fluxFile returns the path of a file that `make controllers` installs for the chosen version of Flux.
+func fluxFile(name string) (string, error) {
+	version := cmp.Or(os.Getenv(fluxVariable), RecordedFlux)
+	path := filepath.Join(toolDir(), "flux-"+version, name)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf("%w: run `make controllers FLUX=%s`", err, version)
+	}
+	return path, nil
+}
+
+// Program returns the absolute path of a program that tests need. Unless that is a controller of Flux,
+// it looks in KUBEBUILDER_ASSETS, then where `make tools` installs, then on PATH.
 func Program(name string) (string, error) {
+	if strings.HasSuffix(name, "-controller") {
+		return fluxFile(name)
+	}
 	candidates := []string{filepath.Join(toolDir(), "bin", name), name}
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" {
 		candidates = append([]string{filepath.Join(assets, name)}, candidates...)

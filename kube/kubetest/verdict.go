@@ -20,6 +20,8 @@ type Comparison struct {
 	Faults []string
 	// Exemptions holds the reasons for which further differences are no faults.
 	Exemptions []Exemption
+	// Unverified holds those of the faults that are about an object or an owner that the plan calls unverified.
+	Unverified []string
 }
 
 // Faults returns those of [Case.Compare].

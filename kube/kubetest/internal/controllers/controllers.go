@@ -45,7 +45,12 @@ type Options struct {
 	Flags map[string][]string
 	// PartOf names the part of the cluster that an object is in. If it is nil, all are in the part "".
 	PartOf func(state.Object) string
+	// Kubernetes, if set, is from [StartKubernetes], and takes the place of new controllers of Kubernetes.
+	Kubernetes *Set
 }
+
+// ErrExited is in the error of a wait that ended since a controller has exited.
+var ErrExited = errors.New("a controller has exited")
 
 // A Set is running controllers. Its parts of the cluster can be used concurrently.
 type Set struct {
@@ -63,8 +68,15 @@ type Set struct {
 }
 
 type process struct {
+	name   string
 	cmd    *exec.Cmd
 	exited chan struct{}
+}
+
+// StartKubernetes starts Kubernetes' controllers alone, without those of workloads. They are slow to
+// start and outlast a reset of the cluster, so one set after another can use them.
+func StartKubernetes(ctx context.Context, options Options) (*Set, error) {
+	return begin(ctx, options, (*Set).startKubernetes)
 }
 
 // Start starts Kubernetes' controllers and source-controller. Nothing is applied before [Set.StartOwners].
@@ -72,9 +84,25 @@ func Start(ctx context.Context, options Options) (*Set, error) {
 	if options.PartOf == nil {
 		options.PartOf = func(state.Object) string { return "" }
 	}
-	s := &Set{options: options}
-	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	if err := s.start(ctx); err != nil {
+	return begin(ctx, options, (*Set).start)
+}
+
+func begin(ctx context.Context, options Options, start func(*Set, context.Context) error) (_ *Set, err error) {
+	s, life := &Set{options: options}, context.WithoutCancel(ctx)
+	if options.Kubernetes != nil {
+		life = options.Kubernetes.life
+	}
+	if s.client, err = client.New(options.Config, client.Options{}); err != nil {
+		return nil, err
+	}
+	if s.dir, err = os.MkdirTemp("", "controllers-"); err != nil {
+		return nil, err
+	}
+	s.life, s.end = context.WithCancelCause(life)
+	if s.Git, err = githost.Start(s.dir); err == nil {
+		err = start(s, ctx)
+	}
+	if err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("starting controllers: %w", err)
 	}
@@ -82,23 +110,16 @@ func Start(ctx context.Context, options Options) (*Set, error) {
 }
 
 func (s *Set) start(ctx context.Context) (err error) {
-	if s.dir, err = os.MkdirTemp("", "controllers-"); err != nil {
-		return err
-	}
-	if s.client, err = client.New(s.options.Config, client.Options{}); err != nil {
-		return err
-	}
-	if s.Git, err = githost.Start(s.dir); err != nil {
-		return err
-	}
 	if s.Index, err = index.Start(s.life, s.options.Config, s.options.PartOf, s.runPod); err != nil {
 		return err
 	}
 	if err := s.client.Apply(ctx, corev1.Namespace(Namespace), manager); err != nil {
 		return err
 	}
-	if err := s.startKubernetes(ctx); err != nil {
-		return err
+	if s.options.Kubernetes == nil {
+		if err := s.startKubernetes(ctx); err != nil {
+			return err
+		}
 	}
 	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller"} {
 		if err := s.declare(ctx, name); err != nil {
@@ -115,10 +136,20 @@ func (s *Set) start(ctx context.Context) (err error) {
 	return s.runFlux("source-controller", "--storage-path="+artifacts, "--storage-addr="+s.storage, "--storage-adv-addr="+s.storage)
 }
 
-// StartOwners starts kustomize-controller and helm-controller.
+// StartOwners starts kustomize-controller and helm-controller, unless they run.
 func (s *Set) StartOwners() error {
-	return errors.Join(s.runFlux("kustomize-controller", "--requeue-dependency=2s"), s.runFlux("helm-controller", "--requeue-dependency=2s"))
+	return errors.Join(s.startOwner("kustomize-controller"), s.startOwner("helm-controller"))
 }
+
+func (s *Set) startOwner(name string) error {
+	if slices.ContainsFunc(s.processes, func(p process) bool { return p.name == name }) {
+		return nil
+	}
+	return s.runFlux(name, "--requeue-dependency=2s")
+}
+
+// Kubeconfig returns the path of an administrator's kubeconfig file.
+func (s *Set) Kubeconfig() string { return s.options.Kubeconfig }
 
 // RunsWorkloads reports whether workloads get Pods.
 func (s *Set) RunsWorkloads() bool { return s.options.Workloads }
@@ -154,19 +185,30 @@ func (s *Set) startKubernetes(ctx context.Context) error {
 		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500")
 }
 
-// declare makes the Deployment in which preflux reads a controller's version and flags.
-func (s *Set) declare(ctx context.Context, name string) error {
-	program, err := s.options.Find(name)
+// Registry is what the image of each of Flux's controllers begins with.
+const Registry = "ghcr.io/fluxcd/"
+
+// Image returns the image that has the version of one of Flux's controllers.
+func Image(find func(name string) (string, error), name string) (string, error) {
+	program, err := find(name)
 	if err != nil {
-		return fmt.Errorf("%s not found: run `make controllers`", name)
+		return "", err
 	}
 	build, err := buildinfo.ReadFile(program)
+	if err != nil {
+		return "", err
+	}
+	return Registry + name + ":" + build.Main.Version, nil
+}
+
+// declare makes the Deployment in which preflux reads a controller's version and flags.
+func (s *Set) declare(ctx context.Context, name string) error {
+	image, err := Image(s.options.Find, name)
 	if err != nil {
 		return err
 	}
 	labels := map[string]string{"app": name}
-	container := corev1.Container().WithName("manager").
-		WithImage("ghcr.io/fluxcd/" + name + ":" + build.Main.Version).WithArgs(s.options.Flags[name]...)
+	container := corev1.Container().WithName("manager").WithImage(image).WithArgs(s.options.Flags[name]...)
 	deployment := appsv1.Deployment(name, Namespace).
 		WithLabels(map[string]string{"app.kubernetes.io/component": name, "app.kubernetes.io/part-of": "flux"}).
 		WithSpec(appsv1.DeploymentSpec().
@@ -206,12 +248,12 @@ func (s *Set) run(name string, flags ...string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	p := process{cmd: cmd, exited: make(chan struct{})}
+	p := process{name: name, cmd: cmd, exited: make(chan struct{})}
 	s.processes = append(s.processes, p)
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // Any exit is an error, and the log says more than its code.
-		s.end(fmt.Errorf("%s has exited:\n%s", name, tether.Tail(log.Name())))
+		s.end(fmt.Errorf("%w: %s:\n%s", ErrExited, name, tether.Tail(log.Name())))
 	}()
 	return nil
 }

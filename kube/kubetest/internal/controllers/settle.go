@@ -41,36 +41,54 @@ func (s *Set) Settle(ctx context.Context, part string) error {
 	if err := s.Fetch(ctx, part); err != nil {
 		return err
 	}
-	if err := s.awaitOwners(ctx, part); err != nil {
+	if err := s.settleOwners(ctx, part, func(state.Object) bool { return true }); err != nil {
+		return err
+	}
+	return s.AwaitWorkloads(ctx, part)
+}
+
+// InstallReleases starts helm-controller alone, and waits for the state that lasts without kustomize-controller.
+func (s *Set) InstallReleases(ctx context.Context, part string) error {
+	if err := s.startOwner("helm-controller"); err != nil {
+		return err
+	}
+	return s.settleOwners(ctx, part, func(obj state.Object) bool { return obj.GetKind() == "HelmRelease" || state.IsSource(obj) })
+}
+
+// settleOwners has the chosen owners reconciled until that changes nothing.
+func (s *Set) settleOwners(ctx context.Context, part string, chosen func(state.Object) bool) error {
+	if err := s.awaitOwners(ctx, part, chosen); err != nil {
 		return err
 	}
 	for range maxIntervals {
 		before := s.Index.Watched(part)
-		if err := s.request(ctx, part, state.IsOwner); err != nil {
+		if err := s.request(ctx, part, func(obj state.Object) bool { return chosen(obj) && state.IsOwner(obj) }); err != nil {
 			return err
 		}
-		if err := s.awaitOwners(ctx, part); err != nil {
+		if err := s.awaitOwners(ctx, part, chosen); err != nil {
 			return err
 		}
 		if s.Index.Watched(part).SameAs(before) {
 			break
 		}
 	}
-	return s.AwaitWorkloads(ctx, part)
+	return nil
 }
 
 // awaitOwners waits until Flux is idle, and no owner waits for a dependency that has become ready.
-func (s *Set) awaitOwners(ctx context.Context, part string) error {
+func (s *Set) awaitOwners(ctx context.Context, part string, chosen func(state.Object) bool) error {
+	busy := func(now state.State, obj state.Object) bool { return chosen(obj) && now.Busy(obj) }
+	waits := func(obj state.Object) bool { return chosen(obj) && state.Blocked(obj) }
 	var tried []string
 	for {
-		if err := s.await(ctx, part, state.State.Busy); err != nil {
+		if err := s.await(ctx, part, busy); err != nil {
 			return err
 		}
-		blocked := state.Names(s.Index.Watched(part).Select(state.Blocked))
+		blocked := state.Names(s.Index.Watched(part).Select(waits))
 		if slices.Equal(blocked, tried) {
 			return nil
 		}
-		if err := s.request(ctx, part, state.Blocked); err != nil {
+		if err := s.request(ctx, part, waits); err != nil {
 			return err
 		}
 		tried = blocked

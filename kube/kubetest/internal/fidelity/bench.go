@@ -110,7 +110,7 @@ func (b *bench) merge(ctx context.Context, run *recorder.Run, revision int, plan
 	}
 	var output kubetest.Output
 	if planned {
-		if output, err = b.plan(ctx, run, revision); err != nil {
+		if output, err = plan(ctx, b.planner, run, revision); err != nil {
 			return comparison{}, err
 		}
 	}
@@ -121,10 +121,11 @@ func (b *bench) merge(ctx context.Context, run *recorder.Run, revision int, plan
 	return compare(output, outcome, run.Scenario.Revisions[revision].Edits), nil
 }
 
-func (b *bench) plan(ctx context.Context, run *recorder.Run, revision int) (kubetest.Output, error) {
-	plan, err := b.planner.Plan(ctx, kube.Request{
+// plan plans the merge of a revision on the cluster as it is.
+func plan(ctx context.Context, planner *kube.Planner, run *recorder.Run, revision int) (kubetest.Output, error) {
+	plan, err := planner.Plan(ctx, kube.Request{
 		Dir: run.Repo.Dir, URL: run.URL, Base: kubetest.BaseBranch, Head: recorder.Proposal(revision),
-		Clusters: []kube.Cluster{{Name: "test", Kubeconfig: b.cluster.Kubeconfig}},
+		Clusters: []kube.Cluster{{Name: "test", Kubeconfig: run.Controllers.Kubeconfig()}},
 	})
 	if err != nil {
 		return kubetest.Output{}, err

@@ -42,18 +42,18 @@ func (d disagreement) save() error {
 		return err
 	}
 	return errors.Join(os.MkdirAll(filepath.Dir(d.file), 0o750),
-		os.WriteFile(d.file+".txtar", txtar.Format(archive), 0o644), os.WriteFile(d.file+".txt", []byte(d.describe()), 0o644))
+		os.WriteFile(d.file+".txtar", txtar.Format(archive), 0o644), os.WriteFile(d.file+".txt", fmt.Appendf(nil, "The history:\n%s\n%s", d.history, d.describe()), 0o644))
 }
 
-func (d disagreement) describe() string {
+func (c comparison) describe() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "The history:\n%s\nThe disagreement:\n%s\n\nWhat the controllers did:\n", d.history, strings.Join(d.Faults, "\n"))
-	for _, owner := range slices.Sorted(maps.Keys(d.truth.Messages)) {
-		fmt.Fprintf(&text, "%s fails: %s\n", owner, d.truth.Messages[owner])
+	fmt.Fprintf(&text, "The disagreement:\n%s\n\nWhat the controllers did:\n", strings.Join(c.Faults, "\n"))
+	for _, owner := range slices.Sorted(maps.Keys(c.truth.Messages)) {
+		fmt.Fprintf(&text, "%s fails: %s\n", owner, c.truth.Messages[owner])
 	}
-	for _, change := range d.truth.Changes {
+	for _, change := range c.truth.Changes {
 		fmt.Fprintln(&text, change.Action, change.Object, strings.Join(change.Fields, " "))
 	}
-	fmt.Fprintf(&text, "stuck %v, restarted %v\n\nThe plan:\n%s", d.truth.Stuck, d.truth.Restarted, d.text)
+	fmt.Fprintf(&text, "stuck %v, restarted %v\n\nThe plan:\n%s", c.truth.Stuck, c.truth.Restarted, c.text)
 	return text.String()
 }

@@ -13,9 +13,9 @@ import (
 
 func main() {
 	kube.ServeWorker()
-	commands := map[string]func(context.Context, []string) error{"generate": generate, "record": record}
+	commands := map[string]func(context.Context, []string) error{"generate": generate, "record": record, "replay": replay}
 	if len(os.Args) < 2 || commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: fidelity generate [flags]\n       fidelity record [flags] FILE...")
+		fmt.Fprintln(os.Stderr, "usage: fidelity generate [flags]\n       fidelity record [flags] FILE...\n       fidelity replay [flags] FILE...")
 		os.Exit(2)
 	}
 	// The API server inherits this, and spends memory to save processor time.

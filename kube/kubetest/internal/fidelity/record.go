@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/preflux/preflux/kube/kubetest"
 	"github.com/preflux/preflux/kube/kubetest/internal/recorder"
+	"github.com/preflux/preflux/kube/kubetest/internal/registry"
 	"github.com/preflux/preflux/kube/kubetest/internal/scenario"
 )
 
@@ -42,42 +44,76 @@ func record(ctx context.Context, args []string) error {
 	return nil
 }
 
+// A caseFile is a case, or a scenario that is to become one.
+type caseFile struct {
+	*kubetest.Case
+	archive  *txtar.Archive
+	scenario *scenario.Scenario
+}
+
+func readCase(path string) (c caseFile, err error) {
+	if c.Case, err = kubetest.ReadCase(path); err != nil {
+		return c, err
+	}
+	if c.archive, err = txtar.ParseFile(path); err != nil {
+		return c, err
+	}
+	c.scenario, err = scenario.Parse(c.archive)
+	return c, err
+}
+
+// serveRegistry runs the registry that some cases name, if one of these does, until stop is called.
+func serveRegistry(cases ...caseFile) (stop func(), err error) {
+	if !slices.ContainsFunc(cases, func(c caseFile) bool { return c.scenario.Has(registry.NamedIn) }) {
+		return func() {}, nil
+	}
+	server, err := registry.Start(registry.RecordedPort, registry.RecordedOtherPort)
+	if err != nil {
+		return nil, err
+	}
+	return server.Close, nil
+}
+
+// recordOnce plays a case on a new cluster.
+func recordOnce(ctx context.Context, c caseFile) (*recorder.Recording, error) {
+	var player recorder.Player
+	recording, err := player.Play(ctx, c.Case, c.scenario, nil)
+	return recording, errors.Join(err, player.Stop())
+}
+
 func recordFile(ctx context.Context, path string, repeat int, update bool) (verdict string, err error) {
-	recorded, err := kubetest.ReadCase(path)
+	c, err := readCase(path)
 	if err != nil {
 		return "", err
 	}
-	archive, err := txtar.ParseFile(path)
+	stop, err := serveRegistry(c)
 	if err != nil {
 		return "", err
 	}
-	s, err := scenario.Parse(archive)
-	if err != nil {
-		return "", err
-	}
+	defer stop()
 	var last *recorder.Recording
 	for range repeat {
-		recording, err := recorder.Record(ctx, recorded, s)
+		recording, err := recordOnce(ctx, c)
 		if err != nil {
 			return "", err
 		}
 		if last != nil {
-			if diff := truthDiff(recorded, last.Truth, recording.Truth); diff != "" {
+			if diff := truthDiff(c.Case, last.Truth, recording.Truth); diff != "" {
 				return "", fmt.Errorf("two runs differ; if Flux races here, add the header line \"racy: yes\":\n%s", diff)
 			}
 		}
 		last = recording
 	}
-	if len(recorded.Live) > 0 && !update {
-		if diff := truthDiff(recorded, recorded.Truth, last.Truth); diff != "" {
+	if len(c.Live) > 0 && !update {
+		if diff := truthDiff(c.Case, c.Truth, last.Truth); diff != "" {
 			return "", fmt.Errorf("differs from its recording (-recorded +now); -update replaces that:\n%s", diff)
 		}
 		return "same as its recording", nil
 	}
-	if err := last.Fill(archive); err != nil {
+	if err := last.Fill(c.archive); err != nil {
 		return "", err
 	}
-	return "recorded", os.WriteFile(path, txtar.Format(archive), 0o644)
+	return "recorded", os.WriteFile(path, txtar.Format(c.archive), 0o644)
 }
 
 // truthDiff compares as much of two truths as a plan is held to.

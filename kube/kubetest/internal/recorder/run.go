@@ -70,10 +70,8 @@ func (r *Run) Bootstrap(ctx context.Context) error {
 // Prepare makes a revision's edits, and returns the state that it will be merged into.
 func (r *Run) Prepare(ctx context.Context, revision int) (state.State, error) {
 	edits := r.Scenario.Revisions[revision].Edits
-	for _, edit := range edits {
-		if err := r.edit(ctx, edit); err != nil && !edit.MayFail {
-			return nil, fmt.Errorf("editing %s by hand: %w", state.Name(edit.Object()), err)
-		}
+	if err := r.editAll(ctx, edits); err != nil {
+		return nil, err
 	}
 	if len(edits) > 0 {
 		if err := r.Controllers.AwaitWorkloads(ctx, r.Part); err != nil {
@@ -81,6 +79,15 @@ func (r *Run) Prepare(ctx context.Context, revision int) (state.State, error) {
 		}
 	}
 	return r.Controllers.Index.All(ctx, r.Part)
+}
+
+func (r *Run) editAll(ctx context.Context, edits []scenario.Edit) error {
+	for _, edit := range edits {
+		if err := r.edit(ctx, edit); err != nil && !edit.MayFail {
+			return fmt.Errorf("editing %s by hand: %w", state.Name(edit.Object()), err)
+		}
+	}
+	return nil
 }
 
 func (r *Run) edit(ctx context.Context, edit scenario.Edit) (err error) {

@@ -58,6 +58,11 @@ func (s *Scenario) HasHistory() bool {
 	return len(s.Revisions) > 2 || slices.ContainsFunc(s.Revisions, func(r Revision) bool { return len(r.Edits) > 0 })
 }
 
+// Has reports whether a condition holds for the text of any file in any revision.
+func (s *Scenario) Has(holds func(text string) bool) bool {
+	return slices.ContainsFunc(s.Revisions, func(r Revision) bool { return slices.ContainsFunc(slices.Collect(maps.Values(r.Files)), holds) })
+}
+
 // parts names where an archive keeps a revision. Each is written as a change to the base.
 type parts struct{ folder, removed, edits string }
 

@@ -37,6 +37,21 @@ func Blocked(obj Object) bool {
 	return IsOwner(obj) && conditionOf(obj, meta.ReadyCondition).reason == meta.DependencyNotReadyReason
 }
 
+// IsReadyRelease reports whether the object is a HelmRelease that is ready, and not suspended.
+func IsReadyRelease(obj Object) bool {
+	return obj.GetKind() == "HelmRelease" && IsOwner(obj) && conditionOf(obj, meta.ReadyCondition).status == "True"
+}
+
+// MadeBy reports whether a HelmRelease has applied the object, or keeps its history in it.
+func MadeBy(obj, release Object) bool {
+	labels := obj.GetLabels()
+	return Owner(obj) == Name(release) || labels["owner"] == "helm" && obj.GetNamespace() == field[string](release, "status", "storageNamespace") &&
+		slices.ContainsFunc(field[[]any](release, "status", "history"), func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["name"] == labels["name"]
+		})
+}
+
 // Attempted reports whether an owner has ever got as far as building a revision.
 func Attempted(owner Object) bool {
 	return field[string](owner, "status", "lastAttemptedRevision") != ""
