@@ -151,6 +151,7 @@ func reversed(fields []Field) []Field {
 }
 
 // undoneOf returns the changes by which the plan takes back those of the base. From the live cluster, they look like none.
+// A value that one restores may stay masked until Flux has caught up.
 func (p *ClusterPlan) undoneOf(base ClusterPlan) (undone []Change) {
 	for _, o := range p.Owners {
 		alike := func(other Owner) bool { return other.ID == o.ID && other.Outcome == o.Outcome }

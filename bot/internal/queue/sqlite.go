@@ -22,6 +22,7 @@ import (
 )
 
 // In WAL mode, synchronous=NORMAL survives the death of the process without an fsync for each webhook.
+// A power cut can lose the newest jobs, and the next poll finds that work again.
 const pragmas = "?_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(NORMAL)&_pragma=journal_size_limit(8388608)"
 
 // sqlite serves one process, which a file lock makes sure of.

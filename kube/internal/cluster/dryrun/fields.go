@@ -21,6 +21,7 @@ const managedBy = "app.kubernetes.io/managed-by"
 
 // Content returns what an object's author decides: all but its identity,
 // status and bookkeeping. It shares values with the object.
+// Finalizers and owner references are left out, since Flux does not apply a change to nothing but these.
 func Content(object *unstructured.Unstructured) map[string]any {
 	content := maps.Clone(object.Object)
 	for _, key := range []string{"apiVersion", "kind", "metadata", "status"} {

@@ -71,6 +71,7 @@ func Cover(held []rbacv1.PolicyRule, wanted ...rbacv1.PolicyRule) bool {
 }
 
 // Aggregated returns those of all ClusterRoles whose own rules a role that aggregates others gets, at any depth.
+// They count as rights, but a plan does not list their copying as a change of that role.
 func Aggregated(role *unstructured.Unstructured, all []*unstructured.Unstructured) (members []*unstructured.Unstructured) {
 	seen := map[string]bool{role.GetName(): true}
 	for queue := []*unstructured.Unstructured{role}; len(queue) > 0; queue = queue[1:] {

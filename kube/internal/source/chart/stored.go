@@ -15,6 +15,7 @@ import (
 const schemaFile = "values.schema.json"
 
 // Stored returns the chart of a revision in Helm's storage, or nil if it may have had subcharts, which Helm does not store.
+// Without a lock file, a subchart that was switched off leaves no trace, so a change that switches it on goes unseen.
 func Stored(revision *flux.Release) *Chart {
 	stored, entries := revision.Chart, storedFiles(revision.Chart)
 	_, required := entries["requirements.yaml"]

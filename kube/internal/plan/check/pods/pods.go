@@ -3,6 +3,9 @@
 // It makes the Pod that a controller would make, and has the server dry-run it.
 // The server knows only today's constraints, so those that the change alters
 // are judged here instead. Quota always is, since it depends on the whole rollout.
+//
+// It does not judge the ReplicaSets and Jobs that Deployments and CronJobs make, or the claims
+// of ephemeral volumes. No webhook is asked about a Pod that today's constraints refuse first.
 package pods
 
 import (

@@ -81,6 +81,8 @@ func passingHooks(v *effect.Verdict) (effects []*effect.Effect) {
 	return effects
 }
 
+// tightens reports whether an effect may have Pods refused that are admitted today.
+// A change to nothing but a policy's parameters does not count.
 func tightens(e *effect.Effect) bool {
 	deleted := e.Action == result.Delete
 	switch e.GroupKind {

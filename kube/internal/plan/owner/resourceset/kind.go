@@ -1,4 +1,7 @@
 // Package resourceset follows Flux Operator as it reconciles a ResourceSet.
+//
+// It links none of the operator's code, which is under the AGPL. It does not
+// follow recreateOnFailure or a provider's schedule.
 package resourceset
 
 import (
