@@ -1,9 +1,15 @@
 package kube_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube/internal/render/sops/sopstest"
@@ -165,4 +171,47 @@ func TestAnObjectEncryptedByCommentsIsUnverifiedUnderFlux210(t *testing.T) {
 	byComments := strings.Replace(encrypted(t, key, secret("web/login", "a: b")), "encrypted_regex:", "encrypted_comment_regex:", 1)
 	f := newFleet(t, oneApp(decrypts), keySecret(key)).runs("kustomize-controller", "v1.10.0")
 	f.plan(files{"apps/login.yaml": byComments}).wantConclusion(checks.ActionRequired).shows("comments pick the encrypted values")
+}
+
+// takeInlineSources lets the CRD of HelmReleases take any spec.chart, so that it takes what Flux 2.10's does.
+func (f *fleet) takeInlineSources(sample string) {
+	f.t.Helper()
+	crd := kubetest.Object(f.t, object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "helmreleases.helm.toolkit.fluxcd.io", ""))
+	must(f.t, f.cluster.Client.Patch(f.t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace",
+		"path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/chart", "value": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}]`))))
+	must(f.t, wait.PollUntilContextTimeout(f.t.Context(), 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		return f.cluster.Client.Create(ctx, kubetest.Object(f.t, sample), client.DryRunAll) == nil, nil
+	}))
+}
+
+func TestAReleaseMayHoldItsOCIRepository(t *testing.T) {
+	registry := serveShop(t, remotetest.Options{Username: "robot", Password: oldSecret})
+	other := serveShop(t, remotetest.Options{Username: "robot", Password: newSecret})
+	source := func(server *remotetest.Server, more string) string {
+		return fmt.Sprintf("{interval: 1h, url: %q, insecure: true, secretRef: {name: pull}, %s}", server.Registry+"/shop", more)
+	}
+	release := func(source string) files {
+		return files{"apps/shop.yaml": object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "web/shop", "spec: {interval: 1h, chart: {kind: OCIRepository, spec: "+source+"}}")}
+	}
+	first := release(source(registry, "ref: {tag: 1.0.0}"))
+	f := newFleet(t, oneApp("postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"),
+		dockerConfig("web/pull", registry.Host, oldSecret), secret("flux-system/vars", "TAG: "+newSecret)).runs("helm-controller", "v1.7.3")
+	f.settings.AllowedHosts = []string{registry.Host, other.Host}
+	f.takeInlineSources(first["apps/shop.yaml"])
+	f.plan(first).wantOwners("applied "+apps, "unverified "+shop) // No live source uses the login yet.
+
+	f.cluster.MustApply(t, "helm-controller", object("source.toolkit.fluxcd.io/v1", "OCIRepository", "web/web-shop", "spec: "+source(registry, "ref: {tag: 0.9.0}")))
+	f.plan(first).wantChanges("create "+shop, "create ConfigMap/web/shop").hides(oldSecret)
+	f.plan(release(source(registry, "ref: {tag: 7.0.0}"))).wantOwners("applied "+apps, "failed "+shop).shows("7.0.0")
+	f.plan(release(source(registry, "ref: {tag: 1.0.0}, mirror: a"))).wantOwners("applied "+apps, "unverified "+shop).shows("spec.mirror")
+	f.plan(release(source(registry, "ref: {tag: '${TAG}'}"))).wantOwners("applied "+apps, "unverified "+shop).hides(newSecret)
+	if registry.Count(newSecret) > 0 {
+		t.Error("a secret went to the registry")
+	}
+	f.plan(release(source(other, "ref: {tag: 1.0.0}"))).wantOwners("applied "+apps, "unverified "+shop)
+	for _, request := range other.Requests() {
+		if request.Authorization != "" {
+			t.Errorf("a login went to an address that the pull request chose: %v", request)
+		}
+	}
 }

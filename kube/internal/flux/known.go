@@ -72,9 +72,12 @@ func CheckFields(object *unstructured.Unstructured) error {
 	if !isFlux || !hasSpec {
 		return nil
 	}
-	if kind := StringAt(object, "spec", "chart", "kind"); kind != "" && kind != sourcev1.HelmChartKind {
+	if HasInlineSource(object) { // The template's fields are checked as those of the source.
+		spec = runtime.DeepCopyJSON(spec)
+		unstructured.RemoveNestedField(spec, "chart", "spec")
+	} else if kind := StringAt(object, "spec", "chart", "kind"); kind != "" && kind != sourcev1.HelmChartKind {
 		return fault.Unverifiedf("preflux does not know what Flux does with this spec.chart.kind").
-			Fix("To have the release checked, declare its OCIRepository as an object of its own, and name that in spec.chartRef.")
+			Fix("Upgrade preflux, or review this part yourself.")
 	}
 	// Whoever reads the spec reports a field of the wrong type.
 	strict, found := runtime.AsStrictDecodingError(runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(spec, known.typed(), true))

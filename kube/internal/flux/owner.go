@@ -9,6 +9,7 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/object"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,6 +30,8 @@ type Owner struct {
 	Parent ID
 	// Source serves its files or its chart.
 	Source ID
+	// InlineSource is set if its controller makes Source from the owner's own spec.
+	InlineSource bool
 	// Path and Components locate a Kustomization's build in its source.
 	Path       string
 	Components []string
@@ -117,6 +120,7 @@ type ownerJSON struct {
 		SourceRef reference `json:"sourceRef"`
 		ChartRef  reference `json:"chartRef"`
 		Chart     struct {
+			Kind string `json:"kind"`
 			Spec struct {
 				SourceRef         reference `json:"sourceRef"`
 				ReconcileStrategy string    `json:"reconcileStrategy"`
@@ -180,6 +184,9 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 		Waiting:      waiting(in.Status.Conditions),
 		OptOut:       in.Metadata.Annotations.OptOut,
 		inventory:    in.Status.Inventory.Entries,
+	}
+	if o.InlineSource = spec.Chart.Kind == sourcev1.OCIRepositoryKind; o.InlineSource {
+		o.Source = InlineSourceOf(o.ID)
 	}
 	if o.Failing {
 		ready := apimeta.FindStatusCondition(in.Status.Conditions, meta.ReadyCondition)

@@ -85,6 +85,8 @@ func (r *Resolver) order(ctx context.Context, release *unstructured.Unstructured
 			o.source = sourceID(o.spec.SourceRef.Kind, ref.Namespace, o.spec.SourceRef.Name)
 		}
 		return o, about(ref, err)
+	case flux.HasInlineSource(release):
+		return order{source: flux.InlineSourceOf(flux.IDOf(release))}, nil
 	case spec.Chart != nil:
 		o := order{source: spec.Chart.Spec.SourceRef.from(release.GetNamespace()), spec: spec.Chart.Spec}
 		o.helmChart = sourceID(sourcev1.HelmChartKind, o.source.Namespace, release.GetNamespace()+"-"+release.GetName())

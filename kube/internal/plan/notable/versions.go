@@ -27,6 +27,9 @@ func (c Change) Chart() []Move {
 		return nil
 	}
 	return c.moves(func(object map[string]any) []pin {
+		if text(object, "spec", "chart", "kind") == "OCIRepository" {
+			return []pin{artifactIn(object, "spec", "chart", "spec")}
+		}
 		return []pin{{text(object, "spec", "chart", "spec", "chart"), cmp.Or(text(object, "spec", "chart", "spec", "version"), "*")}}
 	})
 }
@@ -51,13 +54,19 @@ func (c Change) Source() []Move {
 		case "GitRepository":
 			return []pin{{address, withDigest(cmp.Or(ref("name"), ref("semver"), ref("tag"), ref("branch")), ref("commit"), "master")}}
 		case "OCIRepository":
-			return []pin{{address, withDigest(cmp.Or(ref("semver"), ref("tag")), ref("digest"), "latest")}}
+			return []pin{artifactIn(object, "spec")}
 		case "HelmChart":
 			return []pin{{text(object, "spec", "chart"), cmp.Or(text(object, "spec", "version"), "*")}}
 		default:
 			return nil
 		}
 	})
+}
+
+// artifactIn returns what the spec of an OCIRepository, at a path of an object, asks for.
+func artifactIn(object map[string]any, spec ...string) pin {
+	at := func(path ...string) string { return text(object, slices.Concat(spec, path)...) }
+	return pin{schemeAndUser.ReplaceAllString(at("url"), ""), withDigest(cmp.Or(at("ref", "semver"), at("ref", "tag")), at("ref", "digest"), "latest")}
 }
 
 var schemeAndUser = regexp.MustCompile(`^(\w+://)?([^/]*@)?`)

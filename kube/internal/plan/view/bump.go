@@ -21,7 +21,7 @@ func (v *View) OnlyBumped(ctx context.Context, id flux.ID) (bool, error) {
 	}
 	if owner == nil || owner.Source.Name == "" ||
 		changes(id, func(path diff.Path) bool {
-			return path.Under("spec") && !path.Under("spec", "chart", "spec", "version")
+			return path.Under("spec") && !path.Under("spec", "chart", "spec", "version") && !path.Under("spec", "chart", "spec", "ref")
 		}) ||
 		slices.ContainsFunc(owner.Inputs, func(input flux.ID) bool { return changes(input, func(diff.Path) bool { return true }) }) {
 		return false, nil

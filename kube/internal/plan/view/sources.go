@@ -104,7 +104,7 @@ func (v *View) SourceFailed(ctx context.Context, id flux.ID, err error) error {
 	if traceErr := v.TraceSources(ctx); traceErr != nil {
 		return traceErr
 	}
-	switch object, _ := v.Object(ctx, id); {
+	switch object, _, _, _ := (sourceObjects{v}).declared(ctx, id); {
 	case object != nil:
 	case len(v.Overlay.Declared(effect.Key{ID: id})) > 0:
 		return fault.Unverifiedf("its source is refused")
@@ -122,7 +122,7 @@ func (v *View) SourceFailed(ctx context.Context, id flux.ID, err error) error {
 type sourceObjects struct{ view *View }
 
 func (s sourceObjects) Get(ctx context.Context, id flux.ID) (source.Object, error) {
-	object, err := s.view.Object(ctx, id)
+	object, declaredBy, spec, err := s.declared(ctx, id)
 	if err != nil || object == nil {
 		return source.Object{}, err
 	}
@@ -131,16 +131,33 @@ func (s sourceObjects) Get(ctx context.Context, id flux.ID) (source.Object, erro
 		found.Unstructured = object.DeepCopy()
 		unstructured.RemoveNestedField(found.Object, "spec", "suspend")
 	}
-	if e := s.view.Changed(id); e != nil && e.After.Tainted() {
+	if e := s.view.Changed(declaredBy); e != nil && e.After.Tainted() {
 		live, err := s.Live(ctx, id)
 		if err != nil {
 			return source.Object{}, err
 		}
 		found.SecretAddress = slices.ContainsFunc([]string{"url", "ref", "chart", "version"}, func(field string) bool {
-			return len(e.After.Derived("spec", field)) > 0 && !flux.SameAt(object, live, "spec", field)
+			return len(e.After.Derived(append(spec, field)...)) > 0 && !flux.SameAt(object, live, "spec", field)
 		})
 	}
 	return found, nil
+}
+
+// declared returns an object on this side, or nil, with the object and the path that hold its spec.
+// Those are a HelmRelease's if helm-controller makes the source.
+func (s sourceObjects) declared(ctx context.Context, id flux.ID) (_ *unstructured.Unstructured, by flux.ID, spec []string, _ error) {
+	inline := func(owner *flux.Owner) bool { return owner != nil && owner.InlineSource }
+	if maker, ok := flux.InlineMakerOf(id); ok && (inline(s.view.Overlay.Owner(maker)) || inline(s.view.Env.Flux.Owners[maker])) {
+		release, err := s.view.Object(ctx, maker)
+		if err != nil {
+			return nil, maker, nil, err
+		}
+		if flux.HasInlineSource(release) {
+			return flux.InlineSource(release), maker, []string{"spec", "chart", "spec"}, nil
+		}
+	}
+	object, err := s.view.Object(ctx, id)
+	return object, id, []string{"spec"}, err
 }
 
 func (s sourceObjects) Live(ctx context.Context, id flux.ID) (*unstructured.Unstructured, error) {

@@ -80,6 +80,8 @@ func Derived(obj Object) bool {
 	switch obj.GetKind() {
 	case "HelmChart":
 		return strings.HasPrefix(Owner(obj), "HelmRelease/")
+	case "OCIRepository": // From Flux 2.10 on, one may take the place of a HelmChart. A chart's own has Helm's annotations.
+		return strings.HasPrefix(Owner(obj), "HelmRelease/") && obj.GetAnnotations()["meta.helm.sh/release-name"] == ""
 	case "PersistentVolumeClaim":
 		return false
 	case "Secret":

@@ -67,7 +67,7 @@ func (r *release) keepPackagedChart(ctx context.Context, v *view.View, object, c
 		return nil
 	}
 	helmChart := r.owner.Source
-	if template := r.Object.Spec.Chart; template != nil {
+	if template := r.Object.Spec.Chart; template != nil && !r.owner.InlineSource {
 		if template.GetInterval(r.Object.Spec.Interval) != template.GetInterval(r.current.Spec.Interval) {
 			return nil
 		}

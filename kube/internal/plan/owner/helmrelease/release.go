@@ -132,7 +132,7 @@ func (r *release) summary() redact.Text {
 		verb = redact.Const("upgrade, keeping the chart")
 	}
 	version := r.ChartVersion
-	if r.chart.RevisionVersioned || r.Object.Spec.ChartRef != nil {
+	if r.chart.RevisionVersioned || r.Object.Spec.ChartRef != nil || r.owner.InlineSource {
 		version, _, _ = strings.Cut(version, "+")
 	}
 	return redact.Sprintf("%s %s %s", verb, redact.Reference(r.Chart), redact.Reference(version))
