@@ -227,3 +227,26 @@ spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, s
 	f.cluster.MustApply(t, "admin", kyverno("v1.17.1"))
 	f.diagnoses("Kyverno")
 }
+
+// Flux has applied the object and is ready, so only the server can tell that its next try will fail.
+func TestWhatArrivedSinceTheLastApplyMayRefuseAnUnalteredObject(t *testing.T) {
+	start := func(t *testing.T) *fleet {
+		return newFleet(t, oneApp("").with(files{"apps/kept.yaml": configMap("web/kept", "mode: a")}))
+	}
+	edit := files{"apps/a.yaml": configMap("web/a", "mode: b")}
+	t.Run("a policy", func(t *testing.T) {
+		f := start(t)
+		f.enforce("web", housePolicy(writes, everywhere, `{expression: "object.metadata.name == 'a'", message: no longer welcome}`, "Deny"))
+		f.plan(edit).wantConclusion(checks.ActionRequired).shows("ConfigMap", "kept", "no longer welcome")
+	})
+	t.Run("a webhook", func(t *testing.T) {
+		f := start(t)
+		f.enforce("web", houseWebhook(t, func(request *admissionv1.AdmissionRequest) (refusal string, _ []string) {
+			if request.Name != "a" {
+				refusal = "no longer welcome"
+			}
+			return refusal, nil
+		}))
+		f.plan(edit).wantConclusion(checks.ActionRequired).shows("ConfigMap", "kept", "no longer welcome")
+	})
+}

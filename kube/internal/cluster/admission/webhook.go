@@ -3,6 +3,8 @@ package admission
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/admission"
@@ -11,24 +13,31 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster"
 )
 
-// MayCall reports whether some webhook of these configurations has a rule for a request, at any API version.
-// It does not look at their selectors and conditions.
-func MayCall(configurations []*unstructured.Unstructured, request admission.Attributes) bool {
-	type configuration struct {
+// RuleKinds are the kinds whose objects put admission rules on requests.
+var RuleKinds = append([]schema.GroupKind{PolicyKind, {Group: group, Kind: "MutatingAdmissionPolicy"}}, WebhookKinds...)
+
+// MayCall reports whether one of some objects of the [RuleKinds] has a rule for a request, at any API version.
+// It does not look at their selectors, conditions and bindings.
+func MayCall(objects []*unstructured.Unstructured, request admission.Attributes) bool {
+	type ruled struct {
 		Webhooks []struct {
 			Rules []registration.RuleWithOperations `json:"rules"`
 		} `json:"webhooks"`
+		Spec struct {
+			MatchConstraints struct {
+				ResourceRules []registration.RuleWithOperations `json:"resourceRules"`
+			} `json:"matchConstraints"`
+		} `json:"spec"`
 	}
-	matches := func(rule registration.RuleWithOperations) bool {
-		rule.APIVersions = []string{"*"}
-		return (&rules.Matcher{Rule: rule, Attr: request}).Matches()
-	}
-	for _, c := range cluster.Typed[configuration](configurations...) {
-		for _, webhook := range c.Webhooks {
-			if slices.ContainsFunc(webhook.Rules, matches) {
-				return true
-			}
+	var all []registration.RuleWithOperations
+	for _, object := range cluster.Typed[ruled](objects...) {
+		all = append(all, object.Spec.MatchConstraints.ResourceRules...)
+		for _, webhook := range object.Webhooks {
+			all = append(all, webhook.Rules...)
 		}
 	}
-	return false
+	return slices.ContainsFunc(all, func(rule registration.RuleWithOperations) bool {
+		rule.APIVersions = []string{"*"}
+		return (&rules.Matcher{Rule: rule, Attr: request}).Matches()
+	})
 }

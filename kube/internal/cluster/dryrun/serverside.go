@@ -44,6 +44,10 @@ func Operator(force bool, overrideManagers []string) ServerSide {
 
 // Apply predicts the apply of desired over live, which may be nil. It fails on a temporary error or a lasting limit.
 func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstructured.Unstructured) (Result, error) {
+	if live != nil && !t.Deleted && t.Schema == nil && t.AdmitsUnchanged != nil &&
+		changesNothing(k.controller.Manager, desired, live) && !k.controller.HasLeftovers(live) && t.AdmitsUnchanged(ctx) {
+		return Result{After: live, Verbs: applyVerbs(live)}, nil
+	}
 	request, err := t.request(desired, k.controller.Manager)
 	if err != nil {
 		return Result{}, err
@@ -131,7 +135,7 @@ func (k ServerSide) takeOver(ctx context.Context, t Target, request cluster.DryR
 	if err != nil {
 		return Result{}, err
 	}
-	if len(Fields(applied.After, predicted.Object)) == 0 {
+	if !predicted.Cleans || len(Fields(applied.After, predicted.Object)) == 0 {
 		return applied, nil
 	}
 	if len(predicted.Emptied) > 0 && flux.BuiltIn(desired.GroupVersionKind()) == nil {

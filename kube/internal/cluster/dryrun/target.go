@@ -39,6 +39,8 @@ type Target struct {
 	Deleted bool
 	// ReadOnly is set, along with Schema, if preflux may not ask the server.
 	ReadOnly bool
+	// AdmitsUnchanged, if set, reports whether an apply that changes nothing is certain to pass, and so need not be sent.
+	AdmitsUnchanged func(context.Context) bool
 }
 
 // A Result is what an apply does.

@@ -79,7 +79,8 @@ func (c Controller) isOwn(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager == c.Manager && !isUpdate(entry)
 }
 
-func (c Controller) hasLeftovers(object *unstructured.Unstructured) bool {
+// HasLeftovers reports whether an object has a label or an annotation that the controller removes.
+func (c Controller) HasLeftovers(object *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(c.leftovers, func(l leftover) bool { return has(object, "metadata", l.section, l.key) })
 }
 

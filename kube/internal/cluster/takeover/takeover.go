@@ -35,13 +35,13 @@ type Result struct {
 // which may be nil. dryRun is the server's answer, with its field owners, to a forced dry-run
 // apply of desired as the controller. The arguments are left as they are.
 func (c Controller) Predict(live, desired, dryRun *unstructured.Unstructured) (Result, error) {
-	result := Result{Object: dryRun.DeepCopy()}
+	result := Result{Object: dryRun}
 	// An opt-out that this apply removes only puts the cleanup off until the next.
 	if live == nil || c.OptsOut(dryRun) {
 		return result, nil
 	}
 	// An object without owners gets one, before-first-apply, if it is ever applied.
-	result.Cleans = c.hasLeftovers(live) || slices.ContainsFunc(live.GetManagedFields(), c.isTaken) ||
+	result.Cleans = c.HasLeftovers(live) || slices.ContainsFunc(live.GetManagedFields(), c.isTaken) ||
 		slices.ContainsFunc(dryRun.GetManagedFields(), c.isTaken) && !reflect.DeepEqual(content(live), content(dryRun))
 	if !result.Cleans {
 		return result, nil
@@ -51,6 +51,7 @@ func (c Controller) Predict(live, desired, dryRun *unstructured.Unstructured) (R
 	if err != nil {
 		return Result{}, err
 	}
+	result.Object = dryRun.DeepCopy()
 	var p pruner
 	p.prune(result.Object.Object, desired.Object, "", owned)
 	p.dropLeftovers(result.Object, desired, c.leftovers)

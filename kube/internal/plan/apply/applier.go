@@ -8,6 +8,7 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 
+	"github.com/preflux/preflux/kube/internal/cluster"
 	"github.com/preflux/preflux/kube/internal/cluster/crd"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
 	"github.com/preflux/preflux/kube/internal/cluster/policy"
@@ -33,6 +34,8 @@ type Shared struct {
 	served memo.Group[servedKey, *crd.Schema]
 	// bindings holds each cluster's admission policies, by its host.
 	bindings memo.Group[string, []policy.Binding]
+	// ruled holds whether a webhook or a policy of the local cluster may see an update of a kind.
+	ruled memo.Group[cluster.Resource, bool]
 }
 
 // Traits are the ways in which a controller treats all objects of an owner.

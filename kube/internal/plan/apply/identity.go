@@ -60,7 +60,7 @@ func (o *object) as(ctx context.Context, client *cluster.Client) (dryrun.Result,
 		return dryrun.Result{}, err
 	}
 	target := o.target
-	target.Client = client
+	target.Client, target.AdmitsUnchanged = client, o.admitsUnchanged
 	return o.method.Apply(ctx, target, o.Manifest, o.Live)
 }
 
