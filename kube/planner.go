@@ -63,7 +63,8 @@ func NewPlanner(settings Settings) (*Planner, error) {
 				Limits: git.Limits{Files: limits.TreeFiles, Bytes: limits.TreeBytes},
 			},
 			Keys:     kustomization.Keys{Own: ownKey, Addresses: settings.KeyAddresses},
-			Identity: logins.Cloud, Watch: settings.Watch, RequireGuard: settings.RequireGuard,
+			Identity: logins.Cloud, RequireGuard: settings.RequireGuard,
+			Watch: settings.Watch, FromWatchCache: settings.FromWatchCache,
 		}),
 	}, nil
 }

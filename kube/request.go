@@ -13,6 +13,10 @@ type Settings struct {
 	Workers int
 	// Watch keeps an index of each cluster's Flux objects between plans. It suits a service.
 	Watch bool
+	// FromWatchCache lists Flux's objects from the API server's watch cache, where a watch gets them too.
+	// That may trail a write by milliseconds, so it suits a process that has only just started.
+	// The objects that a plan renders or compares are read from storage all the same.
+	FromWatchCache bool
 	// RequireGuard refuses to plan on a cluster where preflux is a service account that the write guard does not hold.
 	RequireGuard bool
 	// AllowedHosts may be fetched from although their address is loopback or private.

@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"net/http"
@@ -28,16 +29,18 @@ import (
 type round map[string]int
 
 var (
-	discovery = round{"get /version": 1, "get /api": 1, "get /apis": 1}
+	discovery = round{"get /version": 1, "get /api": 1, "get /apis": 1, "get gitrepositories": 1}
 	fluxLists = round{
 		"list kustomizations": 1, "list helmreleases": 1, "list deployments": 2,
 		"list gitrepositories": 1, "list helmrepositories": 1, "list ocirepositories": 1,
 	}
 	oneFile = []round{
-		{"get gitrepositories": 1},
-		{"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2, "list validatingadmissionpolicybindings": 1},
-		{"patch namespaces": 1},
-		{"patch configmaps": 2, "patch secrets": 1, "list deployments": 1, "list daemonsets": 1, "list statefulsets": 1},
+		{
+			"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2,
+			"list validatingadmissionpolicybindings": 1, "list validatingadmissionpolicies": 1,
+			"list validatingwebhookconfigurations": 1, "list mutatingwebhookconfigurations": 1,
+		},
+		{"patch configmaps": 1, "list deployments": 1, "list daemonsets": 1, "list statefulsets": 1},
 	}
 )
 
@@ -50,7 +53,9 @@ func TestTheRequestsOfAPlanDoNotGrowWithTheCluster(t *testing.T) {
 			server := newLockstep(t, f.cluster)
 			request.Clusters[0].Kubeconfig = server.kubeconfig
 
-			server.expect(append([]round{discovery, fluxLists}, oneFile...), func() { f.run(request).wantChanges("update ConfigMap/app0/a") })
+			cold := maps.Clone(discovery)
+			maps.Copy(cold, fluxLists)
+			server.expect(append([]round{cold}, oneFile...), func() { f.run(request).wantChanges("update ConfigMap/app0/a") })
 
 			service := newPlanner(t, kube.Settings{Watch: true})
 			planWith(t, service, request)
@@ -67,7 +72,7 @@ func newFleetOfApps(t *testing.T, key sopstest.Key, size int) *fleet {
 		base["cluster/"+app+".yaml"] = kustomization(app, dir, fromVars+decrypts)
 		base[dir+"a.yaml"] = configMap(app+"/a", "mode: a, token: '${TOKEN}'")
 		base[dir+"b.yaml"] = stream(object("v1", "Namespace", app, ""), configMap(app+"/b", "mode: a"))
-		base[dir+"db.yaml"] = secret(app+"/db", "password: "+newSecret)
+		base[dir+"db.yaml"] = object("v1", "Secret", app+"/db", "data: {password: "+base64.StdEncoding.EncodeToString([]byte(newSecret))+"}")
 		byHand = append(byHand, gitRepository(app, "https://git.invalid/acme/"+app, "secretRef: {name: login}"),
 			strings.Replace(kustomization("team-"+app, ".", ""), "name: flux-system}", "name: "+app+"}", 1),
 			strings.Replace(helmRepository("https://charts.invalid/"+app, ""), `"charts"`, app, 1),

@@ -9,11 +9,11 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
+	_ "github.com/preflux/preflux/cmd/preflux/internal/pacing" // It must act before main does.
 	"github.com/preflux/preflux/cmd/preflux/internal/terminal"
 	"github.com/preflux/preflux/kube"
 )
@@ -34,11 +34,6 @@ const ownShare = 0.4
 
 func main() {
 	kube.ServeWorker()
-
-	// A plan makes much garbage and keeps little.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
-	}
 
 	// Outside a container with a memory limit, there is none to follow.
 	_, _ = memlimit.Set(memlimit.WithRatio(ownShare))

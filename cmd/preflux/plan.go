@@ -107,7 +107,7 @@ func (f *planFlags) check(ctx context.Context, stderr io.Writer) (*checks.Report
 	if err != nil {
 		return nil, err
 	}
-	settings.DockerLogins = true
+	settings.DockerLogins, settings.FromWatchCache = true, true
 	planner, err := kube.NewPlanner(settings)
 	if err != nil {
 		return nil, err

@@ -33,11 +33,15 @@ const (
 type Client struct {
 	// OfCloud is set if it logs in with a cloud's workload identity.
 	OfCloud bool
+	// FromWatchCache has an [Index] listed from the server's memory. Before Kubernetes 1.31,
+	// or with an older etcd, a list from storage decodes every object of the kind anew.
+	FromWatchCache bool
 
 	http  *http.Client
 	rest  *rest.RESTClient
 	slots chan struct{}
 	pulse *pulse
+	dial  *firstDial
 	user  string
 }
 
@@ -58,7 +62,7 @@ func New(config *rest.Config, concurrency int) (*Client, error) {
 	}
 	slots := make(chan struct{}, cmp.Or(concurrency, defaultConcurrency))
 	_, ofCloud := config.Transport.(*cloudTransport)
-	return &Client{OfCloud: ofCloud, http: httpClient, rest: restClient, slots: slots, pulse: newPulse(restClient)}, nil
+	return &Client{OfCloud: ofCloud, http: httpClient, rest: restClient, slots: slots, pulse: newPulse(restClient), dial: newFirstDial()}, nil
 }
 
 // Close drops the idle connections.
@@ -87,7 +91,11 @@ func (c *Client) Get(ctx context.Context, r Resource, namespace, name string) (*
 }
 
 // A Selector narrows a list. Its zero value selects everything.
-type Selector struct{ Namespace, Labels, Fields string }
+type Selector struct {
+	Namespace, Labels, Fields string
+	// fromWatchCache accepts the objects as the server last saw them.
+	fromWatchCache bool
+}
 
 // List returns the objects that match.
 func (c *Client) List(ctx context.Context, r Resource, selector Selector) ([]*unstructured.Unstructured, error) {
@@ -216,6 +224,8 @@ func (c *Client) send(ctx context.Context, request *rest.Request) (answer, error
 	defer cancel()
 	ctx, end := c.pulse.attend(ctx)
 	defer end()
+	ctx, dialled := c.dial.await(ctx)
+	defer dialled()
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil && errors.Is(context.Cause(ctx), errHangs) {
 		return answer{}, errHangs

@@ -32,8 +32,12 @@ func decode(data []byte, into any) error {
 func list[T any](ctx context.Context, c *Client, r Resource, selector Selector) (items []T, version string, err error) {
 	for next := ""; ; {
 		answer, err := c.do(ctx, func() *rest.Request {
-			return c.request(http.MethodGet, r, selector.Namespace).Param("limit", pageSize).Param("continue", next).
+			request := c.request(http.MethodGet, r, selector.Namespace).Param("limit", pageSize).Param("continue", next).
 				Param("labelSelector", selector.Labels).Param("fieldSelector", selector.Fields)
+			if selector.fromWatchCache && next == "" {
+				request.Param("resourceVersion", "0")
+			}
+			return request
 		})
 		if err != nil {
 			return nil, "", fmt.Errorf("listing %s: %w", r.Name, err)
@@ -76,7 +80,7 @@ func (x *Index[T]) All(ctx context.Context, c *Client, r Resource) ([]T, error) 
 	if watched {
 		return items, nil
 	}
-	items, version, err := list[T](ctx, c, r, Selector{Fields: x.Fields})
+	items, version, err := list[T](ctx, c, r, Selector{Fields: x.Fields, fromWatchCache: c.FromWatchCache})
 	if err != nil || x.Lifetime == nil {
 		return items, err
 	}

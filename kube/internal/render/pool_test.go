@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -28,7 +29,7 @@ func TestWorkersAreReusedUntilTheyDie(t *testing.T) {
 	if err := render(func() {}); err != nil || len(p.idle) != 1 || p.idle[0] != first {
 		t.Fatalf("error = %v, idle = %v, want the warmed worker %p", err, p.idle, first)
 	}
-	if environment := first.cmd.Environ(); len(environment) > 0 {
+	if environment := first.cmd.Environ(); !slices.Equal(environment, []string{"GOGC=400"}) {
 		t.Errorf("the worker has the environment %q", environment)
 	}
 

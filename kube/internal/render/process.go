@@ -36,7 +36,7 @@ func startProcess() (_ *process, err error) {
 	}
 	// Standard error is discarded, since a library or a panic may print a secret there.
 	cmd := exec.Command(self, workerArgument)
-	cmd.Env = []string{}
+	cmd.Env = []string{"GOGC=400"} // Renders make much garbage and keep little.
 	// Unlike StdoutPipe, this pipe stays readable after the worker has exited.
 	output, theirs, err := os.Pipe()
 	if err != nil {
@@ -71,9 +71,9 @@ func (w *process) alive() bool {
 
 func (w *process) kill() { _ = w.cmd.Process.Kill() } // It fails only if the worker has ended.
 
+// stop does not wait, since the system takes a while to free so large a program.
 func (w *process) stop() {
 	w.kill()
-	<-w.exited
 	_ = w.output.Close()
 }
 

@@ -106,7 +106,7 @@ func TestBadRemoteBasesFailAtTheirEntry(t *testing.T) {
 
 type brokenStore struct{}
 
-func (brokenStore) ReadBlob(string) ([]byte, error) { return nil, errors.New("the disk is gone") }
+func (brokenStore) ReadBlobs(...string) ([][]byte, error) { return nil, errors.New("the disk is gone") }
 
 func TestTheClassOfAHostsErrorSurvives(t *testing.T) {
 	for class, cause := range map[fault.Class]error{

@@ -1,6 +1,6 @@
 // Package render runs kustomize, Helm and the templates of ResourceSets in worker processes.
 //
-// A worker is this same program with an empty environment. It gets files,
+// A worker is this same program with none of its environment. It gets files,
 // plaintext, remote content and live objects only by asking its parent. It
 // contains crashes and runaway builds, and is no sandbox.
 package render
@@ -11,6 +11,7 @@ import (
 
 	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/render/job"
+	"github.com/preflux/preflux/kube/internal/render/kustfile"
 	"github.com/preflux/preflux/kube/internal/render/kustomize"
 	"github.com/preflux/preflux/kube/internal/render/sops"
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -114,7 +115,7 @@ func entryOf(files *tree.Tree, name string) (kustomize.Entry, error) {
 		}
 		return kustomize.Entry{Exists: true, Data: data}, nil
 	case found && e.Kind == tree.Folder:
-		folder := kustomize.Entry{Exists: true, IsFolder: true}
+		folder := kustomize.Entry{Exists: true, IsFolder: true, Manifests: manifestsIn(e.Tree)}
 		for member := range e.Tree.Entries() {
 			switch member.Kind {
 			case tree.File:
@@ -127,6 +128,30 @@ func entryOf(files *tree.Tree, name string) (kustomize.Entry, error) {
 	default:
 		return kustomize.Entry{}, nil
 	}
+}
+
+// sentAhead bounds the bytes that go to a worker along with a folder.
+const sentAhead = 1 << 20
+
+// manifestsIn returns a folder's own YAML files, as far as they are small. A build
+// reads most of them, and asking for each takes longer than parsing it.
+func manifestsIn(folder *tree.Tree) map[string][]byte {
+	var files []tree.Entry
+	room := int64(sentAhead)
+	for e := range folder.Entries() {
+		if e.Kind == tree.File && kustfile.IsManifest(e.Name) && e.Size <= min(room, sentAhead/16) {
+			files, room = append(files, e), room-e.Size
+		}
+	}
+	contents, err := tree.ReadAll(files)
+	if err != nil {
+		return nil // The build meets the error if it asks for the file.
+	}
+	manifests := make(map[string][]byte, len(files))
+	for _, e := range files {
+		manifests[e.Name] = contents[e.ID]
+	}
+	return manifests
 }
 
 // Helm gives the manifest that helm-controller would store, with the release's hooks and CRDs.

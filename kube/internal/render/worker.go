@@ -39,8 +39,6 @@ func Serve() {
 	os.Stdout = os.Stderr // Whatever a library prints must stay out of the pipe.
 	// A build lends the transport its own way to the parent. Nothing else may fetch.
 	http.DefaultTransport = offline{}
-	// Renders make much garbage and keep little.
-	debug.SetGCPercent(300)
 	for {
 		var o order
 		if p.Decode(&o) != nil || p.Encode(question{Result: p.carryOut(o)}) != nil {

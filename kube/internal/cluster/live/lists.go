@@ -18,6 +18,9 @@ const worthListing = 50
 // mostPrefetched bounds the objects of one owner that are read ahead. More would only hold up what its build needs.
 const mostPrefetched = 64
 
+// sentAtOnce is how many of them go along with what the build needs. More would take its place among the requests in flight.
+const sentAtOnce = 6
+
 // Lists reads owners' objects in few round trips: from one list for each kind, or while the owner is built.
 type Lists struct {
 	flux      *Flux
@@ -66,19 +69,22 @@ func (l *Lists) lists(owner, id flux.ID) bool {
 	return l.listed[id.GroupKind] && owner.GroupKind == flux.KustomizationKind
 }
 
-// Prefetch starts to read the objects in a live owner's inventory that no list has.
+// Prefetch starts to read the objects in a live owner's inventory that no list has. Most wait until the owner itself has been read.
 func (l *Lists) Prefetch(ctx context.Context, id flux.ID) {
 	owner, local := l.flux.Owners[id], l.flux.Local
 	if owner == nil {
 		return
 	}
 	entries := owner.Inventory()
-	for _, entry := range entries[:min(len(entries), mostPrefetched)] {
+	for i, entry := range entries[:min(len(entries), mostPrefetched)] {
 		resource, served := local.Catalog.Find(entry.WithVersion(entry.Version))
 		if !served || l.lists(id, entry.ID) || entry.GroupKind == flux.CRDKind { // CRDs are large, and the plan may yet have to wait for memory.
 			continue
 		}
 		read := sync.OnceValue(func() *unstructured.Unstructured {
+			if i >= sentAtOnce {
+				_, _ = local.Get(ctx, id)
+			}
 			object, _ := local.Client.Get(ctx, resource, entry.Namespace, entry.Name) // After an error, it is read again.
 			return object
 		})

@@ -47,6 +47,12 @@ func (c *Cluster) Get(ctx context.Context, on *live.Cluster, id flux.ID) (*unstr
 	if effects := c.Changes(effect.On(effect.Key{Host: on.Host, ID: id})); len(effects) > 0 {
 		return effects[0].After.Real, nil
 	}
+	preferred, _ := on.Catalog.Preferred(id.GroupKind)
+	for _, e := range c.Overlay.Declared(effect.Key{Host: on.Host, ID: id}) {
+		if e.Live != nil && e.Resource == preferred { // Its owner's evaluation has read it.
+			return e.Live, nil
+		}
+	}
 	return on.Get(ctx, id)
 }
 

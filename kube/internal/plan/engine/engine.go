@@ -29,6 +29,8 @@ type Settings struct {
 	Identity *cloud.Identity
 	// Watch keeps an index of each cluster's Flux objects between plans.
 	Watch bool
+	// FromWatchCache lists them from the API server's memory.
+	FromWatchCache bool
 	// RequireGuard refuses to plan as a service account that the write guard does not hold.
 	RequireGuard bool
 }
@@ -103,6 +105,7 @@ func (e *Engine) Connect(target Target) (*live.Connection, error) {
 	if kept.Connection != nil {
 		kept.Close()
 	}
+	made.Client.FromWatchCache = e.settings.FromWatchCache
 	if e.settings.Watch {
 		made.Watch(e.lifetime)
 	}
@@ -138,18 +141,19 @@ func (e *Engine) open(ctx context.Context, dir string) (*git.Repo, error) {
 // plansPerSweep says how soon the caches forget a revision. Most revisions are planned once.
 const plansPerSweep = 100
 
-// countPlan now and then drops what no recent plan has used, so that memory does not grow with the pull requests seen.
-func (e *Engine) countPlan() {
+// countPlan returns the number of a new plan. Now and then it drops what no recent
+// plan has used, so that memory does not grow with the pull requests seen.
+func (e *Engine) countPlan() int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.plans++; e.plans%plansPerSweep != 0 {
-		return
+	if e.plans++; e.plans%plansPerSweep == 0 {
+		e.artifacts.Sweep()
+		e.kustomizations.Sweep()
+		for _, repo := range e.repos {
+			repo.Sweep()
+		}
 	}
-	e.artifacts.Sweep()
-	e.kustomizations.Sweep()
-	for _, repo := range e.repos {
-		repo.Sweep()
-	}
+	return e.plans
 }
 
 // Close ends the workers and the watches.

@@ -68,19 +68,25 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	defer cancel()
 	request.Mode.Offline = e.settings.Fetch.Offline
 
-	e.countPlan()
-	e.workers.Warm()
+	first := e.countPlan() == 1
+	go e.workers.Warm()
 	progress := newProgress(request.Progress)
 	progress.begin("merge")
 	// Each cluster is discovered while Git merges.
 	merged := sync.OnceValues(func() (*view.Revisions, error) { return e.merge(ctx, request) })
+	undiscovered, discovered := context.WithCancel(ctx)
+	defer discovered()
+	awaitMerge := func() (*view.Revisions, error) {
+		defer discovered()
+		return merged()
+	}
 	unread := make([][]string, len(request.Targets))
 	var clusters sync.WaitGroup
 	for i, target := range request.Targets {
 		clusters.Go(func() {
 			share := e.memory.Share()
 			defer share.Release()
-			plan := e.planCluster(ctx, request.Mode, target, merged, share, progress)
+			plan := e.planCluster(ctx, request.Mode, target, awaitMerge, share, progress)
 			unread[i] = plan.unread
 			request.Done(i, plan)
 		})
@@ -88,6 +94,8 @@ func (e *Engine) Plan(ctx context.Context, request Request) (Plan, error) {
 	revisions, err := merged()
 	if err != nil {
 		cancel()
+	} else if first {
+		e.kustomizations.ReadAhead(undiscovered, revisions.Merge)
 	}
 	if clusters.Wait(); err != nil {
 		return Plan{}, err

@@ -34,6 +34,8 @@ type Entry struct {
 	Data             []byte
 	// Members are a folder's names, in order. Those of folders end in a slash.
 	Members []string
+	// Manifests holds the content of some members, which then need not be asked for.
+	Manifests map[string][]byte
 }
 
 type build struct {

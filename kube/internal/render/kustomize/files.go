@@ -95,7 +95,10 @@ func (f *files) original(p place) Entry {
 	if ok || !f.trees[p.tree] || f.err != nil {
 		return e
 	}
-	if folder, ok := f.entries[p.parent()]; !ok || folder.has(path.Base(p.path)) {
+	folder, known := f.entries[p.parent()]
+	if data, sent := folder.Manifests[path.Base(p.path)]; sent {
+		e = Entry{Exists: true, Data: data}
+	} else if !known || folder.has(path.Base(p.path)) {
 		var err error
 		if e, err = f.host.Entry(p.tree, p.path); err != nil {
 			_ = f.fail(err)

@@ -1,8 +1,11 @@
 package kustomize
 
 import (
+	"crypto/sha256"
 	"slices"
 	"strings"
+
+	"github.com/preflux/preflux/kube/internal/memo"
 
 	"sigs.k8s.io/kustomize/api/resource"
 
@@ -101,25 +104,44 @@ func (b *build) declare(all []declaration, l *layer) []declaration {
 }
 
 func (b *build) declareRef(all []declaration, l *layer, ref kustfile.Ref) []declaration {
-	file, data := b.fileOf(l), b.files.fetched[ref.Target]
+	file, data, public := b.fileOf(l), b.files.fetched[ref.Target], false
 	if p, mounted := l.dir.reach(ref.Target); ref.Inline() {
 		data = []byte(ref.Target)
 	} else if child := b.byDir[p]; mounted && child != nil {
 		return b.declare(all, child)
 	} else if mounted && data == nil {
 		if data = b.files.entry(p).Data; p.tree == 0 {
-			file = p.path
+			file, public = p.path, !b.decrypted[p]
 		}
 	}
-	parsed, _ := resources.SliceFromBytes(data) // The build has accepted it.
-	for _, res := range parsed {
-		d := declaration{kind: res.GetKind(), namespace: res.GetNamespace(), name: res.GetName(), file: file}
-		if res.GetApiVersion() == "builtin" {
-			d.kind = strings.TrimSuffix(d.kind, "Generator")
+	key := sha256.Sum256(data)
+	declared, known := declaredIn.Get(key)
+	if !known {
+		if declared = declarationsIn(data); public {
+			declaredIn.Add(key, declared, int64(1+len(declared)))
 		}
+	}
+	for _, d := range declared {
+		d.file = file
 		all = append(all, d)
 	}
 	return all
+}
+
+// declaredIn remembers the declarations in the repository's files, by content. The
+// two sides of a change have nearly the same, and parsing them again is a fifth of a build.
+var declaredIn = memo.NewCache[[sha256.Size]byte, []declaration](10_000)
+
+func declarationsIn(manifest []byte) (declared []declaration) {
+	parsed, _ := resources.SliceFromBytes(manifest) // The build has accepted it.
+	for _, res := range parsed {
+		d := declaration{kind: res.GetKind(), namespace: res.GetNamespace(), name: res.GetName()}
+		if res.GetApiVersion() == "builtin" {
+			d.kind = strings.TrimSuffix(d.kind, "Generator")
+		}
+		declared = append(declared, d)
+	}
+	return declared
 }
 
 // fileOf returns the file in the artifact that holds or fetches a layer, if there is one.

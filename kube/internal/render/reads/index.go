@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"context"
 	"crypto/sha256"
 	"maps"
 	"slices"
@@ -108,6 +109,26 @@ func outermost(paths map[string]bool, top string) []string {
 	})
 }
 
+// ReadAhead parses a tree's kustomization files until ctx ends, so that [Index.Of] finds them done.
+func (x *Index) ReadAhead(ctx context.Context, files *tree.Tree) {
+	const batch, usualSize = 64, 64 << 10
+	var found []tree.Entry
+	for _, e := range files.Files() {
+		if e.Kind == tree.File && kustfile.IsName(e.Name) && e.Size <= usualSize {
+			found = append(found, e)
+		}
+	}
+	for some := range slices.Chunk(found, batch) {
+		contents, err := tree.ReadAll(some)
+		if err != nil || ctx.Err() != nil {
+			return
+		}
+		for id, data := range contents {
+			_, _ = x.parse(id, data) // Of meets the error again.
+		}
+	}
+}
+
 // refsOf returns what a kustomization file refers to. A broken one refers to
 // nothing, since the build fails until that file changes.
 func (x *Index) refsOf(file tree.Entry) ([]kustfile.Ref, error) {
@@ -118,13 +139,16 @@ func (x *Index) refsOf(file tree.Entry) ([]kustfile.Ref, error) {
 	if err != nil {
 		return nil, err
 	}
+	return x.parse(file.ID, data)
+}
+
+func (x *Index) parse(id string, data []byte) (refs []kustfile.Ref, _ error) {
 	if past := anchors.Check(data); past != nil {
 		return nil, past // A worker may still build it.
 	}
-	var refs []kustfile.Ref
 	if k, err := kustfile.Parse(data); err == nil {
 		refs = kustfile.Refs(k)
 	}
-	x.refs.Add(file.ID, refs, int64(len(data)+entryWeight*(1+len(refs))))
+	x.refs.Add(id, refs, int64(len(data)+entryWeight*(1+len(refs))))
 	return refs, nil
 }

@@ -92,11 +92,11 @@ func TestAnIndexFollowsChangesOutsideThePath(t *testing.T) {
 
 type flakyStore struct{ reads int }
 
-func (s *flakyStore) ReadBlob(string) ([]byte, error) {
+func (s *flakyStore) ReadBlobs(...string) ([][]byte, error) {
 	if s.reads++; s.reads == 1 {
 		return nil, errors.New("not now")
 	}
-	return []byte("resources: [a.yaml]"), nil
+	return [][]byte{[]byte("resources: [a.yaml]")}, nil
 }
 
 func TestAnUnreadableFileTouchesEverythingUntilItIsRead(t *testing.T) {

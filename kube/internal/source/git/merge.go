@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/preflux/preflux/kube/internal/source/tree"
@@ -36,25 +37,29 @@ func (r *Repo) Merge(ctx context.Context, revs Revisions) (*Merged, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Merged{Branch: shortBranch(revs.Branch), BaseCommit: baseCommit, URL: r.url(ctx, revs.URL)}
+	m := &Merged{Branch: shortBranch(revs.Branch), BaseCommit: baseCommit}
+	// Each of these waits for a process of its own.
+	var steps sync.WaitGroup
+	var baseErr error
+	steps.Go(func() { m.Base, baseErr = r.Tree(ctx, baseCommit) })
+	steps.Go(func() { m.URL = r.url(ctx, revs.URL) })
 	if m.Branch == "" {
 		m.Branch = r.branchOf(ctx, base)
 	}
-	if m.Branch == "" {
+	var merged string
+	head, err := r.findHead(ctx, revs.Head, m)
+	if err == nil {
+		merged, err = r.mergeTree(ctx, m.Branch, baseCommit, head)
+	}
+	switch steps.Wait(); {
+	case m.Branch == "":
 		return nil, fmt.Errorf("the base %q is not a branch: name the branch that Flux follows with --branch", base)
-	}
-	if m.URL == "" {
+	case m.URL == "":
 		return nil, errors.New("the repository has no remote named origin: give the address that Flux fetches it from with --repo-url")
+	case baseErr != nil || err != nil:
+		return nil, cmp.Or(baseErr, err)
 	}
-	head, err := r.loadHead(ctx, revs.Head, m)
-	if err != nil {
-		return nil, err
-	}
-	if m.Base, err = r.Tree(ctx, baseCommit); err != nil {
-		return nil, err
-	}
-	merged, err := r.mergeTree(ctx, m.Branch, baseCommit, head)
-	if err != nil {
+	if m.Head, err = r.Tree(ctx, head); err != nil {
 		return nil, err
 	}
 	if m.Merge, err = r.Tree(ctx, merged); err != nil {
@@ -74,7 +79,11 @@ func (r *Repo) At(ctx context.Context, revs Revisions) (*Merged, error) {
 		}
 		m.Branch = cmp.Or(r.branchOf(ctx, cmp.Or(base, "HEAD")), "main")
 	}
-	if _, err := r.loadHead(ctx, revs.Head, m); err != nil {
+	head, err := r.findHead(ctx, revs.Head, m)
+	if err != nil {
+		return nil, err
+	}
+	if m.Head, err = r.Tree(ctx, head); err != nil {
 		return nil, err
 	}
 	m.BaseCommit, m.Base, m.Merge = m.HeadCommit, m.Head, m.Head
@@ -103,8 +112,8 @@ func (r *Repo) findBase(ctx context.Context, base string) (name, commit string, 
 	return "", "", unknownRevision("base", base)
 }
 
-// loadHead fills in m's head, and returns the commit that holds its files.
-func (r *Repo) loadHead(ctx context.Context, head string, m *Merged) (commit string, err error) {
+// findHead fills in m's head commit, and returns the commit that holds the head's files.
+func (r *Repo) findHead(ctx context.Context, head string, m *Merged) (commit string, err error) {
 	if head == "" && r.workTree == "" {
 		return "", errors.New("a bare repository has no working tree: name the revision with --head")
 	}
@@ -120,8 +129,7 @@ func (r *Repo) loadHead(ctx context.Context, head string, m *Merged) (commit str
 			return "", fmt.Errorf("reading the working tree: %w", err)
 		}
 	}
-	m.Head, err = r.Tree(ctx, commit)
-	return commit, err
+	return commit, nil
 }
 
 func unknownRevision(side, name string) error {

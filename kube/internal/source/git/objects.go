@@ -44,13 +44,14 @@ type catFile struct {
 	expiry *time.Timer
 }
 
-// ReadBlob implements tree.Store.
-func (o *objectReader) ReadBlob(id string) ([]byte, error) {
-	objects, err := o.read(context.Background(), "contents", id)
-	if err != nil {
-		return nil, err
+// ReadBlobs implements tree.Store.
+func (o *objectReader) ReadBlobs(ids ...string) ([][]byte, error) {
+	objects, err := o.read(context.Background(), "contents", ids...)
+	blobs := make([][]byte, len(objects))
+	for i, object := range objects {
+		blobs[i] = object.data
 	}
-	return objects[0].data, nil
+	return blobs, err
 }
 
 // read asks for the "info" or "contents" of all names in one round trip.

@@ -31,9 +31,9 @@ const (
 	Submodule
 )
 
-// A Store holds the content of files. The caller owns what ReadBlob returns.
+// A Store holds the content of files. It must be comparable. The caller owns what ReadBlobs returns.
 type Store interface {
-	ReadBlob(id string) ([]byte, error)
+	ReadBlobs(ids ...string) ([][]byte, error)
 }
 
 // An Entry is a member of a folder.
@@ -66,7 +66,30 @@ func (e Entry) ReadUpTo(limit int64) ([]byte, error) {
 	if e.Size > limit {
 		return nil, fault.Unverifiedf("the file is past preflux's limit of %d bytes", limit).Fix("Make it smaller to have it checked.")
 	}
-	return e.Store.ReadBlob(e.ID)
+	blobs, err := e.Store.ReadBlobs(e.ID)
+	if err != nil {
+		return nil, err
+	}
+	return blobs[0], nil
+}
+
+// ReadAll returns the content of files by their ids, with one call to each store. Together they must be within [MaxFile].
+func ReadAll(files []Entry) (map[string][]byte, error) {
+	byStore := map[Store][]string{}
+	for _, e := range files {
+		byStore[e.Store] = append(byStore[e.Store], e.ID)
+	}
+	contents := make(map[string][]byte, len(files))
+	for store, ids := range byStore {
+		blobs, err := store.ReadBlobs(ids...)
+		if err != nil {
+			return nil, err
+		}
+		for i, id := range ids {
+			contents[id] = blobs[i]
+		}
+	}
+	return contents, nil
 }
 
 // NewFile returns a nameless file that holds data, which must not change afterwards.
@@ -74,12 +97,18 @@ func NewFile(data []byte) Entry {
 	hash := sha1.New() //nolint:gosec // See the import.
 	hash.Write(fmt.Appendf(nil, "blob %d\x00", len(data)))
 	hash.Write(data)
-	return Entry{ID: hex.EncodeToString(hash.Sum(nil)), Size: int64(len(data)), Store: memory(data)}
+	return Entry{ID: hex.EncodeToString(hash.Sum(nil)), Size: int64(len(data)), Store: &memory{data}}
 }
 
-type memory []byte
+// A memory is the store of one file.
+type memory struct{ data []byte }
 
-func (m memory) ReadBlob(string) ([]byte, error) { return bytes.Clone(m), nil }
+func (m *memory) ReadBlobs(ids ...string) (blobs [][]byte, _ error) {
+	for range ids {
+		blobs = append(blobs, bytes.Clone(m.data))
+	}
+	return blobs, nil
+}
 
 // A Tree is a folder and all that it holds. A nil *Tree is empty.
 // It is safe for concurrent use.

@@ -20,6 +20,13 @@ import (
 // Check is an [after.Check].
 func Check(ctx context.Context, c *after.Cluster) (findings []after.Finding, err error) {
 	for _, v := range c.Outcome.Verdicts {
+		for _, n := range needsOf(v) {
+			if len(c.Overlay.Declared(effect.Key{Host: v.Identity.Cluster.Host, ID: n.ID})) == 0 {
+				v.Identity.Cluster.Prefetch(ctx, n.ID)
+			}
+		}
+	}
+	for _, v := range c.Outcome.Verdicts {
 		found, err := checkNeeds(ctx, c, v)
 		if findings = append(findings, found...); err != nil {
 			return findings, err

@@ -82,6 +82,7 @@ func (u use) judge(ctx context.Context, c *after.Cluster, deadline time.Time) (a
 	if err != nil || !c.Env.Mode.CheckImages {
 		return answer{}, nil
 	}
+	u.verdict.Identity.Cluster.PrefetchLists(context.WithoutCancel(ctx), "", workload.Node) // Their platforms are needed last.
 	logins, lacksOne, err := loginsFor(ctx, c, u, image.Context())
 	if err != nil {
 		return answer{}, err

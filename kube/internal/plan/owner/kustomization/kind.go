@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -49,6 +51,9 @@ type Keys struct {
 func NewTools(workers *render.Pool, keys Keys) *Tools {
 	return &Tools{workers: workers, reads: reads.NewIndex(), kustomized: memo.NewCache[memo.Digest, *render.Output](keptOutput), keys: keys}
 }
+
+// ReadAhead works out, until ctx ends, a part of what a tree's Kustomizations read.
+func (t *Tools) ReadAhead(ctx context.Context, files *tree.Tree) { t.reads.ReadAhead(ctx, files) }
 
 // Sweep drops what has not been used since the sweep before.
 func (t *Tools) Sweep() {
@@ -99,6 +104,10 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	if err != nil {
 		return err
 	}
+	// Whatever changes is held against the base, so that is built while the server answers.
+	var base sync.WaitGroup
+	defer base.Wait()
+	base.Go(func() { _ = fault.RecoverPanic(func() error { _, err := a.Verdict.Base(ctx); return err }) }) // The evaluation meets any error.
 	a.UseBuild(ctx, built)
 	a.Traits = apply.Traits{RevertsHandEdits: true, Prunes: s.object.Spec.Prune, WhyEncrypted: s.whyEncrypted()}
 	if err := a.Connect(ctx, a.View, s.object.Spec.KubeConfig, cmp.Or(s.object.Spec.ServiceAccountName, s.controller.DefaultAccount)); err != nil {
