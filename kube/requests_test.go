@@ -29,14 +29,14 @@ import (
 type round map[string]int
 
 var (
-	discovery = round{"get /version": 1, "get /api": 1, "get /apis": 1, "get gitrepositories": 1}
+	discovery = round{"get /version": 1, "get /api": 1, "get /apis": 1, "get gitrepositories": 1, "get kustomizations": 1}
 	fluxLists = round{
 		"list kustomizations": 1, "list helmreleases": 1, "list deployments": 2,
 		"list gitrepositories": 1, "list helmrepositories": 1, "list ocirepositories": 1,
 	}
 	oneFile = []round{
 		{
-			"get kustomizations": 2, "get secrets": 3, "get namespaces": 1, "get configmaps": 2,
+			"get kustomizations": 1, "get secrets": 3, "get namespaces": 1, "get configmaps": 2,
 			"list validatingadmissionpolicybindings": 1, "list validatingadmissionpolicies": 1,
 			"list validatingwebhookconfigurations": 1, "list mutatingwebhookconfigurations": 1,
 		},

@@ -29,24 +29,29 @@ func (c *Connection) Rediscover(ctx context.Context) (*Flux, error) {
 	return c.Discover(ctx)
 }
 
-// bootstrapSource is the source that `flux bootstrap` and Flux Operator make. Nearly every plan reads it first.
-var bootstrapSource = flux.NewID(flux.GitRepositoryKind, flux.SystemNamespace, flux.SystemNamespace)
+// bootstrapped are the source and the root that `flux bootstrap` and Flux Operator make. Nearly every plan reads them first.
+var bootstrapped = []flux.ID{
+	flux.NewID(flux.GitRepositoryKind, flux.SystemNamespace, flux.SystemNamespace),
+	flux.NewID(flux.KustomizationKind, flux.SystemNamespace, flux.SystemNamespace),
+}
 
 // Discover asks the cluster what it serves, and for Flux's objects.
 func (c *Connection) Discover(ctx context.Context) (*Flux, error) {
-	local, repositories := &Cluster{Client: c.Client}, usual(flux.GitRepositoryKind)
-	source := sync.OnceValues(func() (*unstructured.Unstructured, error) {
-		return c.Client.Get(ctx, repositories, bootstrapSource.Namespace, bootstrapSource.Name)
-	})
-	go func() { _, _ = source() }()
+	local := &Cluster{Client: c.Client}
+	var reads sync.WaitGroup
+	for _, id := range bootstrapped {
+		reads.Go(func() {
+			if object, _ := c.Client.Get(ctx, usual(id.GroupKind), id.Namespace, id.Name); object != nil { // Otherwise it is read when it is needed.
+				_, _ = local.objects.Do(ctx, id, func() (*unstructured.Unstructured, error) { return object, nil })
+			}
+		})
+	}
 	return c.discover(ctx, sync.OnceValues(func() (_ *Cluster, err error) {
 		local.Catalog, err = c.Client.Catalog(ctx)
 		if c.failing.Store(err != nil); err != nil {
 			return nil, fmt.Errorf("the cluster cannot be reached: %w; check its kubeconfig, its credentials and the network", err)
 		}
-		if object, _ := source(); object != nil { // Otherwise it is read when it is needed.
-			_, _ = local.objects.Do(ctx, bootstrapSource, source)
-		}
+		reads.Wait()
 		return local, nil
 	}))
 }

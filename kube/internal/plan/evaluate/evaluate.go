@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/preflux/preflux/kube/fact"
@@ -30,6 +31,8 @@ type Evaluator struct {
 	Nesting int
 
 	tooDeep atomic.Bool
+	// begun holds the roots whose build has been begun ahead.
+	begun sync.Map
 }
 
 // TooDeep reports whether some owner was found to nest past the limit.

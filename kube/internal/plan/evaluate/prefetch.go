@@ -5,8 +5,10 @@ import (
 	"sync"
 
 	"github.com/preflux/preflux/kube/internal/cluster/admission"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/overlay"
+	"github.com/preflux/preflux/kube/internal/plan/view"
 )
 
 // prefetch starts the reads that an owner's evaluation would make one after the other:
@@ -21,12 +23,34 @@ func (ev *Evaluator) prefetch(ctx context.Context, o *overlay.Overlay, id flux.I
 		}
 		ev.Env.Flux.Prefetch(ctx, append([]flux.ID{built, owner.Source}, owner.Inputs...)...)
 	}
+	if ancestors := ev.Env.Live.Ancestors(id); len(ancestors) > 0 {
+		ev.buildAhead(ctx, ancestors[len(ancestors)-1])
+	}
 	if owner := o.Owner(id); o.Exists(id) && !owner.Remote && !owner.Suspended {
 		if id.GroupKind != flux.HelmReleaseKind {
 			ev.Env.Flux.Local.PrefetchLists(ctx, "", admission.RuleKinds...) // They tell which objects need no dry run.
 		}
 		ev.Shared.Lists.Prefetch(ctx, id)
 	}
+}
+
+// An earlyBuilder is a kind that can begin a build before it has read the owner's inputs.
+type earlyBuilder interface {
+	BuildAhead(ctx context.Context, env *view.Env, id flux.ID)
+}
+
+// buildAhead begins the build of a root that may have put secrets into the owners below it, since they all wait for that.
+func (ev *Evaluator) buildAhead(ctx context.Context, root flux.ID) {
+	kind, can := ev.Kinds.Of(root).(earlyBuilder)
+	if _, begun := ev.begun.LoadOrStore(root, true); begun || !can || !ev.Env.MayPassSecrets(root) {
+		return
+	}
+	go func() {
+		_ = fault.RecoverPanic(func() error { // The build itself reports that.
+			kind.BuildAhead(ctx, ev.Env, root)
+			return nil
+		})
+	}()
 }
 
 // learnTypes has Kubernetes' libraries work out the commonest types while a process waits for its first build. That takes them 15 ms.

@@ -38,8 +38,25 @@ func (k *Kind) build(ctx context.Context, v *view.View, s *spec) (*build.Build, 
 	return shared.From(b.origin), nil
 }
 
-// builderFor reads all that a Kustomization is built from.
-func (k *Kind) builderFor(ctx context.Context, v *view.View, s *spec) (*builder, error) {
+// BuildAhead runs kustomize for a live Kustomization on the base, without waiting for its variables and keys.
+// A build that follows finds the output, or meets the error again.
+func (k *Kind) BuildAhead(ctx context.Context, env *view.Env, id flux.ID) {
+	v := view.OfLive(env)
+	object, err := v.Object(ctx, id)
+	if err != nil || object == nil {
+		return
+	}
+	s := &spec{owner: flux.OwnerOf(object), controller: v.Controller(id)}
+	if s.object, err = flux.ReadKustomization(object); err != nil {
+		return
+	}
+	if b, err := k.builderOfFiles(ctx, v, s); err == nil {
+		_, _ = b.kustomizeShared(ctx, buildOnly(s.job()))
+	}
+}
+
+// builderOfFiles reads the files that a Kustomization is built from.
+func (k *Kind) builderOfFiles(ctx context.Context, v *view.View, s *spec) (*builder, error) {
 	if err := view.CheckSource(s.controller, s.owner); err != nil {
 		return nil, err
 	}
@@ -55,6 +72,15 @@ func (k *Kind) builderFor(ctx context.Context, v *view.View, s *spec) (*builder,
 		content[i] = artifact.Files.ID(name)
 	}
 	b.content = memo.DigestOf(b.paths, content, s.decrypts(), s.controller.NoRemoteBases)
+	return b, nil
+}
+
+// builderFor reads all that a Kustomization is built from.
+func (k *Kind) builderFor(ctx context.Context, v *view.View, s *spec) (*builder, error) {
+	b, err := k.builderOfFiles(ctx, v, s)
+	if err != nil {
+		return nil, err
+	}
 	if b.jobs, err = s.jobs(ctx, v); err != nil {
 		return nil, err
 	}

@@ -104,6 +104,14 @@ func (j jobs) hasSecretSpec() bool {
 	return j.standIn == nil || !reflect.DeepEqual(j.real.Spec, j.standIn.Spec)
 }
 
+// job returns the real render, without its variables.
+func (s *spec) job() render.KustomizeJob {
+	return render.KustomizeJob{
+		Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(),
+		NoNegativeLengths: s.controller.CrashesOnNegativeLength(), ReplaceImages: s.controller.ReplacesImages(),
+	}
+}
+
 func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 	var inputs view.Data
 	if postBuild := s.object.Spec.PostBuild; postBuild != nil {
@@ -115,10 +123,7 @@ func (s *spec) jobs(ctx context.Context, v *view.View) (j jobs, err error) {
 		}
 	}
 	j.madeUp = s.input.And(inputs.MadeUp)
-	j.real = render.KustomizeJob{
-		Spec: shaping(s.object.Spec), Strict: s.controller.StrictSubstitution(),
-		NoNegativeLengths: s.controller.CrashesOnNegativeLength(), ReplaceImages: s.controller.ReplacesImages(),
-	}
+	j.real = s.job()
 	if j.real.Vars, err = inputs.Real.Variables(s.object); err != nil {
 		return jobs{}, err
 	}
