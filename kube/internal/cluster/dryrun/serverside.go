@@ -57,11 +57,11 @@ func (k ServerSide) Apply(ctx context.Context, t Target, desired, live *unstruct
 		result.Fields, result.Verbs = Fields(live, result.After), applyVerbs(nil)
 		return result, err
 	}
-	if live != nil && slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return slices.Contains(k.early, entry.Manager) }) {
+	if live != nil && slices.ContainsFunc(takeover.Writers(live), func(entry metav1.ManagedFieldsEntry) bool { return slices.Contains(k.early, entry.Manager) }) {
 		return Result{}, fault.Unverifiedf("under --override-manager-before-dry-run, kustomize-controller first takes over another manager's fields, which a dry run cannot do")
 	}
 	migrates := k.migrates && live != nil &&
-		slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != desired.GetAPIVersion() })
+		slices.ContainsFunc(takeover.Writers(live), func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != desired.GetAPIVersion() })
 	if migrates {
 		live = migrated(live, desired.GetAPIVersion())
 	}

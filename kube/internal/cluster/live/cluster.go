@@ -3,6 +3,8 @@ package live
 
 import (
 	"context"
+	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,7 +25,9 @@ type Cluster struct {
 
 	objects memo.Group[flux.ID, *unstructured.Unstructured]
 	lists   memo.Group[flux.ID, []*unstructured.Unstructured]
-	rights  memo.Group[accessRequest, bool]
+	// everywhere holds the kinds whose lists are all taken from one over every namespace.
+	everywhere sync.Map
+	rights     memo.Group[accessRequest, bool]
 }
 
 // Get returns an object at its preferred version, or nil. A read that preflux's role denies is a lasting limit.
@@ -48,10 +52,23 @@ func (c *Cluster) Prefetch(ctx context.Context, ids ...flux.ID) {
 // List is [Cluster.Get] for the objects of a kind, in one namespace or in all.
 func (c *Cluster) List(ctx context.Context, kind schema.GroupKind, namespace string) ([]*unstructured.Unstructured, error) {
 	return c.lists.Do(ctx, flux.NewID(kind, namespace, ""), func() ([]*unstructured.Unstructured, error) {
+		if _, shared := c.everywhere.Load(kind); shared && namespace != "" {
+			if all, err := c.List(ctx, kind, ""); err == nil { // A role may allow only single namespaces.
+				return slices.DeleteFunc(slices.Clone(all), func(u *unstructured.Unstructured) bool { return u.GetNamespace() != namespace }), nil
+			}
+		}
 		resource, _ := c.Catalog.Preferred(kind)
 		objects, err := c.Select(ctx, kind, cluster.Selector{Namespace: namespace})
 		return objects, UnlessDenied(err, resource)
 	})
+}
+
+// WillList says that a kind is about to be listed in so many namespaces. If they are many, one list serves them all.
+// It suits kinds of which a namespace has few objects.
+func (c *Cluster) WillList(kind schema.GroupKind, namespaces int) {
+	if namespaces >= worthListing {
+		c.everywhere.Store(kind, true)
+	}
 }
 
 // PrefetchLists starts a [Cluster.List] of each kind, and does not wait for it.

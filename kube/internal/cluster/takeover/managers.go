@@ -5,16 +5,36 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 const statusSubresource = "status"
 
+// Writers returns the object's managedFields without their times and fields, which are slow to decode.
+func Writers(object *unstructured.Unstructured) (writers []metav1.ManagedFieldsEntry) {
+	found, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "managedFields")
+	entries, _ := found.([]any)
+	for _, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		text := func(key string) string {
+			value, _ := fields[key].(string)
+			return value
+		}
+		writers = append(writers, metav1.ManagedFieldsEntry{
+			Manager: text("manager"), Operation: metav1.ManagedFieldsOperationType(text("operation")),
+			APIVersion: text("apiVersion"), Subresource: text("subresource"),
+		})
+	}
+	return writers
+}
+
 // Managers returns the sorted names of the object's field managers, less those that only write its status.
 func Managers(live *unstructured.Unstructured) []string {
 	var names []string
-	for _, entry := range live.GetManagedFields() {
+	for _, entry := range Writers(live) {
 		if entry.Subresource != statusSubresource {
 			names = append(names, entry.Manager)
 		}
@@ -74,6 +94,9 @@ func ManagersOf(live *unstructured.Unstructured) func(pointer string) []string {
 // Edits returns sorted JSON pointers to the leaf fields that kubectl owns, `kubectl scale` included.
 // It leaves out the last-applied annotation, and the status.
 func Edits(live *unstructured.Unstructured) []string {
+	if !slices.ContainsFunc(Writers(live), isEdit) {
+		return nil
+	}
 	all, edited := fieldpath.NewSet(), fieldpath.NewSet()
 	for _, entry := range live.GetManagedFields() {
 		fields, err := fieldsOf(entry)
@@ -81,7 +104,7 @@ func Edits(live *unstructured.Unstructured) []string {
 			continue // the server ignores such an entry too
 		}
 		all = all.Union(fields)
-		if strings.HasPrefix(entry.Manager, kubectlManager) && entry.Subresource != statusSubresource {
+		if isEdit(entry) {
 			edited = edited.Union(fields)
 		}
 	}
@@ -93,6 +116,10 @@ func Edits(live *unstructured.Unstructured) []string {
 	}
 	slices.Sort(pointers)
 	return pointers
+}
+
+func isEdit(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, kubectlManager) && entry.Subresource != statusSubresource
 }
 
 // resolve returns the pointers of the values that the path leads to.

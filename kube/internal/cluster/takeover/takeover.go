@@ -41,8 +41,8 @@ func (c Controller) Predict(live, desired, dryRun *unstructured.Unstructured) (R
 		return result, nil
 	}
 	// An object without owners gets one, before-first-apply, if it is ever applied.
-	result.Cleans = c.HasLeftovers(live) || slices.ContainsFunc(live.GetManagedFields(), c.isTaken) ||
-		slices.ContainsFunc(dryRun.GetManagedFields(), c.isTaken) && !reflect.DeepEqual(content(live), content(dryRun))
+	result.Cleans = c.HasLeftovers(live) || slices.ContainsFunc(Writers(live), c.isTaken) ||
+		slices.ContainsFunc(Writers(dryRun), c.isTaken) && !reflect.DeepEqual(content(live), content(dryRun))
 	if !result.Cleans {
 		return result, nil
 	}

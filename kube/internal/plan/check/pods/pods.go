@@ -14,6 +14,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/preflux/preflux/kube/internal/cluster/admission"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -40,6 +42,7 @@ func (s *site) check(ctx context.Context) ([]after.Finding, error) {
 		return nil, err
 	}
 	names := slices.Sorted(maps.Keys(members))
+	s.merge.Live.WillList(admission.QuotaKind, len(names))
 	findings := make([][]after.Finding, len(names))
 	err = each(names, func(i int, name string) (err error) {
 		findings[i], err = s.checkNamespace(ctx, name, members[name])
