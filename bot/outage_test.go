@@ -154,6 +154,25 @@ func TestHeadThatTrailsItsWebhookIsWaitedFor(t *testing.T) {
 	})
 }
 
+func TestLateWebhooksDoNotUseUpTheRateLimit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.serveAll(withoutReplanDelay(w.config))
+	pull := w.open("bump", "pass")
+	w.expect(pull.Head(), 0, "success")
+	const pushes = 5
+	for i := range pushes {
+		w.push("bump", fmt.Sprint("pass ", i))
+	}
+	before := len(w.hub.Requests())
+	w.expect(pull.Head(), 0, "success")
+	w.awaitNoJobs()
+	// An event looks again only until the next one is dealt with. Without that, each would look about nine times.
+	if looks := len(apiCalls(w, before, "/pulls/")); looks > 3*pushes {
+		t.Errorf("%d pushes had the pull request read %d times", pushes, looks)
+	}
+}
+
 func TestMissingRefHoldsUpOnlyItsOwnCheck(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -44,8 +44,11 @@ func (r *Repo) open(branch, author string, fork bool) (*Pull, error) {
 
 // follow moves the head to the branch's tip.
 func (p *Pull) follow(action string) error {
-	p.head = p.repo.branches[p.branch]
-	p.emit(action, map[string]any{})
+	before, fields := p.head, map[string]any{}
+	if p.head = p.repo.branches[p.branch]; action == "synchronize" {
+		fields["before"], fields["after"] = before, p.head
+	}
+	p.emit(action, fields)
 	return p.updateRef()
 }
 

@@ -18,8 +18,8 @@ type conditional struct {
 	last *lru.Cache
 }
 
-// maxAnswers is enough for the lists of a repository, and for the reviews of hundreds of pull requests.
-const maxAnswers = 512
+// maxAnswers is enough for the lists of a repository, and for hundreds of pull requests with their reviews.
+const maxAnswers = 1024
 
 func newConditional(next http.RoundTripper) *conditional {
 	return &conditional{next, lru.New(maxAnswers)}

@@ -58,7 +58,7 @@ func (p *pullJSON) pull() Pull {
 
 func (r *Repo) readPull(ctx context.Context, number int) (*pullJSON, error) {
 	var p pullJSON
-	return &p, read(ctx, r.api, fmt.Sprintf("repos/%s/%s/pulls/%d", r.owner, r.name, number), &p)
+	return &p, read(ctx, r.polled, fmt.Sprintf("repos/%s/%s/pulls/%d", r.owner, r.name, number), &p)
 }
 
 // Pull returns a pull request as it is now.

@@ -14,7 +14,7 @@ type Repo struct {
 	owner, name string
 	limiter     *limiter
 	gitToken    *token
-	// polled is api for what is read at every sweep. Its requests are conditional.
+	// polled is api for what is read again and again. Its requests are conditional.
 	api, polled *github.Client
 }
 

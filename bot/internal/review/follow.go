@@ -37,8 +37,11 @@ func (s *subject) priority() int {
 
 func (s *subject) follow(ctx context.Context) error {
 	t, known := s.task, s.Open
+	if known && s.attempt.Delays > 0 && slices.Contains(s.Replaced, t.Head) && t.Base != s.Head {
+		return s.settle(ctx) // The event was late, and a later one has taken over.
+	}
 	if known && t.Head == s.Head && t.Branch == s.Branch {
-		return s.settle(ctx) // The event brings no news, so GitHub is not asked.
+		return errors.Join(s.settle(ctx), s.noteReplaced(ctx)) // The event brings no news, so GitHub is not asked.
 	}
 	if err := s.github.Short(); err != nil && t.Head != "" && t.Head != s.Head {
 		return err // A new head has no check, so it cannot be merged meanwhile.
@@ -60,11 +63,27 @@ func (s *subject) follow(ctx context.Context) error {
 	} else {
 		err = s.settle(ctx)
 	}
+	if err = errors.Join(err, s.noteReplaced(ctx)); err != nil {
+		return err
+	}
 	// The event is either late, or ahead of what GitHub's API shows.
-	if err == nil && t.Kind == task.Follow && t.Head != "" && t.Head != s.Head && time.Since(s.attempt.Created) < lateCommitTime {
+	if t.Kind == task.Follow && t.Head != "" && t.Head != s.Head && time.Since(s.attempt.Created) < lateCommitTime {
 		return later(queue.Pause(s.attempt.Delays+2, lateCommitTime/4))
 	}
-	return err
+	return nil
+}
+
+// keptReplaced is more pushes than a pull request gets while its webhooks are late.
+const keptReplaced = 16
+
+// noteReplaced records the head that an event has replaced, so that a late event of that head stops asking GitHub for it.
+func (s *subject) noteReplaced(ctx context.Context) error {
+	t := s.task
+	if t.Base == "" || s.attempt.Delays > 0 {
+		return nil
+	}
+	s.Replaced = append(s.Replaced[max(len(s.Replaced)+1-keptReplaced, 0):], t.Base)
+	return s.save(ctx)
 }
 
 // adopt takes over the head's runs from a lost database, or from before the pull request

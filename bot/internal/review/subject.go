@@ -29,6 +29,8 @@ type state struct {
 	Commands map[int64]bool `json:",omitzero"`
 	// Unwritten says that there is a text for the comment, and no comment yet.
 	Unwritten bool `json:",omitzero"`
+	// Replaced are the last heads that a webhook has shown a push over.
+	Replaced []string `json:",omitzero"`
 	// Page is the token of the report's page, once there is one.
 	Page string `json:",omitzero"`
 }

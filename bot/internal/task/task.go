@@ -9,7 +9,7 @@ type Kind string
 // Kinds that webhooks ask for.
 const (
 	// Follow makes sure that Pull's head has a check, or that a closed Pull has
-	// none under way. Head and Branch, if set, are what the event showed.
+	// none under way. Head and Branch, if set, are what the event showed, and Base is the head before it.
 	Follow Kind = "follow"
 	// Restart is Follow, with a new run even if the head has one.
 	Restart Kind = "restart"

@@ -45,6 +45,7 @@ type payload struct {
 		BaseSHA string `json:"base_sha"`
 		BaseRef string `json:"base_ref"`
 	} `json:"merge_group"`
+	Before  string
 	Ref     string
 	Deleted bool
 }
@@ -87,7 +88,7 @@ func pullRequest(p *payload) task.Task {
 	pull := p.PullRequest
 	switch {
 	case p.Action == "opened", p.Action == "synchronize", p.Action == "edited" && p.Changes.Base != nil:
-		return task.Task{Kind: task.Follow, Pull: pull.Number, Head: pull.Head.SHA, Branch: cmp.Or(pull.Stack.Base.Ref, pull.Base.Ref)}
+		return task.Task{Kind: task.Follow, Pull: pull.Number, Head: pull.Head.SHA, Base: p.Before, Branch: cmp.Or(pull.Stack.Base.Ref, pull.Base.Ref)}
 	case p.Action == "closed", p.Action == "stacked":
 		return task.Task{Kind: task.Follow, Pull: pull.Number}
 	case p.Action == "reopened", p.Action == "ready_for_review":
