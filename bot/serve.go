@@ -17,6 +17,7 @@ import (
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/metrics"
+	"github.com/preflux/preflux/bot/internal/pages"
 	"github.com/preflux/preflux/bot/internal/review"
 	"github.com/preflux/preflux/bot/internal/webhook"
 	"github.com/preflux/preflux/kube"
@@ -59,7 +60,7 @@ func Serve(ctx context.Context, config Config, planner Planner, log *slog.Logger
 	public.HandleFunc("GET /{$}", alive) // A load balancer asks here, unless it is told otherwise.
 	public.Handle("GET /readyz", readiness(ctx, service.Queue.Ping))
 	if config.PublicURL != "" {
-		for _, route := range review.PageRoutes(config.PublicURL) {
+		for _, route := range pages.Routes(config.PublicURL) {
 			public.Handle(route, service.Pages())
 		}
 	}

@@ -17,6 +17,14 @@ import (
 // MaxText is the size in bytes that fits both a comment, with its marker, and a check run's summary.
 const MaxText = 64_000
 
+// Cut shortens text to about so many bytes.
+func Cut(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
+}
+
 // A Comment is the App's one comment on a pull request.
 type Comment struct {
 	Pull int

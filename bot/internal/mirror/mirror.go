@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/utils/lru"
 )
 
 const fetchTime = 10 * time.Minute
@@ -27,11 +28,13 @@ type Mirror struct {
 	turn      *semaphore.Weighted
 	ready     bool
 	fetched   time.Time // when the last good fetch began
+	// changed holds the files in which two commits differ.
+	changed *lru.Cache
 }
 
 // New returns the mirror of url in dir. WithToken lends a token, and repeats what fails.
 func New(dir, url string, withToken func(context.Context, func(token string) error) error) *Mirror {
-	return &Mirror{Dir: dir, url: url + ".git", withToken: withToken, turn: semaphore.NewWeighted(1)}
+	return &Mirror{Dir: dir, url: url + ".git", withToken: withToken, turn: semaphore.NewWeighted(1), changed: lru.New(keptComparisons)}
 }
 
 // BranchRef returns a branch's full name.
@@ -98,12 +101,6 @@ func (m *Mirror) resolve(ctx context.Context, revisions []string) ([]string, err
 		return nil, fmt.Errorf("%w %s", ErrMissing, revisions[i])
 	}
 	return commits, nil
-}
-
-// Changed lists the files that differ between two commits.
-func (m *Mirror) Changed(ctx context.Context, from, to string) ([]string, error) {
-	out, err := m.git(ctx, "", "", "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--end-of-options", from, to)
-	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }
 
 // Contains reports whether the mirror has both commits, and the second is the first or one of its ancestors.

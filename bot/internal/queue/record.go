@@ -39,9 +39,13 @@ func (r Records[T]) Get(ctx context.Context, name string) (T, error) {
 }
 
 // All returns every record by name.
-func (r Records[T]) All(ctx context.Context) (map[string]T, error) {
+func (r Records[T]) All(ctx context.Context) (map[string]T, error) { return r.Mentioning(ctx, "") }
+
+// Mentioning returns by name the records whose JSON has a word of letters and digits in it, and perhaps a few more.
+func (r Records[T]) Mentioning(ctx context.Context, word string) (map[string]T, error) {
 	defer r.queue.takeTurn()()
-	rows, err := r.queue.db.QueryContext(ctx, `SELECT name, value FROM preflux_record WHERE scope = $1 AND kind = $2`, r.scope, r.kind)
+	rows, err := r.queue.db.QueryContext(ctx, `SELECT name, value FROM preflux_record WHERE scope = $1 AND kind = $2 AND value LIKE $3`,
+		r.scope, r.kind, "%"+word+"%")
 	if err != nil {
 		return nil, r.wrap("listing", err)
 	}

@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 
+	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/bot/internal/task"
 	"github.com/preflux/preflux/checks"
 )
@@ -99,7 +100,7 @@ func (s *subject) take(ctx context.Context, who person, comment task.Comment) (a
 	case comment.Edited:
 		a.reply = "Your comment was edited, perhaps by someone else, so its command does not count. Write it in a new comment."
 	case kind == task.Help && comment.Reason != "":
-		a.reply = checks.Code("/preflux "+cut(comment.Reason, 40)) + " is not a command. " + help
+		a.reply = checks.Code("/preflux "+ghapp.Cut(comment.Reason, 40)) + " is not a command. " + help
 	case kind == task.Help:
 		a = answer{true, help}
 	case kind == task.Accept:

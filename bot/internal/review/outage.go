@@ -155,7 +155,7 @@ func (s *subject) showWaiting(ctx context.Context, o outage) error {
 	if err := s.show(ctx); err != nil {
 		return err
 	}
-	output := retryingOutput(o, ghapp.Output{Summary: checks.Code(cut(o.cause, maxAnnotation))})
+	output := retryingOutput(o, ghapp.Output{Summary: checks.Code(ghapp.Cut(o.cause, maxAnnotation))})
 	if _, err := s.github.UpdateRun(ctx, s.Run.Run, output, false); !errors.Is(err, ghapp.ErrNoRun) {
 		return err
 	}

@@ -39,8 +39,8 @@ func waitingOutput(r revision) ghapp.Output {
 
 // retryingOutput puts what a check waits for ahead of what it has found so far.
 func retryingOutput(o outage, sofar ghapp.Output) ghapp.Output {
-	sofar.Title = "Waiting for " + cut(o.For, 150) + willRetry
-	sofar.Summary = "⏳ **Waiting for " + cut(o.For, 150) + ".** preflux will try again for as long as the error lasts, so there is no need for a `/recheck`.\n\n" + sofar.Summary
+	sofar.Title = "Waiting for " + ghapp.Cut(o.For, 150) + willRetry
+	sofar.Summary = "⏳ **Waiting for " + ghapp.Cut(o.For, 150) + ".** preflux will try again for as long as the error lasts, so there is no need for a `/recheck`.\n\n" + sofar.Summary
 	return sofar
 }
 
@@ -110,16 +110,8 @@ func annotations(findings []checks.Finding) []*github.CheckRunAnnotation {
 			Path: &f.File, StartLine: &line, EndLine: &line,
 			AnnotationLevel: new(annotationLevels[f.Level]),
 			Title:           &f.Rule,
-			Message:         new(strings.TrimSpace(cut(f.Message, maxAnnotation) + "\n\n" + cut(f.Hint, maxAnnotation))),
+			Message:         new(strings.TrimSpace(ghapp.Cut(f.Message, maxAnnotation) + "\n\n" + ghapp.Cut(f.Hint, maxAnnotation))),
 		})
 	}
 	return marks
-}
-
-// cut shortens text to about so many bytes.
-func cut(text string, size int) string {
-	if len(text) <= size {
-		return text
-	}
-	return strings.ToValidUTF8(text[:size], "") + "…"
 }

@@ -48,13 +48,13 @@ func (s *subject) judge(ctx context.Context, v verdict) (judgement, error) {
 	}
 	evaluate := func(plan *kube.Plan) *checks.Report {
 		if v.err != nil {
-			return checks.Unchecked(v.err).WithPage(s.pageURL())
+			return checks.Unchecked(v.err).WithPage(s.pages.URL(s.Page))
 		}
-		return checks.Evaluate(plan, s.Policy).Accepted(accepted).WithPage(s.pageURL())
+		return checks.Evaluate(plan, s.Policy).Accepted(accepted).WithPage(s.pages.URL(s.Page))
 	}
 	j := judgement{verdict: v, report: evaluate(v.plan).WithTime(v.began)}
 	j.output = reportOutput(s.revision, j.report)
-	j.output.Details = s.pageURL()
+	j.output.Details = s.pages.URL(s.Page)
 	if v.outage.For != "" {
 		j.output = retryingOutput(v.outage, j.output)
 		j.output.Conclusion = string(checks.Failure) // whatever level the operator gave the rule that reports it
@@ -141,7 +141,7 @@ func (s *subject) store(ctx context.Context, j judgement) error {
 	if err != nil || s.isGroup() {
 		return err
 	}
-	return s.expectations.Put(ctx, s.key, expectationOf(s.Head, j.plan))
+	return s.merges.Expect(ctx, s.key, s.Head, j.plan)
 }
 
 // finish completes the run, counts it under the outcome, and records what it asks people to look at.

@@ -2,8 +2,6 @@ package review
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/preflux/preflux/bot/internal/mirror"
@@ -55,31 +53,5 @@ func (j *job) rebase(ctx context.Context) error {
 }
 
 func (j *job) outdated(ctx context.Context, last result, tip string) bool {
-	if last.Base == tip {
-		return false
-	}
-	if last.Base == "" || last.Partial {
-		return true
-	}
-	// A base that the mirror no longer has was pushed over by force.
-	changed, err := j.mirror.Changed(ctx, last.Base, tip)
-	return err != nil || touches(changed, last.Inputs)
-}
-
-// touches reports whether any of the files is an input, or lies in a folder that is.
-func touches(files, inputs []string) bool {
-	isInput := make(map[string]bool, len(inputs))
-	for _, input := range inputs {
-		isInput[input] = true
-	}
-	whole := isInput["/"] || isInput["./"] || isInput[""]
-	return slices.ContainsFunc(files, func(file string) bool {
-		var folder string
-		for part := range strings.SplitAfterSeq(file, "/") {
-			if folder += part; isInput[folder] {
-				return true
-			}
-		}
-		return whole
-	})
+	return last.Base != tip && (last.Base == "" || last.Partial || j.mirror.Touches(ctx, last.Base, tip, last.Inputs))
 }

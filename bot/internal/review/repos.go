@@ -9,9 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/preflux/preflux/bot/internal/merges"
 	"github.com/preflux/preflux/bot/internal/mirror"
+	"github.com/preflux/preflux/bot/internal/pages"
 	"github.com/preflux/preflux/bot/internal/pattern"
 	"github.com/preflux/preflux/bot/internal/queue"
 )
@@ -37,17 +38,17 @@ func (s *Service) serve(name string) *repo {
 	github := s.App.Repo(name)
 	r := &repo{
 		Repository: entry, service: s, id: id, lane: planLane(entry), matched: pattern.Is(entry.Name), github: github,
-		mirror:       mirror.New(filepath.Join(s.Mirrors, id+".git"), github.URL(), github.WithGitToken),
-		states:       queue.NewRecords[state](s.Queue, id, "state"),
-		results:      queue.NewRecords[result](s.Queue, id, "result"),
-		probes:       queue.NewRecords[probe](s.Queue, id, "probe"),
-		bookmarks:    queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
-		expectations: queue.NewRecords[expectation](s.Queue, id, "expectation"),
-		comments:     queue.NewRecords[string](s.Queue, id, "comment"),
-		merges:       queue.NewRecords[merge](s.Queue, id, "merge"),
-		pages:        queue.NewRecords[page](s.Queue, id, "page"),
-		pageExpiries: queue.NewRecords[time.Time](s.Queue, id, "page-expiry"),
+		mirror:    mirror.New(filepath.Join(s.Mirrors, id+".git"), github.URL(), github.WithGitToken),
+		states:    queue.NewRecords[state](s.Queue, id, "state"),
+		results:   queue.NewRecords[result](s.Queue, id, "result"),
+		probes:    queue.NewRecords[probe](s.Queue, id, "probe"),
+		bookmarks: queue.NewRecords[bookmark](s.Queue, id, "bookmark"),
+		comments:  queue.NewRecords[string](s.Queue, id, "comment"),
 	}
+	r.merges = merges.New(s.Queue, id, merges.Repository{
+		Name: name, Clusters: entry.Clusters, Confirm: s.Confirm, GitHub: github, Mirror: r.mirror, Metrics: s.Metrics, Comments: r.comments,
+	})
+	r.pages = pages.New(s.Queue, id, s.PublicURL, r.pageNotice)
 	r.Name, s.repos[id] = name, r
 	return r
 }

@@ -5,7 +5,7 @@
 // GitHub, stores what it means to do, and then has settle do it, in steps that
 // can be repeated after a crash. Planning happens outside the lock, in a job of
 // its own, which publishes only if its run still counts. After a merge, another
-// job watches Flux apply it, and adds the outcome to the comment.
+// job has package merges watch Flux apply it.
 //
 // A finished check is planned again when its base or its cluster moves. That
 // happens beside the run, which is replaced only if the result differs.
@@ -22,8 +22,10 @@ import (
 	"time"
 
 	"github.com/preflux/preflux/bot/internal/ghapp"
+	"github.com/preflux/preflux/bot/internal/merges"
 	"github.com/preflux/preflux/bot/internal/metrics"
 	"github.com/preflux/preflux/bot/internal/mirror"
+	"github.com/preflux/preflux/bot/internal/pages"
 	"github.com/preflux/preflux/bot/internal/queue"
 	"github.com/preflux/preflux/bot/internal/task"
 	"github.com/preflux/preflux/checks"
@@ -111,13 +113,10 @@ type repo struct {
 	results   queue.Records[result]
 	probes    queue.Records[probe]
 	bookmarks queue.Records[bookmark]
-	// A pull request's expectation, and the text of its comment, are kept until its merge is confirmed.
-	expectations queue.Records[expectation]
-	comments     queue.Records[string]
-	merges       queue.Records[merge]
-	// pages and pageExpiries are by token. Only a closed subject's page has an expiry.
-	pages        queue.Records[page]
-	pageExpiries queue.Records[time.Time]
+	// comments holds the text of each pull request's comment, until its merge is confirmed.
+	comments queue.Records[string]
+	merges   *merges.Watcher
+	pages    *pages.Store
 	// unservable is set while the repository is moved or archived, and the log has said so.
 	unservable atomic.Bool
 	// matched says that a pattern names the repository. It is then not polled while it is gone from the App's installation.

@@ -42,7 +42,7 @@ func (s state) verdict() checks.Conclusion {
 
 // pullsAt returns the open pull requests that have a head, by key.
 func (j *job) pullsAt(ctx context.Context, head string) (map[string]state, error) {
-	states, err := j.states.All(ctx)
+	states, err := j.states.Mentioning(ctx, head)
 	maps.DeleteFunc(states, func(_ string, s state) bool { return !s.Open || s.isGroup() || s.Head != head })
 	return states, err
 }

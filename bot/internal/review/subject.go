@@ -205,7 +205,7 @@ func (s *subject) settleIfOpen(ctx context.Context) error {
 
 // forget deletes the state last, so that a sweep finds what is left after a crash.
 func (s *subject) forget(ctx context.Context) error {
-	if err := errors.Join(s.expirePage(ctx), s.forgetPlan(ctx, s.key), s.results.Delete(ctx, s.key)); err != nil {
+	if err := errors.Join(s.pages.Expire(ctx, s.key, s.Page), s.merges.Forget(ctx, s.key), s.results.Delete(ctx, s.key)); err != nil {
 		return err
 	}
 	return s.states.Delete(ctx, s.key)

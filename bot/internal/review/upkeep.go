@@ -46,7 +46,7 @@ func (s *Service) poll(ctx context.Context) error {
 		err = errors.Join(err, s.redeliver(ctx))
 	}
 	for _, r := range s.served() {
-		err = errors.Join(err, r.tidy(ctx), r.deleteExpiredPages(ctx))
+		err = errors.Join(err, r.tidy(ctx), r.pages.DeleteExpired(ctx))
 	}
 	return err
 }

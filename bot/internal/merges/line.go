@@ -1,9 +1,10 @@
-package review
+package merges
 
 import (
 	"fmt"
 	"strings"
 
+	"github.com/preflux/preflux/bot/internal/ghapp"
 	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube"
 )
@@ -23,7 +24,7 @@ func afterMerge(lines []string, room int) string {
 		words, _, _ := strings.Cut(line, "`")
 		text += words + "…\n\n"
 	}
-	return cut(text, room)
+	return ghapp.Cut(text, room)
 }
 
 func appliedLine(cluster string, c confirmation, found kube.Confirmation, later string) string {
