@@ -6,6 +6,7 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -138,11 +139,16 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 	found := b.lookups()
 	run := func(job render.HelmJob, host render.HelmHost) (*render.Output, error) {
 		job.APIVersions, host.File = b.apis, b.view.Env.Fetcher.File
+		// A plan that waits for memory before the render holds no output meanwhile.
+		expected := b.release.expectedSize()
+		if err := b.view.Env.Memory.Grow(ctx, expected); err != nil {
+			return nil, err
+		}
 		output, err := b.workers.Helm(ctx, job, host)
 		if err != nil {
 			return nil, err
 		}
-		return output, b.view.Env.Memory.Grow(ctx, output.Size())
+		return output, b.view.Env.Memory.Grow(ctx, max(output.Size()-expected, 0))
 	}
 	renders := build.Renders{
 		Gate: b.release.gate, MadeUp: b.release.madeUp(),
@@ -170,6 +176,19 @@ func (b builder) render(ctx context.Context) (build.Rendering, error) {
 		}
 	}
 	return rendered, nil
+}
+
+// expectedSize guesses the bytes of a render, from the chart's CRDs and from the last manifest.
+func (r *release) expectedSize() (size int64) {
+	for name, file := range r.chart.Files.Files() {
+		if strings.Contains("/"+name, "/crds/") {
+			size += file.Size
+		}
+	}
+	if r.stored.Latest != nil {
+		size += int64(len(r.stored.Latest.Manifest))
+	}
+	return size
 }
 
 // finds reports whether a lookup finds what an effect has done, because the release waits for that.
