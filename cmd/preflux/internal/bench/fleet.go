@@ -30,6 +30,8 @@ type fleet struct {
 	others int
 	// secrets gives every Kustomization a variable from a Secret, and each app a SOPS file.
 	secrets bool
+	// largeCRDs gives the first app 4 MB of CRDs, and largeChart gives the chart the size of kube-prometheus-stack.
+	largeCRDs, largeChart bool
 	// delay is the time of a round trip to the API server.
 	delay time.Duration
 }
@@ -38,6 +40,9 @@ func (f fleet) String() string {
 	text := fmt.Sprintf("%d Kustomizations of %d objects, %d releases, %d other repositories", f.apps, f.objects, f.releases, f.others)
 	if f.secrets {
 		text += ", secrets"
+	}
+	if f.largeCRDs || f.largeChart {
+		text += ", 4 MB of CRDs"
 	}
 	return fmt.Sprintf("%s, %s away", text, f.delay)
 }
@@ -106,7 +111,10 @@ func (f fleet) appObjects(app int) (objects map[string]string, err error) {
 	}
 	for i := app; i < f.releases; i += f.apps {
 		objects["repository.yaml"] = manifest(helmRepository, appName(app), "")
-		objects[releaseName(i)+".yaml"] = manifest(helmRelease, releaseName(i), baseVersion)
+		objects[releaseName(i)+".yaml"] = f.release(i, baseVersion)
+	}
+	if f.largeCRDs && app == 0 {
+		maps.Copy(objects, crdFiles(baseVersion))
 	}
 	if f.secrets {
 		objects["login.sops.yaml"], err = agetest.Encrypt(login)

@@ -93,7 +93,7 @@ func (l *lab) startServers(ctx context.Context) (err error) {
 // commit writes the fleet and packs it, as a clone would have it.
 func (l *lab) commit(ctx context.Context) error {
 	files, err := l.fleet.files()
-	if err = errors.Join(err, l.charts.publish(baseVersion)); err != nil {
+	if err = errors.Join(err, l.publish(baseVersion)); err != nil {
 		return err
 	}
 	if l.checkout, err = kubetest.NewRepo(ctx, filepath.Join(l.dir, "fleet")); err != nil {

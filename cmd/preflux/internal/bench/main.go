@@ -22,9 +22,9 @@ import (
 type options struct {
 	preflux, flux                         string
 	rows                                  []string
-	apps, objects, factor                 int
+	apps, objects, factor, clusters       int
 	repeats, fluxRepeats, plans, hookRate int
-	delay, hookTime                       time.Duration
+	delay, hookTime, refresh              time.Duration
 	keep                                  bool
 }
 
@@ -57,12 +57,15 @@ func (b *bench) allRows() []row {
 		{"all", realistic, b.changeToAll(1.0 / 20)},
 		{"scale", realistic.times(b.factor), b.scale(realistic, 1.5)},
 		{"memory", nearby, b.memory},
+		{"quiet", nearby, b.quietPlans}, // It moves the base branch.
 		{"plain-one", plain, b.coldOneFile(1.5)},
 		{"plain-warm", plain, b.warmChecks(2)},
 		{"plain-all", plain, b.changeToAll(1.0 / 4)},
 		{"webhook", plain, b.webhooks},
 		{"plain-scale", plain.times(b.factor), b.scale(plain, 3)},
 		{"charts", fleet{apps: 1, objects: 1, releases: max(b.apps/2, 1)}, b.bumpAllCharts},
+		{"crds", fleet{apps: 1, objects: 2, largeCRDs: true}, b.crdsOnClusters},
+		{"large-chart", fleet{apps: 1, objects: 2, releases: 1, largeChart: true}, b.largeChartOnClusters},
 	}
 }
 
@@ -89,12 +92,14 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.apps, "apps", 100, "Kustomizations in the realistic fleet; the plain one has twice as many")
 	flag.IntVar(&o.objects, "objects", 20, "objects in each Kustomization, at least 2")
 	flag.IntVar(&o.factor, "factor", 10, "how many times as large the fleets of the scale rows are")
+	flag.IntVar(&o.clusters, "clusters", 16, "clusters in the crds and large-chart rows")
 	flag.DurationVar(&o.delay, "delay", 20*time.Millisecond, "a round trip to the realistic fleet's API server")
-	flag.IntVar(&o.repeats, "repeats", 9, "runs behind each median")
-	flag.IntVar(&o.fluxRepeats, "flux-repeats", 3, "runs behind each median of flux diff --recursive")
-	flag.IntVar(&o.plans, "plans", 2000, "plans in the memory row, at least 10")
+	flag.IntVar(&o.repeats, "repeats", 5, "runs behind each median")
+	flag.IntVar(&o.fluxRepeats, "flux-repeats", 1, "runs behind each median of flux diff --recursive")
+	flag.IntVar(&o.plans, "plans", 500, "plans in the memory row, at least 10")
 	flag.IntVar(&o.hookRate, "webhook-rate", 100, "deliveries a second in the webhook row")
 	flag.DurationVar(&o.hookTime, "webhook-time", 30*time.Second, "length of the webhook row, at least 1s")
+	flag.DurationVar(&o.refresh, "refresh", 40*time.Second, "refreshInterval in the quiet row, whose first plans must take less than half of it")
 	flag.BoolVar(&o.keep, "keep", false, "leave the last fleet up until interrupted, and print the commands to profile on it")
 	flag.Parse()
 
@@ -107,7 +112,7 @@ func parseFlags() (o options, err error) {
 			o.rows = append(o.rows, prefix+"warm")
 		}
 	}
-	if min(o.apps, o.factor, o.repeats, o.fluxRepeats, o.hookRate) < 1 || o.objects < 2 || o.plans < 2*stretches || o.hookTime < time.Second {
+	if min(o.apps, o.factor, o.clusters, o.repeats, o.fluxRepeats, o.hookRate) < 1 || o.objects < 2 || o.plans < 2*stretches || o.hookTime < time.Second {
 		return o, errors.New("a size or a count is too small: see -h")
 	}
 	if o.preflux, err = filepath.Abs(o.preflux); err != nil {
@@ -130,6 +135,7 @@ func (b *bench) run(ctx context.Context) error {
 			continue
 		}
 		var err error
+		began := time.Now()
 		if l == nil || l.fleet != r.fleet {
 			l.close()
 			log.Printf("loading %s", r.fleet)
@@ -148,6 +154,7 @@ func (b *bench) run(ctx context.Context) error {
 			line.row = r.name
 			lines = append(lines, line)
 		}
+		log.Printf("%s took %s", r.name, round(time.Since(began)))
 	}
 	printTable(lines, b.flux)
 	failure := errors.Join(append(errs, ctx.Err())...)

@@ -39,14 +39,15 @@ func (s *chartServer) fill(text string) string {
 }
 
 // publish adds a version of the chart.
-func (s *chartServer) publish(version string) error {
+func (s *chartServer) publish(version string, files map[string]string) error {
+	folder := fstest.MapFS{}
+	for name, text := range files {
+		folder["app/"+name] = &fstest.MapFile{Data: []byte(text)}
+	}
 	var packed bytes.Buffer
 	zipped := gzip.NewWriter(&packed)
 	archive := tar.NewWriter(zipped)
-	err := errors.Join(archive.AddFS(fstest.MapFS{
-		"app/Chart.yaml":         {Data: []byte("apiVersion: v2\nname: app\nversion: " + version + "\n")},
-		"app/templates/app.yaml": {Data: []byte(s.fill(chartManifests("{{ .Release.Name }}", "{{ .Chart.Version }}")))},
-	}), archive.Close(), zipped.Close())
+	err := errors.Join(archive.AddFS(folder), archive.Close(), zipped.Close())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

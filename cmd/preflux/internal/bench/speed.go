@@ -71,7 +71,7 @@ func (w warmTimes) beside(rival string, other warmTimes, target float64) []line 
 }
 
 func (b *bench) measureWarm(ctx context.Context, l *lab) (times warmTimes, err error) {
-	s, err := l.serve(ctx)
+	s, err := l.serve(ctx, serving{})
 	if err != nil {
 		return times, err
 	}
@@ -117,7 +117,7 @@ func (b *bench) scale(small fleet, target float64) measure {
 
 func (b *bench) bumpAllCharts(ctx context.Context, l *lab) ([]line, error) {
 	e := l.fleet.bumpChart(0, l.fleet.releases, l.newVersion())
-	if err := errors.Join(l.charts.publish(e.version), l.checkOut(ctx, "chart", e)); err != nil {
+	if err := errors.Join(l.publish(e.version), l.checkOut(ctx, "chart", e)); err != nil {
 		return nil, err
 	}
 	fetches := 0

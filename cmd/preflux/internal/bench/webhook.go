@@ -14,7 +14,7 @@ import (
 const pushesPerPull = 5
 
 func (b *bench) webhooks(ctx context.Context, l *lab) ([]line, error) {
-	s, err := l.serve(ctx)
+	s, err := l.serve(ctx, serving{})
 	if err != nil {
 		return nil, err
 	}
@@ -27,27 +27,27 @@ func (b *bench) webhooks(ctx context.Context, l *lab) ([]line, error) {
 		if err != nil {
 			return nil, err
 		}
-		pulls[pull] = e
+		pulls[pull], s.open = e, append(s.open, pull)
 		deliveries = append(deliveries, l.hub.Take()...)
 	}
 
+	began, spent := time.Now(), l.hub.RateLimitUsed()
 	waits, refused := sendSteadily(ctx, l.hub, deliveries, time.Second/time.Duration(b.hookRate))
 	unchecked := 0
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, 8*b.hookTime)
 	defer cancel()
 	for pull, e := range pulls {
 		if err := s.awaitCheck(ctx, pull, e); err != nil {
 			warn(err)
 			unchecked++
 		}
-		pull.Close()
 	}
-	l.hub.Take()
 
 	slow := percentile(waits, 99)
 	return []line{{
 		work:     fmt.Sprintf("Webhook answered, %d a second for %s", b.hookRate, b.hookTime),
 		measured: fmt.Sprintf("99%% within %s; %d of %d refused; %d of %d heads unchecked", round(slow), refused, len(waits), unchecked, len(pulls)),
+		beside:   fmt.Sprintf("the last check after %s, with %d requests of GitHub's limit", round(time.Since(began)), l.hub.RateLimitUsed()-spent),
 		target:   "99% within 100 ms, none lost",
 		met:      slow <= 100*time.Millisecond && refused+unchecked == 0,
 	}}, nil
