@@ -194,17 +194,3 @@ func TestCommentFitsAnyLimit(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkHTML(b *testing.B) {
-	plan := hugePlan(5000)
-	for b.Loop() {
-		htmlOf(b, checks.Evaluate(plan, checks.Policy{}))
-	}
-}
-
-func BenchmarkMarkdown(b *testing.B) {
-	plan := hugePlan(5000)
-	for b.Loop() {
-		checks.Evaluate(plan, checks.Policy{}).Markdown(65_000)
-	}
-}
