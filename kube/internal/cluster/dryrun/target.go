@@ -206,10 +206,39 @@ func (t Target) create(ctx context.Context, object *unstructured.Unstructured, m
 	}
 	request.Patch, request.Strict = "", applied
 	result, err := t.byServer(ctx, request)
-	if apierrors.IsAlreadyExists(result.Refusal) || result.Refusal != nil && allocated.MatchString(result.Refusal.Error()) {
+	if result.Refusal != nil && allocated.MatchString(result.Refusal.Error()) {
+		return t.createService(ctx, object, manager, applied)
+	}
+	if apierrors.IsAlreadyExists(result.Refusal) {
 		result = Result{After: object.DeepCopy()}
 	}
 	return result, err
+}
+
+// createService judges a Service without its fixed addresses and node ports, since the server allocates those before
+// it validates the rest. A policy may ask for just them, so only the refusal of a field counts.
+func (t Target) createService(ctx context.Context, service *unstructured.Unstructured, manager string, strict bool) (Result, error) {
+	unfixed := service.DeepCopy()
+	spec, _ := unfixed.Object["spec"].(map[string]any)
+	for _, field := range []string{"clusterIP", "clusterIPs", "healthCheckNodePort"} {
+		delete(spec, field)
+	}
+	ports, _ := spec["ports"].([]any)
+	for _, item := range ports {
+		port, _ := item.(map[string]any)
+		delete(port, "nodePort")
+	}
+	request, err := t.request(unfixed, manager)
+	if err != nil {
+		return Result{}, err
+	}
+	request.Patch, request.Strict = "", strict
+	result, err := t.byServer(ctx, request)
+	if refusal, ok := errors.AsType[*apierrors.StatusError](result.Refusal); ok && apierrors.IsInvalid(refusal) && refusal.ErrStatus.Details != nil &&
+		slices.ContainsFunc(refusal.ErrStatus.Details.Causes, func(cause metav1.StatusCause) bool { return cause.Field != "" }) {
+		return result, err
+	}
+	return Result{After: service.DeepCopy()}, err
 }
 
 // allocated matches the refusal of an address or a port that the live Service still holds.
