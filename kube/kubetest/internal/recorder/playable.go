@@ -33,6 +33,16 @@ func checkControllers(c *kubetest.Case, s *scenario.Scenario) error {
 	return nil
 }
 
+// checkKeys finds an owner that succeeded in the recording, and now looks in vain for a key in its controller's environment.
+func checkKeys(c *kubetest.Case, truth kubetest.Truth) error {
+	for owner, message := range truth.Messages {
+		if len(c.Live) > 0 && !slices.Contains(c.Truth.Failed, owner) && strings.Contains(message, "SOPS_AGE_KEY") {
+			return Unplayable("a key that only the recorded controller had")
+		}
+	}
+	return nil
+}
+
 // checkFields asks the server whether its CRDs take the spec of each recorded object of Flux.
 // A field that only the pull request has is no obstacle, since a plan must say that it is refused.
 func checkFields(ctx context.Context, server client.Client, c *kubetest.Case) error {

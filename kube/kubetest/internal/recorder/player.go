@@ -73,7 +73,11 @@ func (p *Player) Play(ctx context.Context, c *kubetest.Case, s *scenario.Scenari
 		Client: p.cluster.Client, Controllers: set, Scenario: s,
 		Repo: kubetest.Repo{Dir: dir}, URL: kubetest.RepoURL, Namespace: controllers.Namespace,
 	}
-	return run.play(ctx, start, beforeMerge)
+	recording, err := run.play(ctx, start, beforeMerge)
+	if err != nil {
+		return nil, err
+	}
+	return recording, checkKeys(c, recording.Truth)
 }
 
 // prepare leaves an empty cluster of the kind that a case needs, and returns the options of its controllers.

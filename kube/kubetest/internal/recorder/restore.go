@@ -43,8 +43,9 @@ func restore(ctx context.Context, cluster *kubetest.Cluster, c *kubetest.Case) (
 		if kind != "Kustomization" && kind != "HelmRelease" || slices.Contains(releases, recorded) {
 			delete(obj.Object, "status")
 		}
-		// Other owners' objects may need a release's Namespaces and CRDs.
-		if kind == "Namespace" || kind == "CustomResourceDefinition" || !slices.ContainsFunc(releases, func(release state.Object) bool { return state.MadeBy(obj, release) }) {
+		// Other owners' objects may need a release's Namespaces and CRDs, and its own Kustomizations must keep their inventories.
+		needed := kind == "Namespace" || kind == "CustomResourceDefinition" || kind == "Kustomization"
+		if needed || !slices.ContainsFunc(releases, func(release state.Object) bool { return state.MadeBy(obj, release) }) {
 			objects = append(objects, obj)
 		} else if !state.Derived(obj) {
 			s.keepEdits(obj)

@@ -68,11 +68,15 @@ func changeOf(old, obj Object) Change {
 			if obj.GetKind() != "Secret" {
 				change.Fields = slices.Sorted(slices.Values(fields))
 			}
-		} else if Owner(old) != Owner(obj) {
+		} else if Owner(old) != Owner(obj) || releaseName(old) != releaseName(obj) {
 			change.Action = "adopt"
 		}
 	}
 	return change
+}
+
+func releaseName(obj Object) string {
+	return field[string](obj, "metadata", "annotations", "meta.helm.sh/release-name")
 }
 
 // Derived reports whether a controller keeps the object for its own ends, so that no plan lists it.
@@ -81,7 +85,7 @@ func Derived(obj Object) bool {
 	case "HelmChart":
 		return strings.HasPrefix(Owner(obj), "HelmRelease/")
 	case "OCIRepository": // From Flux 2.10 on, one may take the place of a HelmChart. A chart's own has Helm's annotations.
-		return strings.HasPrefix(Owner(obj), "HelmRelease/") && obj.GetAnnotations()["meta.helm.sh/release-name"] == ""
+		return strings.HasPrefix(Owner(obj), "HelmRelease/") && releaseName(obj) == ""
 	case "PersistentVolumeClaim":
 		return false
 	case "Secret":

@@ -81,7 +81,7 @@ func (s State) Failures() map[string]string {
 
 // SourceBusy reports whether the object is a source on which source-controller has work left.
 func (s State) SourceBusy(obj Object) bool {
-	if !IsSource(obj) || unfinished(obj) {
+	if !IsSource(obj) || unfinished(obj) || conditionOf(obj, meta.ReadyCondition).generation < obj.GetGeneration() {
 		return IsSource(obj)
 	}
 	if obj.GetKind() != "HelmChart" || conditionOf(obj, meta.ReadyCondition).status != "True" {
