@@ -215,3 +215,32 @@ func TestAReleaseMayHoldItsOCIRepository(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAnOlderControllerMayDoOtherwiseIsUnverified(t *testing.T) {
+	const name = "kustomize-controller"
+	t.Run("it deletes a cluster-wide object that it skips", func(t *testing.T) {
+		marked := func(annotations string) files {
+			return files{"apps/w.yaml": "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, annotations: {" + annotations + "}}}"}
+		}
+		f := newFleet(t, oneApp("targetNamespace: web").with(marked("")), strings.Replace(widgets("size: {type: integer}"), "Namespaced", "Cluster", 1))
+		skipped := marked("kustomize.toolkit.fluxcd.io/ssa: IfNotPresent")
+		f.runs(name, "v1.8.5").plan(skipped).wantConclusion(checks.Success)
+		f.runs(name, "v1.7.3").plan(skipped).wantConclusion(checks.ActionRequired).shows("may delete a cluster-wide object")
+	})
+	t.Run("it decrypts in spite of the marker", func(t *testing.T) {
+		key := sopstest.Age(t)
+		marked := "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: web, annotations: {kustomize.toolkit.fluxcd.io/decrypt: disabled}}, stringData: {a: %s}}"
+		f := newFleet(t, oneApp(decrypts).with(files{"apps/login.yaml": fmt.Sprintf(marked, "b")}), keySecret(key))
+		edit := files{"apps/login.yaml": fmt.Sprintf(marked, "c")}
+		f.runs(name, "v1.9.4").plan(edit).wantConclusion(checks.Success)
+		f.runs(name, "v1.7.3").plan(edit).wantConclusion(checks.ActionRequired).shows("decrypt: disabled")
+		f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantConclusion(checks.Success)
+	})
+	t.Run("it applies all that is in a chart's crds folder", func(t *testing.T) {
+		f, charts := withCharts(t)
+		charts.AddChart("shop", "1.0.0", map[string]string{"crds/more.yaml": configMap("web/more", "")})
+		release := files{"apps/shop.yaml": helmRelease("shop", "shop", "1.0.0", "")}
+		f.runs("helm-controller", "v1.5.5").plan(release).wantConclusion(checks.Success)
+		f.runs("helm-controller", "v1.4.5").plan(release).wantConclusion(checks.ActionRequired).shows("other objects than CRDs")
+	})
+}

@@ -60,8 +60,9 @@ func Kept(object *unstructured.Unstructured) bool {
 }
 
 // Prunes reports whether a Kustomization deletes a live object that it no longer declares.
-func Prunes(kustomization ID, live *unstructured.Unstructured) bool {
-	return Labelled(live.GetLabels(), KustomizationKind) == kustomization && !NoPrune.On(live) && !NoReconcile.On(live) && !Ignore.On(live)
+func (c Controller) Prunes(kustomization ID, live *unstructured.Unstructured) bool {
+	return Labelled(live.GetLabels(), KustomizationKind) == kustomization && !NoPrune.On(live) && !NoReconcile.On(live) &&
+		(c.PrunesSkipped() || !Ignore.On(live))
 }
 
 // OperatorPrunes reports whether Flux Operator deletes a live object that one of its own objects no longer makes.

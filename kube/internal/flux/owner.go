@@ -74,6 +74,11 @@ type Owner struct {
 	// OptOut is the value of its [OptOutAnnotation].
 	OptOut string
 
+	// LacksInventory is set for a release that is installed and lists no objects, as before Flux 2.8. Only
+	// their labels then tell which are its own, and most are in TargetNamespace.
+	LacksInventory  bool
+	TargetNamespace string
+
 	inventory []kustomizev1.ResourceRef
 }
 
@@ -194,6 +199,7 @@ func (o *Owner) UnmarshalJSON(data []byte) error {
 	}
 	if o.Progress = memo.DigestOf(in.Metadata.UID, in.Status.Observed, len(o.inventory)); kind == HelmReleaseKind {
 		o.Progress = memo.DigestOf(o.Progress, in.Status.History)
+		o.LacksInventory, o.TargetNamespace = len(in.Status.History) > 0 && len(o.inventory) == 0, cmp.Or(spec.TargetNamespace, o.ID.Namespace)
 	}
 	if spec.Install.CreateNamespace {
 		o.CreatesNamespace = spec.TargetNamespace

@@ -22,6 +22,9 @@ type behaviour struct{ controller, from, before string }
 
 // This is all that preflux knows to differ between the versions of Flux. docs/versions.md has the same table.
 var (
+	prunesSkipped       = behaviour{KustomizeController, "", "1.8.5"}
+	mayIgnoreNoDecrypt  = behaviour{KustomizeController, "", "1.9.0"} // 1.7 does, and no changelog says since when it is known.
+	forgetsFailedPrunes = behaviour{KustomizeController, "", "1.9.0"}
 	strictByDefault     = behaviour{KustomizeController, "1.9.0", ""}
 	replacesImages      = behaviour{KustomizeController, "", "1.9.4"}
 	crashesOnSubstring  = behaviour{KustomizeController, "", "1.9.5"}
@@ -30,8 +33,11 @@ var (
 	appliesDriversFirst = behaviour{KustomizeController, "1.10.3", ""}
 
 	hasHelm3             = behaviour{HelmController, "", "1.5.0"}
+	appliesAllInCRDs     = behaviour{HelmController, "", "1.5.5"}
 	postRendersHooks     = behaviour{HelmController, "1.6.0", ""}
 	hasOwnHelm           = behaviour{HelmController, "1.6.0", "1.6.3"} // Helm 4.2.2, which preflux renders with.
+	keepsExistingCRDs    = behaviour{HelmController, "1.6.5", ""}
+	uninstallsOnlyOwn    = behaviour{HelmController, "1.7.0", ""} // Helm 4.3
 	hasDurationFunctions = behaviour{HelmController, "1.7.0", ""}
 	refusesRemoteSchemas = behaviour{HelmController, "1.7.3", ""}
 )
@@ -103,6 +109,15 @@ func (c Controller) StrictSubstitution() bool {
 	return c.gate("StrictPostBuildSubstitutions", c.has(strictByDefault))
 }
 
+// PrunesSkipped reports whether kustomize-controller may prune an object that a marker has it skip.
+func (c Controller) PrunesSkipped() bool { return c.has(prunesSkipped) }
+
+// ForgetsFailedPrunes reports whether kustomize-controller drops an object from its inventory although it could not delete it.
+func (c Controller) ForgetsFailedPrunes() bool { return c.has(forgetsFailedPrunes) }
+
+// MayIgnoreNoDecrypt reports whether kustomize-controller may be too old to know [NoDecrypt].
+func (c Controller) MayIgnoreNoDecrypt() bool { return c.has(mayIgnoreNoDecrypt) }
+
 // CrashesOnNegativeLength reports whether kustomize-controller crashes on ${NAME:0:-1}.
 func (c Controller) CrashesOnNegativeLength() bool { return c.has(crashesOnSubstring) }
 
@@ -121,12 +136,20 @@ func (c Controller) Helm3() bool { return c.has(hasHelm3) || c.gate("UseHelm3Def
 // PostRendersHooks reports whether helm-controller post-renders hooks by default.
 func (c Controller) PostRendersHooks() bool { return c.has(postRendersHooks) && !c.Helm3() }
 
+// KeepsExistingCRDs reports whether helm-controller leaves a CRD alone under the policy Create, also if it applies server-side.
+func (c Controller) KeepsExistingCRDs() bool { return c.has(keepsExistingCRDs) }
+
+// UninstallsOnlyOwn reports whether an uninstall spares the objects that lack the release's markers.
+func (c Controller) UninstallsOnlyOwn() bool { return c.has(uninstallsOnlyOwn) }
+
 // A Helm says how helm-controller's Helm differs from the one that preflux renders with, which is its zero value.
 type Helm struct {
 	// Other is set for any other version. They all keep the newline that ends a document.
 	Other bool
-	// Three lacks mustToYaml and mustToToml, and ends each document with exactly one newline.
+	// Three lacks mustToYaml and mustToToml, ends each document with exactly one newline, and always waits for new CRDs.
 	Three bool
+	// AppliesAllInCRDs is set if the objects in a crds folder are applied although they are no CRDs.
+	AppliesAllInCRDs bool
 	// HasDurationFunctions is set if templates can call durationSeconds and its like.
 	HasDurationFunctions bool
 	// RefusesRemoteSchemas is set if a values schema may not refer to another document.
@@ -136,7 +159,7 @@ type Helm struct {
 // Helm returns the Helm of helm-controller.
 func (c Controller) Helm() Helm {
 	return Helm{
-		Other: !c.has(hasOwnHelm), Three: c.has(hasHelm3),
+		Other: !c.has(hasOwnHelm), Three: c.has(hasHelm3), AppliesAllInCRDs: c.has(appliesAllInCRDs),
 		HasDurationFunctions: c.has(hasDurationFunctions), RefusesRemoteSchemas: c.has(refusesRemoteSchemas),
 	}
 }

@@ -46,6 +46,8 @@ type Traits struct {
 	AppliesInOrder bool
 	// Prunes is set if removing a manifest deletes its object, unless that has a marker.
 	Prunes bool
+	// ForgetsFailedPrunes is set if a deletion that is refused is never tried again.
+	ForgetsFailedPrunes bool
 	// ListsAllSecrets is set if any of its Secrets may change, whichever files do.
 	ListsAllSecrets bool
 	// WhyEncrypted says how to have ciphertext decrypted.

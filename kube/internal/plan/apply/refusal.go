@@ -9,6 +9,7 @@ import (
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
+	"github.com/preflux/preflux/kube/internal/plan/order"
 	"github.com/preflux/preflux/kube/internal/plan/result"
 	"github.com/preflux/preflux/kube/internal/secrecy/mask"
 	"github.com/preflux/preflux/kube/internal/secrecy/redact"
@@ -16,7 +17,15 @@ import (
 
 // refuse records that the owner fails on an object. refusal is the server's, if it was asked.
 func (a *Applier) refuse(e *effect.Effect, note result.Note, refusal error) {
-	if note = a.located(note, e, refusal); !note.Temporary {
+	if note = a.located(note, e, refusal); e.At.Stage == order.Prune && a.Traits.ForgetsFailedPrunes && !note.Temporary {
+		a.Note(result.Note{
+			Kind: fact.NotVerified, Items: redact.Objects(e.ID), Place: note.Place,
+			Detail: redact.Sprintf("its deletion is refused, so this kustomize-controller fails once and then leaves it behind for good: %s", note.Detail),
+			Hint:   redact.Const("Allow the deletion in an earlier pull request, or keep the object in Git."),
+		}, nil)
+		return
+	}
+	if !note.Temporary {
 		a.FailAt(e.At.Stage, note, e, reasonOf(refusal))
 		return
 	}

@@ -137,7 +137,9 @@ func (r *resolver) rival(e *effect.Effect) flux.ID {
 			return other.Owner
 		}
 	}
-	if v := r.byOwner[former]; (v == nil || v.Merge == nil) && r.Overlay.Exists(former) && r.holds(former, e.ID) {
+	// An object that Helm has kept has its labels still.
+	holds := r.holds(former, e.ID) || r.live[former] != nil && r.live[former].LacksInventory && !flux.Kept(e.Live)
+	if v := r.byOwner[former]; (v == nil || v.Merge == nil) && r.Overlay.Exists(former) && holds {
 		return former // It was not rendered, so it goes on as before.
 	}
 	return flux.ID{}

@@ -8,6 +8,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/preflux/preflux/kube/internal/cluster"
@@ -27,6 +28,8 @@ type broadChanges struct {
 	controllers map[string]bool
 	// deleted holds the objects that go.
 	deleted map[flux.ID]bool
+	// bereft holds the owners that the labels of those objects name.
+	bereft map[flux.ID]bool
 	// kinds holds those whose schema narrows or goes, or that may name a class that goes.
 	kinds map[schema.GroupKind]bool
 	// rights holds the roles and bindings that are edited or deleted.
@@ -44,7 +47,7 @@ var usersOfClass = map[schema.GroupKind][]schema.GroupKind{
 }
 
 func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
-	b := broadChanges{env, map[string]bool{}, map[flux.ID]bool{}, map[schema.GroupKind]bool{}, map[flux.ID]bool{}, nil}
+	b := broadChanges{env, map[string]bool{}, map[flux.ID]bool{}, map[flux.ID]bool{}, map[schema.GroupKind]bool{}, map[flux.ID]bool{}, nil}
 	if env.Mode.Bootstraps() {
 		return b
 	}
@@ -64,7 +67,9 @@ func broadChangesIn(env *view.Env, o *overlay.Overlay) broadChanges {
 			b.kinds[flux.DefinedKind(e.Live)] = true
 		}
 		if e.Action == result.Delete {
-			b.deleted[e.ID] = true
+			if b.deleted[e.ID] = true; e.Live != nil {
+				b.bereft[flux.OwnerIn(e.Live.GetLabels())] = true
+			}
 			for _, kind := range usersOfClass[e.GroupKind] {
 				b.kinds[kind] = true
 			}
@@ -123,10 +128,26 @@ func (b broadChanges) reaches(ctx context.Context, candidate *flux.Owner) bool {
 	}) {
 		return true
 	}
+	if candidate.LacksInventory && b.reachesByLabels(ctx, candidate) {
+		return true
+	}
 	if slices.ContainsFunc(candidate.HealthChecks, func(id flux.ID) bool { return b.deleted[id] }) ||
 		slices.ContainsFunc(candidate.Obstacles, func(o flux.Obstacle) bool { return slices.Contains(b.cleared, o) }) {
 		return true
 	}
 	account := rbac.Account{Namespace: candidate.ID.Namespace, Name: cmp.Or(candidate.Account, b.env.Flux.Controllers[controller].DefaultAccount)}
 	return len(b.rights) > 0 && account.Name != "" && rights.MayLose(ctx, b.env.Flux.Local, account, b.rights)
+}
+
+// reachesByLabels stands in for a release's inventory. Objects that cannot be listed may be its own.
+func (b broadChanges) reachesByLabels(ctx context.Context, release *flux.Owner) bool {
+	for kind := range b.kinds {
+		objects, err := b.env.Flux.Local.List(ctx, kind, "")
+		if err != nil || slices.ContainsFunc(objects, func(object *unstructured.Unstructured) bool {
+			return flux.Labelled(object.GetLabels(), flux.HelmReleaseKind) == release.ID
+		}) {
+			return true
+		}
+	}
+	return b.bereft[release.ID] || b.deleted[flux.NewID(flux.NamespaceKind, "", release.TargetNamespace)]
 }

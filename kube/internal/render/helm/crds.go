@@ -31,6 +31,9 @@ func crdsOf(c *chart.Chart, j job.Helm) (crds []job.Object, served []string, err
 		}
 		for _, u := range objects {
 			if !ssautils.IsCRD(u) {
+				if j.Helm.AppliesAllInCRDs && !optionsOf(j).skipCRDs {
+					return nil, nil, fault.Unverifiedf("the chart's %s holds other objects than CRDs, which helm-controller applies before 1.5.5", name)
+				}
 				continue
 			}
 			labels := map[string]string{}

@@ -177,7 +177,7 @@ func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) 
 	if j.APIVersions != nil {
 		capabilities.APIVersions = j.APIVersions
 	}
-	if o := optionsOf(j); !o.skipCRDs && !o.skipWait {
+	if o := optionsOf(j); !o.skipCRDs && (!o.skipWait || j.Helm.Three) {
 		capabilities.APIVersions = slices.Concat(capabilities.APIVersions, crdAPIs)
 	}
 	return capabilities, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/live"
+	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
 	"github.com/preflux/preflux/kube/internal/plan/effect"
@@ -27,6 +28,22 @@ func (in installed) entries() []flux.Entry {
 		entries = append(entries, flux.Entry{ID: id, Version: object.GroupVersionKind().Version})
 	}
 	return entries
+}
+
+// dropUnmarked takes out the objects that have lost a release's markers in the cluster, as when another release has adopted them.
+func (in installed) dropUnmarked(ctx context.Context, c *live.Cluster, key flux.ReleaseKey) error {
+	ids := slices.Collect(maps.Keys(in))
+	c.Prefetch(ctx, ids...)
+	for _, id := range ids {
+		object, err := c.Get(ctx, id)
+		if fault.Is(err, fault.Temporary) { // Whoever deletes the object reports a denial.
+			return err
+		}
+		if object != nil && !key.Marked(object) {
+			delete(in, id)
+		}
+	}
+	return nil
 }
 
 // previousObjects returns the objects of the release that is upgraded or replaced.
@@ -57,6 +74,9 @@ func uninstall(ctx context.Context, a *apply.Applier, current, under *helmv2.Hel
 	going := func(namespace string) (installed, error) {
 		objects, err := objectsOf(a.Cluster(), stored, namespace)
 		maps.DeleteFunc(objects, func(_ flux.ID, object *unstructured.Unstructured) bool { return flux.Kept(object) })
+		if err == nil && a.View.Controller(a.Owner()).UninstallsOnlyOwn() {
+			err = objects.dropUnmarked(ctx, a.Cluster(), key)
+		}
 		return objects, err
 	}
 	all, err := going(key.Namespace)

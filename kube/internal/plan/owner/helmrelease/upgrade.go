@@ -133,7 +133,9 @@ func applyDefinitions(ctx context.Context, a *apply.Applier, r *release, previou
 			if current != nil && r.replaces && previous[flux.IDOf(current)] != nil {
 				return dryrun.Helm{ServerSide: serverSide}.Recreate(ctx, t, m.Real, current)
 			}
-			if current != nil && !serverSide && (policy == helmv2.Create || m.Real.GetKind() != flux.CRDKind.Kind) {
+			isCRD := m.Real.GetKind() == flux.CRDKind.Kind
+			onlyCreated := !serverSide && !isCRD || isCRD && policy == helmv2.Create && (!serverSide || r.controller.KeepsExistingCRDs())
+			if current != nil && onlyCreated {
 				return dryrun.Result{After: current}, nil
 			}
 			return dryrun.Helm{ServerSide: serverSide, Replace: true}.Apply(ctx, t, m.Real, current)

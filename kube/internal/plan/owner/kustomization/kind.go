@@ -109,7 +109,9 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 	defer base.Wait()
 	base.Go(func() { _ = fault.RecoverPanic(func() error { _, err := a.Verdict.Base(ctx); return err }) }) // The evaluation meets any error.
 	a.UseBuild(ctx, built)
-	a.Traits = apply.Traits{RevertsHandEdits: true, Prunes: s.object.Spec.Prune, WhyEncrypted: s.whyEncrypted()}
+	a.Traits = apply.Traits{
+		RevertsHandEdits: true, Prunes: s.object.Spec.Prune, ForgetsFailedPrunes: s.controller.ForgetsFailedPrunes(), WhyEncrypted: s.whyEncrypted(),
+	}
 	if err := a.Connect(ctx, a.View, s.object.Spec.KubeConfig, cmp.Or(s.object.Spec.ServiceAccountName, s.controller.DefaultAccount)); err != nil {
 		return err
 	}
@@ -117,6 +119,7 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 		return err
 	}
 	reportWrongKey(a)
+	reportOlderController(ctx, a, s)
 	if a.View.Env.Flux.Owners[a.Owner()] == nil || !s.object.Spec.Prune {
 		return nil
 	}
@@ -167,9 +170,10 @@ func reportWrongKey(a *apply.Applier) {
 
 // pruning puts the inventory of a live Kustomization up for deletion.
 func pruning(a *apply.Applier) apply.Pruning {
+	controller := a.View.Controller(a.Owner())
 	return apply.Pruning{
 		Earlier: a.View.Env.Flux.Owners[a.Owner()].Inventory(),
-		Deletes: func(object *unstructured.Unstructured) bool { return flux.Prunes(a.Owner(), object) },
+		Deletes: func(object *unstructured.Unstructured) bool { return controller.Prunes(a.Owner(), object) },
 	}
 }
 
