@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/preflux/preflux/checks"
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/kubetest"
 )
@@ -129,4 +130,25 @@ func TestAClaimCannotGrowOnceItsClassStopsExpanding(t *testing.T) {
 	f.setStatus(claim("web/data"), `{"phase": "Bound"}`)
 	f.plan(disks("true", "2Gi")).wantFacts()
 	f.plan(disks("false", "2Gi")).wantOwners("failed " + apps).wantChanges("update StorageClass/disks")
+}
+
+func TestAnOwnerCannotRestOnWhatItMustFirstSetOff(t *testing.T) {
+	crd, namespace := widgets("size: {type: integer}"), object("v1", "Namespace", "shop", "")
+	moved := files{"cluster/apps.yaml": kustomization("apps", "next", ""), "next/a.yaml": configMap("web/a", "mode: a")}
+	f := newFleet(t, oneApp(""))
+	for name, change := range map[string]files{
+		"a CRD":       {"next/crd.yaml": crd, "cluster/w.yaml": widget("web/one", "size: 1")},
+		"a namespace": {"next/shop.yaml": namespace, "cluster/c.yaml": configMap("shop/c", "mode: a")},
+		"a grandchild's CRD": {
+			"next/crds.yaml": kustomization("crds", "crds", ""), "crds/crd.yaml": crd, "cluster/w.yaml": widget("web/one", "size: 1"),
+		},
+	} {
+		t.Log(name)
+		f.plan(change.with(moved)).wantConclusion(checks.Failure).wantChanges().shows("Merge the rest of the change first")
+	}
+
+	// The child applies the CRD under its old spec too, so the parent's next try succeeds.
+	labelled := kustomization("apps", "apps", "commonMetadata: {labels: {team: a}}")
+	f.plan(files{"cluster/apps.yaml": labelled, "apps/crd.yaml": crd, "cluster/w.yaml": widget("web/one", "size: 1")}).
+		wantOwners("applied "+apps, "applied "+root)
 }

@@ -151,6 +151,9 @@ func (g *Graph) Must(a, b Step) bool { return g.precedes(a, b, Must) }
 // May reports whether b may be made to wait for a.
 func (g *Graph) May(a, b Step) bool { return g.precedes(a, b, Follows) }
 
+// Bears reports whether what happens at b may depend on whether a has happened.
+func (g *Graph) Bears(a, b Step) bool { return g.precedes(a, b, RestsOn) }
+
 func (g *Graph) precedes(a, b Step, bond Bond) bool {
 	if a.Owner == b.Owner && a.Stage < b.Stage {
 		return true

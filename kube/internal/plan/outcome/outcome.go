@@ -51,17 +51,24 @@ type resolver struct {
 	lost map[effect.Key]bool
 }
 
-// Resolve returns the outcome. After an error, it still holds what was checked.
-func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
+// newResolver returns one that works on copies of some verdicts.
+func newResolver(in Inputs, verdicts []*effect.Verdict) *resolver {
 	r := &resolver{Outcome: &Outcome{byOwner: map[flux.ID]*effect.Verdict{}}, in: in, live: in.Env.Flux.Owners, lost: map[effect.Key]bool{}}
-	for _, v := range in.Verdicts {
+	for _, v := range verdicts {
 		clone := v.Clone()
 		r.Verdicts, r.byOwner[v.Owner.ID] = append(r.Verdicts, clone), clone
 	}
+	return r
+}
+
+// Resolve returns the outcome. After an error, it still holds what was checked.
+func Resolve(ctx context.Context, in Inputs) (*Outcome, error) {
+	r := newResolver(in, in.Verdicts)
 	run := func(ctx context.Context) error { r.run(ctx); return nil }
 	check := func(ctx context.Context) error { return in.Check(ctx, r.Outcome) }
 	// Each line starts by working out how far the owners get, given the lines above it.
 	for _, stage := range []func(context.Context) error{
+		run, r.breakCircles,
 		run, r.checkDependencies, r.checkHealth,
 		run, r.goAhead, r.settleMoves,
 		run, r.attributeDrift, r.closeDeletions, r.listRedefined,
