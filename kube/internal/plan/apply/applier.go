@@ -63,6 +63,8 @@ type Applier struct {
 	SetOff bool
 	// OwnFailures are failures of the base that Flux does not meet. They are limits of preflux's, and fail nothing.
 	OwnFailures []effect.Failure
+	// BeginBase starts the owner's build on the base before it is needed. The caller must wait for it.
+	BeginBase func(context.Context) (wait func())
 
 	shared *Shared
 	// own holds the CRDs and Namespaces that the owner's earlier stages apply.

@@ -2,6 +2,7 @@ package evaluate
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/preflux/preflux/kube/internal/fault"
@@ -18,13 +19,29 @@ type baseBuild struct {
 	err  atomic.Pointer[error]
 }
 
-// get fails only on a temporary error. Without a base, every change is the pull request's.
-func (b *baseBuild) get(ctx context.Context) (*build.Build, error) {
+func (b *baseBuild) build(ctx context.Context) (*build.Build, error) {
 	v := b.of
 	if v.Side == view.Base || !v.Env.OnBaseToo(v.Overlay, v.Reader) {
 		return nil, nil
 	}
-	built, err := b.once.Do(ctx, struct{}{}, func() (*build.Build, error) { return v.Env.Build(ctx, v.OnBase(), v.Reader) })
+	return b.once.Do(ctx, struct{}{}, func() (*build.Build, error) { return v.Env.Build(ctx, v.OnBase(), v.Reader) })
+}
+
+// begin starts the build. Its error counts only if [baseBuild.get] asks for it.
+func (b *baseBuild) begin(ctx context.Context) (wait func()) {
+	var building sync.WaitGroup
+	building.Go(func() {
+		_ = fault.RecoverPanic(func() error {
+			_, err := b.build(ctx)
+			return err
+		})
+	})
+	return building.Wait
+}
+
+// get fails only on a temporary error. Without a base, every change is the pull request's.
+func (b *baseBuild) get(ctx context.Context) (*build.Build, error) {
+	built, err := b.build(ctx)
 	if !fault.Is(err, fault.Temporary) {
 		return built, nil
 	}

@@ -62,7 +62,7 @@ func (ev *Evaluator) onSide(ctx context.Context, v *view.View, ownFailures []eff
 		Today: ev.Env.Flux.Owners[v.Reader], Base: base.get,
 	}
 	a := apply.New(ev.Shared, v, verdict)
-	a.OwnFailures = ownFailures
+	a.OwnFailures, a.BeginBase = ownFailures, base.begin
 	err := ev.reconcile(ctx, a)
 	if err != nil && !fault.Is(err, fault.Temporary) {
 		verdict.Unrendered = verdict.Merge == nil && verdict.Outcome != result.Removed

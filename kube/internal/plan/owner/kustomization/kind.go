@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/preflux/preflux/kube/fact"
 	"github.com/preflux/preflux/kube/internal/cluster/dryrun"
-	"github.com/preflux/preflux/kube/internal/fault"
 	"github.com/preflux/preflux/kube/internal/flux"
 	"github.com/preflux/preflux/kube/internal/memo"
 	"github.com/preflux/preflux/kube/internal/plan/apply"
@@ -105,9 +103,7 @@ func (k *Kind) Reconcile(ctx context.Context, a *apply.Applier) error {
 		return err
 	}
 	// Whatever changes is held against the base, so that is built while the server answers.
-	var base sync.WaitGroup
-	defer base.Wait()
-	base.Go(func() { _ = fault.RecoverPanic(func() error { _, err := a.Verdict.Base(ctx); return err }) }) // The evaluation meets any error.
+	defer a.BeginBase(ctx)()
 	a.UseBuild(ctx, built)
 	a.Traits = apply.Traits{
 		RevertsHandEdits: true, Prunes: s.object.Spec.Prune, ForgetsFailedPrunes: s.controller.ForgetsFailedPrunes(), WhyEncrypted: s.whyEncrypted(),
