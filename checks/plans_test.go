@@ -77,7 +77,7 @@ func textOf(t *testing.T, r *checks.Report, colour bool) string {
 	return b.String()
 }
 
-func htmlOf(t testing.TB, r *checks.Report) string {
+func htmlOf(t *testing.T, r *checks.Report) string {
 	t.Helper()
 	var b strings.Builder
 	if err := r.WriteHTML(&b); err != nil {

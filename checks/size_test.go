@@ -5,7 +5,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/preflux/preflux/checks"
@@ -64,7 +63,7 @@ func BenchmarkSizes(b *testing.B) {
 		"json": func(r *checks.Report) error { return r.WriteJSON(io.Discard) },
 		"html": func(r *checks.Report) error { return r.WriteHTML(io.Discard) },
 		"comment": func(r *checks.Report) error {
-			_, err := io.Copy(io.Discard, strings.NewReader(r.Markdown(60_000)))
+			_, err := io.WriteString(io.Discard, r.Markdown(60_000))
 			return err
 		},
 	}
