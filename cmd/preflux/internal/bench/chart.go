@@ -79,7 +79,7 @@ func releaseName(i int) string { return fmt.Sprintf("release-%03d", i) }
 
 func (f fleet) release(i int, version string) string {
 	text := manifest(helmRelease, releaseName(i), version)
-	if f.largeChart {
+	if f.replacesCRDs {
 		text += "  upgrade:\n    crds: CreateReplace\n"
 	}
 	return text
@@ -94,7 +94,10 @@ func (f fleet) bumpChart(first, count int, version string) edit {
 	}
 	updates := 2
 	if f.largeChart {
-		updates = 1 + largeCRDs + len(f.chartManifests("", version))
+		updates = 1 + len(f.chartManifests("", version))
+	}
+	if f.replacesCRDs {
+		updates += largeCRDs
 	}
 	return edit{files, updates * count, version}
 }

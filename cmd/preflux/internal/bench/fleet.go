@@ -32,6 +32,8 @@ type fleet struct {
 	secrets bool
 	// largeCRDs gives the first app 4 MB of CRDs, and largeChart gives the chart the size of kube-prometheus-stack.
 	largeCRDs, largeChart bool
+	// replacesCRDs has an upgrade replace the CRDs of the chart, which Flux skips by default.
+	replacesCRDs bool
 	// delay is the time of a round trip to the API server.
 	delay time.Duration
 }

@@ -25,7 +25,7 @@ type options struct {
 	apps, objects, factor, clusters       int
 	repeats, fluxRepeats, plans, hookRate int
 	delay, hookTime, refresh              time.Duration
-	keep                                  bool
+	keep, replaceCRDs                     bool
 }
 
 // A row is one piece of work, measured on a fleet.
@@ -65,7 +65,7 @@ func (b *bench) allRows() []row {
 		{"plain-scale", plain.times(b.factor), b.scale(plain, 3)},
 		{"charts", fleet{apps: 1, objects: 1, releases: max(b.apps/2, 1)}, b.bumpAllCharts},
 		{"crds", fleet{apps: 1, objects: 2, largeCRDs: true}, b.crdsOnClusters},
-		{"large-chart", fleet{apps: 1, objects: 2, releases: 1, largeChart: true}, b.largeChartOnClusters},
+		{"large-chart", fleet{apps: 1, objects: 2, releases: 1, largeChart: true, replacesCRDs: b.replaceCRDs}, b.largeChartOnClusters},
 	}
 }
 
@@ -100,6 +100,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.hookRate, "webhook-rate", 100, "deliveries a second in the webhook row")
 	flag.DurationVar(&o.hookTime, "webhook-time", 30*time.Second, "length of the webhook row, at least 1s")
 	flag.DurationVar(&o.refresh, "refresh", 40*time.Second, "refreshInterval in the quiet row, whose first plans must take less than half of it")
+	flag.BoolVar(&o.replaceCRDs, "replace-crds", false, "set upgrade.crds to CreateReplace in the large-chart row, which then takes several times as long")
 	flag.BoolVar(&o.keep, "keep", false, "leave the last fleet up until interrupted, and print the commands to profile on it")
 	flag.Parse()
 

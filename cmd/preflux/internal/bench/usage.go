@@ -21,7 +21,7 @@ func watchPeak(pid int) func() (int, error) {
 	)
 	ctx, stop := context.WithCancel(context.Background())
 	sampler.Go(func() {
-		failure = wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
+		failure = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
 			now, err := usageOf(pid)
 			peak = max(peak, now.resident)
 			return false, err
