@@ -66,7 +66,14 @@ func Replicas(object *unstructured.Unstructured) int64 { return number(object, 1
 
 // SelectedBy reports whether a selector, which may be nil, matches the Pods of a workload.
 func SelectedBy(object *unstructured.Unstructured, selector *metav1.LabelSelector) bool {
-	template := Template(object)
+	if object == nil {
+		return false
+	}
+	// Only the labels are read, since each Service asks this of every workload in its namespace.
+	path, isWorkload := TemplatePath(object.GroupVersionKind().GroupKind())
+	value, _ := path.Get(object.Object)
+	template, isMap := value.(map[string]any)
+	podLabels, _, _ := unstructured.NestedNullCoercingStringMap(template, "metadata", "labels")
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return template != nil && err == nil && parsed.Matches(labels.Set(template.Labels))
+	return isWorkload && isMap && err == nil && parsed.Matches(labels.Set(podLabels))
 }

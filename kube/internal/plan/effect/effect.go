@@ -169,10 +169,19 @@ func Names(effects []*Effect) []redact.Text {
 
 // LayOver returns live objects as effects leave them.
 func LayOver(live []*unstructured.Unstructured, effects []*Effect) []*unstructured.Unstructured {
-	objects := slices.Clone(live)
-	for _, e := range effects {
-		objects = slices.DeleteFunc(objects, func(u *unstructured.Unstructured) bool { return flux.IDOf(u) == e.ID })
-		if e.Action != result.Delete {
+	if len(effects) == 0 {
+		return slices.Clone(live)
+	}
+	last := make(map[flux.ID]int, len(effects))
+	for i, e := range effects {
+		last[e.ID] = i
+	}
+	objects := slices.DeleteFunc(slices.Clone(live), func(u *unstructured.Unstructured) bool {
+		_, changed := last[flux.IDOf(u)]
+		return changed
+	})
+	for i, e := range effects {
+		if last[e.ID] == i && e.Action != result.Delete {
 			objects = append(objects, e.After.Real)
 		}
 	}
