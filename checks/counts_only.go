@@ -41,7 +41,7 @@ func factWithoutValues(f kube.Fact) kube.Fact {
 	f.Detail, f.Hint, f.Edits = detailWithoutValues(f), withoutVersions(f.Hint), nil
 	switch f.Kind {
 	case fact.PrivilegeGained, fact.PodSecurityLowered, fact.RightsGained, fact.RoleGranted, fact.MajorVersion,
-		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid, fact.ImageForeign, fact.ImageUnmatched,
+		fact.ImageMissing, fact.ImageMissingOrPrivate, fact.ImageInvalid, fact.ImageForeign, fact.ImageForeignYet, fact.ImageUnmatched,
 		fact.ReplicasDropped, fact.ReplicasReset, fact.TargetPortMissing, fact.ProbePortMissing:
 		f.Subject, f.Items = "", nil
 	case fact.ChartNotBumped, fact.SourcePinned:

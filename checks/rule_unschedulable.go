@@ -24,7 +24,7 @@ func unschedulable(facts []kube.Fact) []finding {
 
 func foreignImage(group []kube.Fact, level Level, fate prose.Words) finding {
 	return aboutAll(group, level,
-		prose.Say("The Pods of {} {}: the image {} is not built for the platform of any node that they may use.", objects(group), fate, group[0].Subject),
+		prose.Say("The Pods of {} {}: {} is not built for the platform of any node that they may use.", objects(group), fate, imagesOf(group)),
 		prose.Say("Build the image for the nodes' architecture too, or use a tag that is."))
 }
 
