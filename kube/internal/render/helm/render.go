@@ -163,7 +163,7 @@ func preserve(c *chart.Chart, values map[string]any, preserved job.Preserved) (m
 
 // capabilitiesOf returns what templates see of the cluster. The controller applies
 // the chart's CRDs before it renders, so their APIs are served too, if it waits for them.
-// Under disableWait that is a race, and they are taken not to be.
+// Helm 3 always waits. Otherwise, disableWait makes that a race, and they are taken not to be served.
 func capabilitiesOf(j job.Helm, crdAPIs []string) (*common.Capabilities, error) {
 	capabilities := common.DefaultCapabilities.Copy()
 	if j.KubeVersion != "" {
