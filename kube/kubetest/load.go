@@ -39,7 +39,7 @@ func (c *Cluster) Load(t testing.TB, recorded *Case) string {
 // case as if it had been recorded with those.
 func (c *Case) withRegistry(t testing.TB) *Case {
 	t.Helper()
-	server, err := registry.Start(0, 0)
+	server, err := registry.Start()
 	must(t, err)
 	t.Cleanup(server.Close)
 	ports, moved := server.Replacer(), *c

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -49,8 +50,10 @@ type Options struct {
 	Kubernetes *Set
 }
 
-// ErrExited is in the error of a wait that ended since a controller has exited.
-var ErrExited = errors.New("a controller has exited")
+// ErrUnknownFlag is in the error of a wait that ended since a controller has refused a flag or a feature gate.
+var ErrUnknownFlag = errors.New("it does not know one of its flags")
+
+var unknownFlag = regexp.MustCompile(`unknown flag|feature-gate '\w+' not supported`)
 
 // A Set is running controllers. Its parts of the cluster can be used concurrently.
 type Set struct {
@@ -253,7 +256,12 @@ func (s *Set) run(name string, flags ...string) error {
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // Any exit is an error, and the log says more than its code.
-		s.end(fmt.Errorf("%w: %s:\n%s", ErrExited, name, tether.Tail(log.Name())))
+		tail := tether.Tail(log.Name())
+		err := fmt.Errorf("%s has exited:\n%s", name, tail)
+		if unknownFlag.MatchString(tail) {
+			err = errors.Join(err, ErrUnknownFlag)
+		}
+		s.end(err)
 	}()
 	return nil
 }

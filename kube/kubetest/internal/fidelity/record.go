@@ -67,7 +67,7 @@ func serveRegistry(cases ...caseFile) (stop func(), err error) {
 	if !slices.ContainsFunc(cases, func(c caseFile) bool { return c.scenario.Has(registry.NamedIn) }) {
 		return func() {}, nil
 	}
-	server, err := registry.Start(registry.RecordedPort, registry.RecordedOtherPort)
+	server, err := registry.StartForControllers()
 	if err != nil {
 		return nil, err
 	}

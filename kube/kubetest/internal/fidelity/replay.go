@@ -119,8 +119,8 @@ func (r *replayer) play(ctx context.Context, player *recorder.Player, c caseFile
 	})
 	if needs, ok := errors.AsType[recorder.Unplayable](err); ok {
 		return "need " + string(needs), []string{err.Error()}
-	} else if errors.Is(err, controllers.ErrExited) {
-		return "make a controller exit", []string{err.Error()}
+	} else if errors.Is(err, controllers.ErrUnknownFlag) {
+		return "need a flag that this Flux lacks", []string{err.Error()}
 	} else if err != nil {
 		return broken, []string{err.Error()}
 	}

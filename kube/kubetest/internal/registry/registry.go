@@ -25,18 +25,26 @@ import (
 
 // The ports that the cases were recorded with.
 const (
-	RecordedPort      = 18731
-	RecordedOtherPort = 18732
+	recordedPort      = 18731
+	recordedOtherPort = 18732
 )
 
 // A Registry listens on two ports of 127.0.0.1.
 type Registry struct {
 	Port, OtherPort int
 	server          http.Server
+	// ownTokens is set if tokens come from the first origin.
+	ownTokens bool
 }
 
-// Start returns a running registry, which must be closed. For a port of 0, a free one is chosen.
-func Start(port, otherPort int) (*Registry, error) {
+// Start returns a registry that runs on free ports, and must be closed.
+func Start() (*Registry, error) { return start(0, 0, false) }
+
+// StartForControllers is [Start] on the recorded ports. The registry issues its own tokens,
+// since the source-controller of Flux 2.10 takes none from another host on loopback.
+func StartForControllers() (*Registry, error) { return start(recordedPort, recordedOtherPort, true) }
+
+func start(port, otherPort int, ownTokens bool) (*Registry, error) {
 	first, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
 	if err != nil {
 		return nil, err
@@ -45,7 +53,7 @@ func Start(port, otherPort int) (*Registry, error) {
 	if err != nil {
 		return nil, errors.Join(err, first.Close())
 	}
-	r := &Registry{Port: first.Addr().(*net.TCPAddr).Port, OtherPort: other.Addr().(*net.TCPAddr).Port}
+	r := &Registry{Port: first.Addr().(*net.TCPAddr).Port, OtherPort: other.Addr().(*net.TCPAddr).Port, ownTokens: ownTokens}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/token", serveToken)
 	mux.HandleFunc("/v2/{$}", r.withToken(func(http.ResponseWriter, *http.Request) {}))
@@ -64,13 +72,13 @@ func (r *Registry) Close() { r.server.Close() }
 
 // NamedIn reports whether a text holds an address of the registry as it was recorded.
 func NamedIn(text string) bool {
-	return strings.Contains(text, fmt.Sprintf(":%d/", RecordedPort)) || strings.Contains(text, fmt.Sprintf(":%d/", RecordedOtherPort))
+	return strings.Contains(text, fmt.Sprintf(":%d/", recordedPort)) || strings.Contains(text, fmt.Sprintf(":%d/", recordedOtherPort))
 }
 
 // Replacer turns recorded addresses into this registry's.
 func (r *Registry) Replacer() *strings.Replacer {
 	port := func(number int) string { return ":" + strconv.Itoa(number) + "/" }
-	return strings.NewReplacer(port(RecordedPort), port(r.Port), port(RecordedOtherPort), port(r.OtherPort))
+	return strings.NewReplacer(port(recordedPort), port(r.Port), port(recordedOtherPort), port(r.OtherPort))
 }
 
 func (r *Registry) serveRepository(w http.ResponseWriter, request *http.Request) {
@@ -105,7 +113,11 @@ func serveToken(w http.ResponseWriter, request *http.Request) {
 func (r *Registry) withToken(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		if r.isFirstOrigin(request) && !strings.HasPrefix(request.Header.Get("Authorization"), "Bearer ") {
-			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://localhost:%d/token",service="mock"`, r.OtherPort))
+			issuer := fmt.Sprintf("localhost:%d", r.OtherPort)
+			if r.ownTokens {
+				issuer = request.Host
+			}
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="http://%s/token",service="mock"`, issuer))
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
