@@ -236,6 +236,15 @@ func TestWhatAnOlderControllerMayDoOtherwiseIsUnverified(t *testing.T) {
 		f.runs(name, "v1.7.3").plan(edit).wantConclusion(checks.ActionRequired).shows("decrypt: disabled")
 		f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantConclusion(checks.Success)
 	})
+	t.Run("it may lose the built-in schema", func(t *testing.T) {
+		f := newFleet(t, oneApp(""))
+		schema := files{"apps/schema.json": `{"definitions": {}}`, "apps/kustomization.yaml": "{resources: [a.yaml], openapi: {path: schema.json}}"}
+		f.runs(name, "v1.9.4").plan(schema).wantConclusion(checks.Success)
+		f.runs(name, "v1.7.3").plan(schema).wantConclusion(checks.ActionRequired).shows("built-in schema")
+		f.advance(schema)
+		f.reconcile("flux-system", "apps")
+		f.plan(files{"apps/a.yaml": configMap("web/a", "mode: b")}).wantConclusion(checks.Success)
+	})
 	t.Run("it applies all that is in a chart's crds folder", func(t *testing.T) {
 		f, charts := withCharts(t)
 		charts.AddChart("shop", "1.0.0", map[string]string{"crds/more.yaml": configMap("web/more", "")})

@@ -37,7 +37,7 @@ func (c *Case) Compare(output Output) Comparison {
 	if c.Generated != nil {
 		j.generatedConclusion()
 	} else {
-		j.expect(slices.Contains(j.conclusions(), j.report.Conclusion), "conclusion %s, want %s", j.report.Conclusion, strings.Join(j.conclusions(), " or "))
+		j.recordedConclusion()
 	}
 	fails := len(c.Truth.Failed) > 0
 	if fails {
@@ -68,6 +68,18 @@ func (j *judge) expect(holds bool, format string, args ...any) {
 
 // reviewed holds the findings that wait for a person, among those that a header may name.
 var reviewed = []string{"data-loss warning", "missing-reference warning", "unverified warning"}
+
+// recordedConclusion holds the conclusion to the case. A plan that waits for a person where an owner fails differs on that owner.
+func (j *judge) recordedConclusion() {
+	if slices.Contains(j.conclusions(), j.report.Conclusion) {
+		return
+	}
+	var owner string
+	if j.report.Conclusion == "action_required" && len(j.Truth.Failed) > 0 {
+		owner = j.Truth.Failed[0]
+	}
+	j.differsOn(owner, "", "conclusion %s, want %s", j.report.Conclusion, strings.Join(j.conclusions(), " or "))
+}
 
 // conclusions returns those that the case allows.
 func (j *judge) conclusions() []string {

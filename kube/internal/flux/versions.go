@@ -26,6 +26,7 @@ var (
 	mayIgnoreNoDecrypt  = behaviour{KustomizeController, "", "1.9.0"} // 1.7 does, and no changelog says since when it is known.
 	forgetsFailedPrunes = behaviour{KustomizeController, "", "1.9.0"}
 	strictByDefault     = behaviour{KustomizeController, "1.9.0", ""}
+	sharesSchemas       = behaviour{KustomizeController, "", "1.9.3"}
 	replacesImages      = behaviour{KustomizeController, "", "1.9.4"}
 	crashesOnSubstring  = behaviour{KustomizeController, "", "1.9.5"}
 	objectIdentity      = behaviour{KustomizeController, "1.10.0", ""}
@@ -120,6 +121,9 @@ func (c Controller) MayIgnoreNoDecrypt() bool { return c.has(mayIgnoreNoDecrypt)
 
 // CrashesOnNegativeLength reports whether kustomize-controller crashes on ${NAME:0:-1}.
 func (c Controller) CrashesOnNegativeLength() bool { return c.has(crashesOnSubstring) }
+
+// SharesSchemas reports whether it depends on kustomize-controller's earlier builds if a kustomization's OpenAPI schema hides the built-in one.
+func (c Controller) SharesSchemas() bool { return c.has(sharesSchemas) }
 
 // ReplacesImages reports whether an entry of spec.images replaces the file's, rather than merging with it.
 func (c Controller) ReplacesImages() bool { return c.has(replacesImages) }

@@ -56,6 +56,8 @@ type Build struct {
 	Unopened []*fault.Error
 	// StoredSize is that of a release in Helm's storage.
 	StoredSize int
+	// OwnSchema is set if a kustomization names an OpenAPI schema.
+	OwnSchema bool
 	// Idle is set if the controller has no cause to apply it, as with a release that it does not upgrade.
 	Idle bool
 	// Origin is where it was built from.

@@ -107,7 +107,7 @@ func (r Rendering) Build(prepare Preparer) *Build {
 		Manifests: r.manifests(func(o *render.Output) []render.Object { return o.Objects }, prepare),
 		Hooks:     r.manifests(func(o *render.Output) []render.Object { return o.Hooks }, prepare),
 		CRDs:      r.manifests(func(o *render.Output) []render.Object { return o.CRDs }, prepare),
-		Notes:     r.Real.Notes, Reads: r.Real.Reads, StoredSize: r.Real.StoredSize, UnknownValues: r.Real.UnknownValues,
+		Notes:     r.Real.Notes, Reads: r.Real.Reads, StoredSize: r.Real.StoredSize, UnknownValues: r.Real.UnknownValues, OwnSchema: r.Real.OwnSchema,
 	}
 	if r.HasSecretInputs {
 		built.public = r.Public

@@ -203,6 +203,8 @@ type Output struct {
 	StoredSize int
 	// Remote says that something was fetched.
 	Remote bool
+	// OwnSchema says that a kustomization names an OpenAPI schema.
+	OwnSchema bool
 	// MayVary says that a template drew on chance or the clock. Successive
 	// renders see clocks that differ in every unit.
 	MayVary bool

@@ -96,7 +96,8 @@ func (b *build) build() (*job.Output, error) {
 	if err := b.prepare(); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(b.layers, func(l *layer) bool { return l.spec != nil && l.spec.OpenAPI != nil }) {
+	ownSchema := slices.ContainsFunc(b.layers, func(l *layer) bool { return l.spec != nil && l.spec.OpenAPI != nil })
+	if ownSchema {
 		// In Flux, a custom schema adds to the built-in one, and lasts for one build.
 		openapi.Schema()
 		defer openapi.ResetOpenAPI()
@@ -111,7 +112,7 @@ func (b *build) build() (*job.Output, error) {
 	}
 	out := &job.Output{
 		Objects: objects, Reads: b.files.reads(b.scanned),
-		Remote: len(b.bases)+len(b.files.fetched) > 0,
+		Remote: len(b.bases)+len(b.files.fetched) > 0, OwnSchema: ownSchema,
 	}
 	if b.job.Lint {
 		out.Notes = slices.Concat(b.unknownKeys(), b.misnamedFiles(), b.patchDrops(out.Objects))

@@ -124,6 +124,9 @@ func (s *Set) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := s.await(ctx, "", state.State.Unaggregated); err != nil {
+		return err
+	}
 	for _, name := range []string{"source-controller", "kustomize-controller", "helm-controller"} {
 		if err := s.declare(ctx, name); err != nil {
 			return err

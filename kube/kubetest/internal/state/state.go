@@ -5,6 +5,7 @@ package state
 
 import (
 	"path"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,4 +68,14 @@ func conditionOf(obj Object, kind string) condition {
 		}
 	}
 	return condition{}
+}
+
+// Unaggregated reports whether the object is the ClusterRole admin, and has yet to get the rules of view by way of edit.
+func (s State) Unaggregated(obj Object) bool {
+	view := s["rbac.authorization.k8s.io/ClusterRole/view"]
+	if Name(obj) != "ClusterRole/admin" || view == nil {
+		return false
+	}
+	rules := field[[]any](view, "rules")
+	return len(rules) == 0 || !slices.ContainsFunc(field[[]any](obj, "rules"), func(rule any) bool { return reflect.DeepEqual(rule, rules[0]) })
 }

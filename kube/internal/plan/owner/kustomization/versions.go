@@ -9,12 +9,18 @@ import (
 	"github.com/preflux/preflux/kube/internal/plan/effect"
 )
 
-// reportOlderController reports the objects that the change alters, and that an older controller may treat otherwise than planned.
+// reportOlderController reports what the change alters, and an older controller may treat otherwise than planned.
 func reportOlderController(ctx context.Context, a *apply.Applier, s *spec) {
 	report := func(limit *fault.Error, e *effect.Effect) {
 		built, _ := a.Verdict.Base(ctx) // An error ends the evaluation afterwards.
 		if base := built.Find(e.ID); base == nil || !base.SameAs(e.Manifest) {
 			a.Report(limit, e)
+		}
+	}
+	if s.controller.SharesSchemas() && a.Verdict.Merge.OwnSchema {
+		if base, _ := a.Verdict.Base(ctx); base == nil || !base.OwnSchema {
+			a.Report(fault.Unverifiedf("under openapi, this kustomize-controller may lose the built-in schema, and its patches then replace whole lists").
+				Fix("Have that schema define the built-in kinds that you patch too, or upgrade Flux first."), nil)
 		}
 	}
 	for _, e := range a.Verdict.Effects {
