@@ -377,3 +377,19 @@ func TestADeploymentThatStartedPausedNeedsNoPods(t *testing.T) {
 	f.plan(shop("paused: true, replicas: 2")).wantPods()
 	f.plan(shop("paused: false")).wantPods("Deployment/shop start ResourceQuota")
 }
+
+// The quotas of so many namespaces come from one list.
+func TestAmongManyNamespacesEachMeetsItsOwnQuota(t *testing.T) {
+	apps := func(container string) files {
+		var manifests []string
+		for i := range 60 {
+			manifest := stream(object("v1", "Namespace", "NS", ""), podsOf("Deployment", "NS", "replicas: 2", "", container))
+			if i == 7 {
+				manifest = stream(manifest, quotaOf("hard: {pods: 2}"))
+			}
+			manifests = append(manifests, strings.ReplaceAll(manifest, "NS", fmt.Sprint("team-", i)))
+		}
+		return files{"apps/teams.yaml": stream(manifests...)}
+	}
+	newFleet(t, oneApp("").with(apps(""))).plan(apps(nextImage)).wantPods("Deployment/team-7 rollout ResourceQuota")
+}
