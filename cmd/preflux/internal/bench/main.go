@@ -99,7 +99,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.plans, "plans", 500, "plans in the memory row, at least 10")
 	flag.IntVar(&o.hookRate, "webhook-rate", 100, "deliveries a second in the webhook row")
 	flag.DurationVar(&o.hookTime, "webhook-time", 30*time.Second, "length of the webhook row, at least 1s")
-	flag.DurationVar(&o.refresh, "refresh", 40*time.Second, "refreshInterval in the quiet row, whose first plans must take less than half of it")
+	flag.DurationVar(&o.refresh, "refresh", time.Minute, "refreshInterval in the quiet row, whose first plans must take less than half of it")
 	flag.BoolVar(&o.replaceCRDs, "replace-crds", false, "set upgrade.crds to CreateReplace in the large-chart row, which then takes several times as long")
 	flag.BoolVar(&o.keep, "keep", false, "leave the last fleet up until interrupted, and print the commands to profile on it")
 	flag.Parse()
