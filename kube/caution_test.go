@@ -52,7 +52,7 @@ func TestASecretNamesNoVersionAndNoListItem(t *testing.T) {
 	pod := func(tag, value string) string {
 		return podRunner("shop", 1, "containers: [{name: app, image: 'shop:"+tag+"', env: [{name: '${TOKEN}', value: "+value+"}]}]")
 	}
-	const token = "9.quietword"
+	const token = "v9.quietword"
 	f := newFleet(t, oneApp(fromVars).with(files{"apps/shop.yaml": pod("1.0", "a")}), secret("flux-system/vars", "TOKEN: "+token))
 	f.plan(files{"apps/shop.yaml": pod("${TOKEN}", "b")}).
 		wantVersions("image shop 1.0>${TOKEN}").wantFacts().shows("containers[app].env[0].value: b").hides(token, "quietword")
