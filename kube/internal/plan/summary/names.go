@@ -24,6 +24,9 @@ func ExplainNames(ctx context.Context, env *view.Env, sum result.Cluster) {
 		}
 		return producers
 	})
+	unlisted := sync.OnceValue(func() bool {
+		return slices.ContainsFunc(env.Live.OwnerIDs(), func(id flux.ID) bool { return env.Flux.Owners[id].LacksInventory && env.MayNameSecrets(id) })
+	})
 	producerOf := func(mention redact.Mention) flux.ID {
 		if named := env.Flux.Owners[mention.ID]; named != nil {
 			return named.Parent
@@ -31,7 +34,10 @@ func ExplainNames(ctx context.Context, env *view.Env, sum result.Cluster) {
 		if mention.Producer != (flux.ID{}) {
 			return mention.Producer
 		}
-		return appliedBy()[mention.ID]
+		if producer, listed := appliedBy()[mention.ID]; listed || !unlisted() {
+			return producer
+		}
+		return labelledOwner(ctx, env, mention.ID)
 	}
 	// Most namespaces are explained along with an object in them.
 	for _, namespaces := range []bool{false, true} {
@@ -41,6 +47,18 @@ func ExplainNames(ctx context.Context, env *view.Env, sum result.Cluster) {
 			}
 		}
 	}
+}
+
+// labelledOwner returns the owner that a live object's labels name. If they cannot be read, the object's name is hidden.
+func labelledOwner(ctx context.Context, env *view.Env, id flux.ID) flux.ID {
+	object, err := env.Flux.Local.Get(ctx, id)
+	if err != nil {
+		env.Ledger.Distrust(id)
+	}
+	if object == nil {
+		return flux.ID{}
+	}
+	return flux.OwnerIn(object.GetLabels())
 }
 
 func explain(ctx context.Context, env *view.Env, id, producer flux.ID) {
