@@ -13,7 +13,7 @@ func race(facts []kube.Fact) []finding {
 	contest := func(f kube.Fact) string { return f.Owner + "\x00" + f.Other }
 	rollouts := slices.DeleteFunc(ofKind(facts, fact.PodRefused), func(f kube.Fact) bool { return f.Case != fact.Racing })
 	return slices.Concat(
-		grouped(ofKind(facts, fact.RaceDeletes, fact.RaceApplies), contest, raceChanges),
+		grouped(ofKind(facts, fact.RaceDeletes, fact.RaceApplies, fact.RaceOrphans), contest, raceChanges),
 		grouped(ofKind(facts, fact.RaceDecides), contest, raceDecides),
 		grouped(rollouts, contest, raceForQuota),
 	)
@@ -24,7 +24,7 @@ func raceChanges(group []kube.Fact) finding {
 	for _, deed := range []struct {
 		kind fact.Kind
 		verb prose.Words
-	}{{fact.RaceDeletes, "delete"}, {fact.RaceApplies, "apply"}} {
+	}{{fact.RaceDeletes, "delete"}, {fact.RaceApplies, "apply"}, {fact.RaceOrphans, "orphan"}} {
 		if items := allItems(ofKind(group, deed.kind)); len(items) > 0 {
 			deeds = append(deeds, prose.Say("{} {}", deed.verb, prose.Objects(items)))
 		}

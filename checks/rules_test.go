@@ -128,6 +128,7 @@ func TestWording(t *testing.T) {
 		{Kind: fact.RaceApplies, Case: fact.Suspended, Other: infra, Items: two},
 		{Kind: fact.RaceApplies, Case: fact.Failing, Other: infra, Items: two},
 		{Kind: fact.RaceApplies, Case: fact.SameObject, Other: infra, Items: two},
+		{Kind: fact.RaceOrphans, Case: fact.Removed, Other: infra, Items: two},
 		{Kind: fact.RaceDecides, Case: fact.Withdrawn},
 		{Kind: fact.RaceDecides, Case: fact.Obstacle, Owner: release, Other: infra},
 		{Kind: fact.RaceDecides, Case: fact.SamePort, Other: infra},

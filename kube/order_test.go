@@ -152,3 +152,13 @@ func TestAnOwnerCannotRestOnWhatItMustFirstSetOff(t *testing.T) {
 	f.plan(files{"cluster/apps.yaml": labelled, "apps/crd.yaml": crd, "cluster/w.yaml": widget("web/one", "size: 1")}).
 		wantOwners("applied "+apps, "applied "+root)
 }
+
+func TestAnOwnerThatDoesNotPruneMayOrphanWhatLeavesItsFilesFirst(t *testing.T) {
+	unpruned := strings.Replace(kustomization("apps", "apps", "deletionPolicy: Delete"), "prune: true", "prune: false", 1)
+	f := newFleet(t, oneApp("").with(files{
+		"cluster/apps.yaml": unpruned, "cluster/c.yaml": configMap("web/c", ""), "apps/b.yaml": configMap("web/b", "mode: a"),
+	}))
+	deletions := []string{"delete " + apps, "delete ConfigMap/web/a", "delete ConfigMap/web/b"}
+	f.plan(files{"cluster/apps.yaml": "", "apps/b.yaml": ""}).wantChanges(deletions...).wantFacts(fact.RaceOrphans).shows("may orphan ConfigMap web/b before")
+	f.plan(files{"cluster/apps.yaml": ""}).wantChanges(deletions...).wantFacts()
+}

@@ -117,6 +117,8 @@ var (
 	RaceDeletes = declare("race-deletes")
 	// RaceApplies: Owner may apply the objects Items.
 	RaceApplies = declare("race-applies")
+	// RaceOrphans: Owner may stop applying the objects Items first, and then does not delete them.
+	RaceOrphans = declare("race-orphans")
 	// RaceDecides: the race decides whether the owners Items fail or wait.
 	RaceDecides = declare("race-decides")
 )

@@ -14,6 +14,8 @@ type Race struct {
 	// Then holds what it does only if it is quicker, and Fails is set if the race decides whether it fails.
 	Then  []*Effect
 	Fails bool
+	// Orphans holds the planned deletions that do not happen if it is quicker.
+	Orphans []*Effect
 	// Unchecked is set if the outcome that the plan does not show may be the worse one.
 	Unchecked bool
 	Place     result.Place

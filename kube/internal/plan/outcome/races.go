@@ -81,7 +81,8 @@ func (r *resolver) tryOldSpec(ctx context.Context, v, planned *effect.Verdict, s
 	if err != nil {
 		return false, err
 	}
-	race := effect.Race{Case: fact.OldInputs, Other: outrun[0].ID, Then: r.lasting(first, v, planned), Place: result.At(file, 1), Unchecked: true}
+	race := effect.Race{Case: fact.OldInputs, Other: outrun[0].ID, Orphans: r.orphans(first, v), Place: result.At(file, 1), Unchecked: true}
+	race.Then = r.lasting(first, v, planned)
 	if i := slices.IndexFunc(outrun, func(e *effect.Effect) bool { return e.ID == id }); i >= 0 {
 		if race.Case, race.Other = fact.OldSpec, id; outrun[i].Action == result.Delete {
 			race.Case = fact.Removed
@@ -91,6 +92,20 @@ func (r *resolver) tryOldSpec(ctx context.Context, v, planned *effect.Verdict, s
 		v.Notes = slices.DeleteFunc(v.Notes, func(note effect.Note) bool { return note.Kind == fact.OwnerSuspended })
 	}
 	return first.Outcome != result.Failed, nil
+}
+
+// orphans returns the deletions of a verdict whose objects a first apply drops from the inventory without pruning them.
+func (r *resolver) orphans(first, v *effect.Verdict) []*effect.Effect {
+	if first.Outcome != result.Applied || v.Owner.ID.GroupKind != flux.KustomizationKind {
+		return nil
+	}
+	met := map[effect.Key]bool{}
+	for _, e := range first.Effects {
+		met[e.Key] = e.Declares() || e.Deletes()
+	}
+	return slices.DeleteFunc(slices.Clone(v.Effects), func(e *effect.Effect) bool {
+		return e.Action != result.Delete || met[e.Key] || r.Held(e) || !v.Today.Holds(e.ID)
+	})
 }
 
 // lasting returns the effects of a first apply that the owner's verdict neither has nor undoes. planned is that verdict before moves were settled.
@@ -143,6 +158,9 @@ func (r *resolver) reportRace(ctx context.Context, v *effect.Verdict, race effec
 			objects[fact.RaceDeletes] = append(objects[fact.RaceDeletes], redact.LiveObject(l.Live))
 		}
 	}
+	if len(race.Orphans) > 0 {
+		objects[fact.RaceOrphans] = effect.Names(race.Orphans)
+	}
 	if race.Fails {
 		objects[fact.RaceDecides] = redact.Objects(v.Owner.ID)
 		if race.Case == fact.SamePort {
@@ -162,7 +180,7 @@ func (r *resolver) reportRace(ctx context.Context, v *effect.Verdict, race effec
 		v.Add(note, nil)
 	}
 	// The loss of data in a move is its worst outcome, and has a finding of its own.
-	if len(objects) > 0 && race.Unchecked && (race.Case != fact.Moving || len(r.lost) == losesData) {
+	if (len(race.Then) > 0 || race.Fails) && race.Unchecked && (race.Case != fact.Moving || len(r.lost) == losesData) {
 		v.Add(result.Note{
 			Kind: fact.NotVerified, Items: effect.Names(race.Then), Place: race.Place,
 			Detail: redact.Const("the outcome depends on a race, and only one way was checked"),
