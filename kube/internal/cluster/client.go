@@ -136,7 +136,7 @@ func (c *Client) DryRun(ctx context.Context, d DryRun) (*unstructured.Unstructur
 		return request.Param("dryRun", metav1.DryRunAll).Param("fieldManager", d.Manager).Body(d.Body)
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, c.withReason(err, d.Resource)
 	}
 	object, err := answer.object()
 	return object, answer.warnings, err

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -45,6 +47,14 @@ func Refusal(err error) bool {
 func Denied(err error) bool {
 	// GKE Autopilot refuses in RBAC's words what no role can allow.
 	return apierrors.IsForbidden(err) && rbacDenial.MatchString(err.Error()) && !strings.Contains(err.Error(), "GKE Warden authz")
+}
+
+// withReason words a refusal as later servers do. Kubernetes 1.30 gives no reason when an apply lacks the right to create.
+func (c *Client) withReason(err error, r Resource) error {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(err) && strings.HasSuffix(err.Error(), " is forbidden: ") {
+		status.ErrStatus.Message += fmt.Sprintf("User %q cannot create resource %q", cmp.Or(c.user, "preflux"), r.Name)
+	}
+	return err
 }
 
 // WantsNoDryRun reports whether an admission webhook has refused a request for being a dry run.
