@@ -70,10 +70,10 @@ func fieldsOf(changed []diff.Field, lens redact.Lens) (fields []result.Field) {
 
 func restarts(ctx context.Context, v *effect.Verdict, e *effect.Effect) bool {
 	switch {
+	case e.Live != nil && e.Action == result.Recreate: // It may come back just as it was.
+		return workload.RestartsOnRecreate(e.Live, cmp.Or(e.After.Real, e.Live))
 	case e.Live == nil || e.After.Real == nil:
 		return false
-	case e.Action == result.Recreate:
-		return workload.RestartsOnRecreate(e.Live, e.After.Real)
 	default:
 		returning, _ := v.Identity.Cluster.Returning(ctx, e.Live, e.After.Real) // Without an answer, all Pods count as replaced.
 		return workload.RestartsOnUpdate(e.Live, e.After.Real, e.Fields) && (returning == 0 || returning < workload.Running(e.Live))
