@@ -162,3 +162,12 @@ func TestAnOwnerThatDoesNotPruneMayOrphanWhatLeavesItsFilesFirst(t *testing.T) {
 	f.plan(files{"cluster/apps.yaml": "", "apps/b.yaml": ""}).wantChanges(deletions...).wantFacts(fact.RaceOrphans).shows("may orphan ConfigMap web/b before")
 	f.plan(files{"cluster/apps.yaml": ""}).wantChanges(deletions...).wantFacts()
 }
+
+func TestARaceListsWhatAMendedOwnerCatchesUpOn(t *testing.T) {
+	f := newFleet(t, oneApp(""))
+	f.advance(files{"apps/b.yaml": configMap("web/b", "mode: a"), "apps/a.yaml": configMap("web/a", "'not a key': a")})
+	f.setStatus(kustomization("apps", "apps", ""), `{"conditions": [{"type": "Ready", "status": "False", "reason": "ReconciliationFailed",
+		"message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}`)
+	f.plan(files{"cluster/apps.yaml": kustomization("apps", "apps", "dependsOn: [{name: nothing}]")}.with(editA)).
+		shows("may apply ConfigMap web/a and ConfigMap web/b with its old spec")
+}

@@ -119,7 +119,7 @@ func (r *resolver) lasting(first, v, planned *effect.Verdict) []*effect.Effect {
 	finishes := r.stops.Reaches(order.Step{Owner: v.Owner.ID, Stage: order.Prune}) && v.Outcome != result.Suspended && len(later) > 0
 	return slices.DeleteFunc(first.Effects, func(e *effect.Effect) bool {
 		switch next := later[e.Key]; {
-		case !e.Changes(), e.Drift, first.StopsBefore(e):
+		case !e.Changes(), e.Drift && !v.Today.Failing, first.StopsBefore(e): // A failing owner catches up on its drift only by this apply.
 			return true
 		case e.Deletes():
 			return next != nil && next.Deletes()
