@@ -332,13 +332,14 @@ func TestACRDFromAnotherVersionOfTheSameChartDoesNotWait(t *testing.T) {
 	for version, length := range map[string]string{"1.0.0": "100", "1.1.0": "99"} {
 		a.charts.AddChart("operator", version, map[string]string{"crds/widgets.yaml": widgets("note: {type: string, maxLength: " + length + "}")})
 	}
-	f := askedFleet(t, a, files{"apps/operator.yaml": helmRelease("operator", "operator", "1.0.0", ""), "widgets/w.yaml": widget("web/w", "note: '${TOKEN}'")})
+	const replaces = "upgrade: {crds: CreateReplace}, "
+	f := askedFleet(t, a, files{"apps/operator.yaml": helmRelease("operator", "operator", "1.0.0", replaces), "widgets/w.yaml": widget("web/w", "note: '${TOKEN}'")})
 	f.cluster.MustApply(t, "helm-controller", widgets("note: {type: string, maxLength: 100}"))
 	f.advance(files{"cluster/widgets.yaml": kustomization("widgets", "widgets", fromVars)})
 	f.reconcile("flux-system", "flux-system")
 
 	bump := func(spec string) files {
-		return files{"apps/operator.yaml": helmRelease("operator", "operator", "1.1.0", spec)}
+		return files{"apps/operator.yaml": helmRelease("operator", "operator", "1.1.0", replaces+spec)}
 	}
 	if r := f.unaccepted(bump("")).shows("widgets.example.com"); r.usesASecret() {
 		t.Errorf("a bump waits:\n%s", r.Text)
