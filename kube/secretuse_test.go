@@ -332,7 +332,7 @@ func TestACRDFromAnotherVersionOfTheSameChartDoesNotWait(t *testing.T) {
 	for version, length := range map[string]string{"1.0.0": "100", "1.1.0": "99"} {
 		a.charts.AddChart("operator", version, map[string]string{"crds/widgets.yaml": widgets("note: {type: string, maxLength: " + length + "}")})
 	}
-	const replaces = "upgrade: {crds: CreateReplace}, "
+	const replaces = "install: {crds: CreateReplace}, "
 	f := askedFleet(t, a, files{"apps/operator.yaml": helmRelease("operator", "operator", "1.0.0", replaces), "widgets/w.yaml": widget("web/w", "note: '${TOKEN}'")})
 	f.cluster.MustApply(t, "helm-controller", widgets("note: {type: string, maxLength: 100}"))
 	f.advance(files{"cluster/widgets.yaml": kustomization("widgets", "widgets", fromVars)})
