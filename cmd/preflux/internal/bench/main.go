@@ -57,12 +57,12 @@ func (b *bench) allRows() []row {
 		{"all", realistic, b.changeToAll(1.0 / 20)},
 		{"scale", realistic.times(b.factor), b.scale(realistic, 1.5)},
 		{"memory", nearby, b.memory},
-		{"quiet", nearby, b.quietPlans}, // It moves the base branch.
 		{"plain-one", plain, b.coldOneFile(1.5)},
 		{"plain-warm", plain, b.warmChecks(2)},
 		{"plain-all", plain, b.changeToAll(1.0 / 4)},
 		{"webhook", plain, b.webhooks},
 		{"plain-scale", plain.times(b.factor), b.scale(plain, 3)},
+		{"quiet", nearby, b.quietPlans}, // It moves the base branch, and needs a GitHub whose limits are not yet used.
 		{"charts", fleet{apps: 1, objects: 1, releases: max(b.apps/2, 1)}, b.bumpAllCharts},
 		{"crds", fleet{apps: 1, objects: 2, largeCRDs: true}, b.crdsOnClusters},
 		{"large-chart", fleet{apps: 1, objects: 2, releases: 1, largeChart: true, replacesCRDs: b.replaceCRDs}, b.largeChartOnClusters},
